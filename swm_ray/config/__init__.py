@@ -1,0 +1,1 @@
+"""Settings: schemas, presets, cards and the rules that merge them. Nothing here imports torch."""

@@ -1,0 +1,61 @@
+"""The base of every block of settings, and the value types that they share."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+Count = Annotated[int, Field(ge=1, le=10**12)]
+Whole = Annotated[int, Field(ge=0, le=10**12)]
+Width = Annotated[int, Field(ge=1, le=2**20)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0)]
+Weight = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+
+_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class Section(BaseModel):
+    """Frozen settings that refuse unknown keys, and never read `true` as 1."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_people_type_it(cls, value: Any, info: ValidationInfo) -> Any:
+        """Accept `1e4` for a count, `CEM` for `cem` and `off` for false."""
+        kinds = _kinds(cls.model_fields[info.field_name or ""].annotation)
+        if isinstance(value, float) and value.is_integer() and int in kinds:
+            return int(value)
+        if isinstance(value, str) and Literal in kinds:
+            return value.strip().lower()
+        if isinstance(value, str) and bool in kinds:
+            return _SWITCHES.get(value.strip().lower(), value)
+        if isinstance(value, list) and tuple in kinds:
+            return tuple(value)
+        return value
+
+    def flat(self) -> dict[str, Any]:
+        """All values under their dotted keys."""
+        return flatten(self.model_dump(mode="json"))
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping) and value:
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _kinds(annotation: Any) -> set[Any]:
+    """The types that an annotation admits, with unions and constraints peeled off."""
+    origin = get_origin(annotation)
+    if origin in (None, Literal, tuple, dict):
+        return {origin or annotation}
+    parts = get_args(annotation)
+    return set().union(*map(_kinds, parts[:1] if origin is Annotated else parts))

@@ -1,0 +1,1 @@
+"""Gymnasium environments, the policies that gather data in them, and goal-reaching tasks."""

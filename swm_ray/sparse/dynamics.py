@@ -1,0 +1,165 @@
+"""The transition model (Eq. 6) and its rollouts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from swm_ray.config.swm import DynamicsConfig
+from swm_ray.sparse.codes import keep_top_k
+from swm_ray.sparse.transformer import FrameCausalTransformer
+
+TOPK_WIDTH = 128
+_EMBEDDER_WIDTH = 64
+
+Feedback = Literal["topk", "relu"]
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the data decides about the model."""
+
+    patches: int
+    channels: int
+    top_k: int | None  # None for dense tokens
+    action: int
+    proprio: int
+
+
+class Latent(NamedTuple):
+    """Frames as the model sees them. Without proprioception its embedding is zero wide."""
+
+    visual: Tensor  # [B, T, P, C]
+    proprio: Tensor  # [B, T, proprio_width]
+
+    def frames(self, which: slice) -> "Latent":
+        return Latent(self.visual[:, which], self.proprio[:, which])
+
+    def then(self, later: "Latent") -> "Latent":
+        return Latent(*(torch.cat(pair, dim=1) for pair in zip(self, later, strict=True)))
+
+
+class Standardiser(nn.Module):
+    """A mean and a spread that are stored with the weights."""
+
+    def __init__(self, mean_shape: tuple[int, ...], spread_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.mean: Tensor
+        self.spread: Tensor
+        self.register_buffer("mean", torch.zeros(mean_shape))
+        self.register_buffer("spread", torch.ones(spread_shape))
+
+    def set(self, mean: Tensor, spread: Tensor) -> None:
+        self.mean.copy_(mean)
+        self.spread.copy_(torch.where(spread > 1e-8, spread, 1.0))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) / self.spread
+
+    def restore(self, values: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, values, self.spread)
+
+
+def _embedder(inputs: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, _EMBEDDER_WIDTH), nn.GELU(), nn.Linear(_EMBEDDER_WIDTH, outputs)
+    )
+
+
+class Dynamics(nn.Module):
+    """Predicts each frame's successor from the frames and actions up to it.
+
+    Action and proprioception embeddings are appended to every patch. Where the visual width
+    differs from the input's, a frame enters as the value-weighted sum of learned unit vectors,
+    and a linear head predicts all units.
+    """
+
+    def __init__(self, config: DynamicsConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.config, self.sizes = config, sizes
+        self.width = config.width or (TOPK_WIDTH if config.regime == "topk" else sizes.channels)
+        self.proprio_width = config.proprio_width if config.proprio else 0
+        self.token_width = self.width + self.proprio_width + config.action_width
+        self.projected = config.regime == "topk" or self.width != sizes.channels
+
+        self.action_bounds: Tensor
+        self.register_buffer("action_bounds", torch.tensor([[-1.0], [1.0]]).repeat(1, sizes.action))
+        self.action_scale = Standardiser((sizes.action,), (sizes.action,))
+        self.proprio_scale = Standardiser((sizes.proprio,), (sizes.proprio,))
+        self.visual_scale = Standardiser((sizes.patches, sizes.channels), ())
+        self.action_embedder = _embedder(config.frameskip * sizes.action, config.action_width)
+        self.proprio_embedder = (
+            _embedder(sizes.proprio, self.proprio_width) if config.proprio else None
+        )
+        self.transformer = FrameCausalTransformer(self.token_width, sizes.patches, config)
+        if self.projected:
+            self.unit_vectors = nn.Linear(sizes.channels, self.width, bias=False)
+            self.head = nn.Linear(self.token_width, sizes.channels)
+
+    def observe(self, visual: Tensor, proprio: Tensor | None) -> Latent:
+        """Frames [B, T, P, C] with their raw proprioception [B, T, proprio]."""
+        if self.proprio_embedder is None:
+            return Latent(visual, visual.new_zeros(*visual.shape[:2], 0))
+        if proprio is None:
+            raise ValueError("This model was trained with proprioception, and was given none")
+        return Latent(visual, self.proprio_embedder(self.proprio_scale(proprio)))
+
+    def embed_actions(self, standardised: Tensor) -> Tensor:
+        """Join each `frameskip` actions, time-major: [B, S, A] -> [B, T, action_width]."""
+        return self.action_embedder(standardised.unflatten(1, (-1, self.config.frameskip)).flatten(2))
+
+    def forward(self, window: Latent, actions: Tensor, newest_only: bool = False) -> Latent:
+        """Eq. 6 at every position of a window, given embedded actions [B, T, action_width]."""
+        visual = self.visual_scale(window.visual) if self.config.standardise else window.visual
+        if self.projected:
+            visual = self.unit_vectors(visual)
+        appended = torch.cat([window.proprio, actions], dim=-1)[:, :, None]
+        tokens = self.transformer(
+            torch.cat([visual, appended.expand(-1, -1, self.sizes.patches, -1)], dim=-1)
+        )
+        if newest_only:
+            tokens = tokens[:, -1:]
+        visual = self.head(tokens) if self.projected else tokens[..., : self.width]
+        if self.config.standardise:
+            visual = self.visual_scale.restore(visual)
+        proprio = tokens[..., self.width : self.width + self.proprio_width].mean(dim=2)
+        return Latent(visual, proprio)
+
+    def feed_back(self, predicted: Latent, feedback: Feedback) -> Latent:
+        """Make a prediction a code again. Dense tokens pass unchanged."""
+        visual, top_k = predicted.visual, self.sizes.top_k
+        if top_k is not None:
+            visual = keep_top_k(visual, top_k) if feedback == "topk" else visual.relu()
+        return Latent(visual, predicted.proprio)
+
+    def imagine(
+        self, window: Latent, actions: Tensor, feedback: Feedback
+    ) -> Iterator[tuple[Latent, Latent]]:
+        """Yield each later frame, as predicted and as fed back.
+
+        Embedded `actions` start at the window's first frame, so the last T - 1 of the past
+        come before the future's. The window grows to the history, then slides.
+        """
+        history = self.config.history
+        for stop in range(window.visual.shape[1], actions.shape[1] + 1):
+            window = window.frames(slice(-history, None))
+            predicted = self(window, actions[:, max(0, stop - history) : stop], newest_only=True)
+            fed = self.feed_back(predicted, feedback)
+            yield predicted, fed
+            window = window.then(fed) if history > 1 else fed
+
+    def token_ops(self, frames: int) -> int:
+        """The paper's compute proxy for one pass: visual width times tokens."""
+        return self.width * frames * self.sizes.patches
+
+    def flops(self, frames: int) -> int:
+        """Matrix-product FLOPs of one rollout step over a window of `frames` frames."""
+        config, patches = self.config, self.sizes.patches
+        tokens, inner = frames * patches, config.heads * config.head_width
+        per_token = self.token_width * (4 * inner + 2 * config.mlp_width) + 2 * tokens * inner
+        products = config.depth * tokens * per_token
+        if self.projected:
+            products += self.sizes.channels * (tokens * self.width + patches * self.token_width)
+        return 2 * products

@@ -1,0 +1,35 @@
+"""What the objectives have in common: their result, and their view of a shared batch."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+class Loss(NamedTuple):
+    """This worker's part of the global batch's loss and metrics. The parts add up to the whole."""
+
+    value: Tensor
+    metrics: dict[str, Tensor]
+
+
+class Workers:
+    """The workers that split one global batch. This base is a single worker."""
+
+    rank = 0
+    count = 1
+
+    def rows(self, batch: int) -> slice:
+        """This worker's rows of a global batch."""
+        return slice(batch * self.rank // self.count, batch * (self.rank + 1) // self.count)
+
+    def total(self, part: Tensor) -> Tensor:
+        """The sum of every worker's tensor, with gradients flowing back to each."""
+        return part
+
+    def gather(self, part: Tensor, batch: int) -> Tensor:
+        """The whole global batch, from each worker's rows of it."""
+        if self.count == 1:
+            return part
+        whole = part.new_zeros(batch, *part.shape[1:])
+        whole[self.rows(batch)] = part
+        return self.total(whole)

@@ -1,0 +1,94 @@
+"""Searches over action sequences. A planner sees a cost and bounds, and nothing else.
+
+Noise is drawn on the CPU for all candidates at once, so a seed gives the same candidates
+on any device and with any chunk size.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from swm_ray.config.swm import CemConfig, GdConfig, PlannerConfig
+
+Cost = Callable[[Tensor], Tensor]  # [N, S, A] -> [N]
+
+
+class Search(NamedTuple):
+    """One planning problem, in standardised action units."""
+
+    cost: Cost
+    low: Tensor  # [A]
+    high: Tensor  # [A]
+    steps: int
+    chunk: int
+    generator: torch.Generator
+    warm_start: Tensor | None = None  # [S, A]
+
+    def legal(self, actions: Tensor) -> Tensor:
+        return actions.clamp(self.low, self.high)
+
+    def costs(self, candidates: Tensor) -> Tensor:
+        """The cost of each candidate. One whose rollout diverged ranks last."""
+        costs = torch.cat([self.cost(chunk) for chunk in candidates.split(self.chunk)])
+        return costs.nan_to_num(nan=math.inf)
+
+    def noise(self, count: int, correlation: float) -> Tensor:
+        """Unit Gaussian [count, S, A], each step correlated with the one before it."""
+        noise = torch.randn(self.steps, count, len(self.low), generator=self.generator)
+        if correlation:
+            fresh = math.sqrt(1 - correlation**2)
+            for step in range(1, self.steps):
+                noise[step] = correlation * noise[step - 1] + fresh * noise[step]
+        return noise.transpose(0, 1).to(self.low.device)
+
+
+@torch.no_grad()
+def cross_entropy_method(search: Search, config: CemConfig) -> Tensor:
+    """Refit a diagonal Gaussian to the cheapest candidates, and return its mean: [S, A]."""
+    mean = search.warm_start
+    if mean is None:
+        mean = search.low.new_zeros(search.steps, len(search.low))
+    spread = torch.full_like(mean, config.spread)
+    for _ in range(config.iterations):
+        noise = search.noise(config.samples, config.correlation)
+        noise[0] = 0
+        candidates = search.legal(mean + spread * noise)
+        elites = candidates[search.costs(candidates).topk(config.elites, largest=False).indices]
+        spread, mean = torch.std_mean(elites, dim=0, correction=int(config.elites > 1))
+    return search.legal(mean)
+
+
+def gradient_descent(search: Search, config: GdConfig) -> Tensor:
+    """Descend the cost from random starts, projecting onto the bounds: [S, A]."""
+    actions = search.noise(config.starts, config.correlation).contiguous()
+    if search.warm_start is not None:
+        actions[0] = search.warm_start
+    actions = search.legal(actions)
+    kind = torch.optim.Adam if config.optimiser == "adam" else torch.optim.SGD
+    optimiser = kind([actions], lr=config.learning_rate)
+    for _ in range(config.steps):
+        gradients = []
+        with torch.enable_grad():
+            for chunk in actions.split(search.chunk):
+                leaf = chunk.detach().requires_grad_()
+                gradients += torch.autograd.grad(search.cost(leaf).sum(), leaf)
+        actions.grad = torch.cat(gradients).nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
+        optimiser.step()
+        actions.copy_(search.legal(actions + config.noise * search.noise(config.starts, 0.0)))
+    with torch.no_grad():
+        best = search.costs(actions).argmin(keepdim=True)
+    return actions.index_select(0, best)[0]
+
+
+def solve(search: Search, config: PlannerConfig) -> Tensor:
+    """One plan over the whole horizon. For MPC, that is one call of its inner planner."""
+    inside_mpc = config.name == "mpc"
+    if (config.mpc.inner if inside_mpc else config.name) == "gd":
+        return gradient_descent(search, config.gd)
+    cem = config.cem
+    if inside_mpc and config.mpc.cem_iterations:
+        cem = CemConfig(**{**cem.model_dump(), "iterations": config.mpc.cem_iterations})
+    return cross_entropy_method(search, cem)

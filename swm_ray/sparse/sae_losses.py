@@ -1,0 +1,92 @@
+"""The SAE's objective (Eq. 3 to 5)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from swm_ray.config.swm import SaeConfig
+from swm_ray.sparse.codes import keep_top_k
+from swm_ray.sparse.objective import Loss, Workers
+from swm_ray.sparse.sae import SparseAutoencoder
+
+_FIRING = 1e-5
+
+
+class SaeBatch(NamedTuple):
+    tokens: Tensor  # [B, D]
+    views: Tensor | None  # [pairs, 2, D]: one patch under two colourings
+
+
+def reconstruction_loss(centred: Tensor, expanded: Tensor) -> Tensor:
+    """Eq. 3 as a mean over channels, per patch: [..., D] -> [...]."""
+    return (centred - expanded).square().mean(dim=-1)
+
+
+def aux_k_loss(
+    sae: SparseAutoencoder, activations: Tensor, residual: Tensor, dead: Tensor, aux_k: int
+) -> Tensor:
+    """How badly the `aux_k` most excited dead units explain the residual, per patch.
+
+    The residual is already free of the pre-bias, so their decoding must not add it again.
+    """
+    revived = keep_top_k(activations * dead, min(aux_k, sae.latents))
+    return reconstruction_loss(residual.detach(), sae.expand(revived))
+
+
+def contrastive_loss(
+    anchors: Tensor, positives: Tensor, batch: Tensor, first_row: int, temperature: float
+) -> Tensor:
+    """Eq. 4 on cosine similarities, per anchor: [rows, L] -> [rows].
+
+    `batch` holds every anchor, with ours from `first_row` on. The others are the negatives.
+    """
+    anchors, positives, batch = (functional.normalize(z, dim=-1) for z in (anchors, positives, batch))
+    positive = (anchors * positives).sum(dim=-1).float()
+    logits = (anchors @ batch.T).float().diagonal_scatter(positive, offset=first_row)
+    return (logits / temperature).logsumexp(dim=-1) - positive / temperature
+
+
+class SaeObjective(nn.Module):
+    """Eq. 5. In training it also counts the updates since each unit last fired."""
+
+    def __init__(self, model: SparseAutoencoder, config: SaeConfig, workers: Workers) -> None:
+        super().__init__()
+        self.model, self.config, self.workers = model, config, workers
+        self.idle: Tensor
+        self.register_buffer("idle", torch.zeros(model.latents, dtype=torch.int64))
+
+    def forward(self, batch: SaeBatch) -> Loss:
+        sae, config, workers = self.model, self.config, self.workers
+        centred = sae.centre(batch.tokens.float())
+        activations = sae.activate(centred)
+        codes = keep_top_k(activations, sae.top_k)
+        expanded = sae.expand(codes)
+        reconstruction = reconstruction_loss(centred, expanded).sum() / config.batch
+
+        if self.training:
+            fired = workers.total(codes.detach().amax(dim=0).gt(_FIRING).float()) > 0
+            self.idle.add_(1).masked_fill_(fired, 0)
+        dead = self.idle >= config.dead_after
+        residual = (centred - expanded).detach()
+        moments = torch.stack([residual.sum(dim=0), residual.square().sum(dim=0)])
+        mean, square = workers.total(moments) / config.batch
+        variance = (square - mean.square()).mean().clamp_min(1e-12)
+        aux = aux_k_loss(sae, activations, residual, dead, config.aux_k).sum() / config.batch
+        aux = aux / variance * dead.any()
+
+        loss = reconstruction + config.aux_weight * aux
+        metrics = {"reconstruction": reconstruction, "aux_k": aux}
+        if batch.views is not None:
+            metrics["contrastive"] = self._contrast(batch.views.float())
+            loss = loss + config.contrastive_weight * metrics["contrastive"]
+        metrics |= {"loss": loss, "idle_fraction": dead.float().mean() / workers.count}
+        return Loss(loss, {name: value.detach() for name, value in metrics.items()})
+
+    def _contrast(self, views: Tensor) -> Tensor:
+        sae, pairs = self.model, self.config.view_batch or self.config.batch
+        anchors, positives = keep_top_k(sae.activate(sae.centre(views)), sae.top_k).unbind(dim=1)
+        everyone, rows = self.workers.gather(anchors, pairs), self.workers.rows(pairs)
+        losses = contrastive_loss(anchors, positives, everyone, rows.start, self.config.temperature)
+        return losses.sum() / pairs

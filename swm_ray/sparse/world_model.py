@@ -1,0 +1,150 @@
+"""A trained model from pixels to a plan. This is what `swm_ray.load` returns."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from swm_ray.config.swm import PlannerConfig
+from swm_ray.errors import InputError
+from swm_ray.sparse.backbone import Backbone
+from swm_ray.sparse.codes import SparseCodes
+from swm_ray.sparse.costs import RolloutCost
+from swm_ray.sparse.dynamics import Dynamics, Latent
+from swm_ray.sparse.planners import Search, solve
+from swm_ray.sparse.precision import autocast
+from swm_ray.sparse.sae import SparseAutoencoder
+
+Observation = ArrayLike | Mapping[str, Any]
+History = Sequence[tuple[Observation, ArrayLike]]
+
+_FRAMES_AT_ONCE = 64
+
+
+class Plan(NamedTuple):
+    actions: NDArray[np.float32]  # [S, A]
+    seconds: float
+    token_ops: int
+    flops: int
+
+
+class WorldModel:
+    """Encodes frames and plans to a goal image. It keeps no state between calls."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        sae: SparseAutoencoder | None,
+        dynamics: Dynamics,
+        planner: PlannerConfig,
+        device: torch.device,
+    ) -> None:
+        self.backbone, self.sae, self.dynamics = backbone, sae, dynamics
+        self.planner, self.device = planner, device
+        for module in filter(None, (backbone, sae, dynamics)):
+            module.requires_grad_(False).eval().to(device)
+
+    def features(self, frames: ArrayLike) -> Tensor:
+        """uint8 [N, height, width, 3] -> the backbone's patch tokens [N, P, D]."""
+        pixels = np.array(frames, order="C")
+        if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3 or not pixels.size:
+            raise InputError(
+                "A frame must be uint8 [height, width, 3], and a batch of them "
+                f"[N, height, width, 3]. This batch is {pixels.dtype} {list(pixels.shape)}"
+            )
+        chunks = torch.from_numpy(pixels).split(_FRAMES_AT_ONCE)
+        with autocast(self.device):
+            return torch.cat([self.backbone(chunk.to(self.device)).float() for chunk in chunks])
+
+    def encode(self, frames: ArrayLike) -> SparseCodes:
+        """uint8 [N, height, width, 3] -> sparse codes, whose `to_dense()` is [N, P, L]."""
+        if self.sae is None:
+            raise InputError("A run with dynamics.regime=dense has no SAE. Use features() instead")
+        return self.sae.encode(self.features(frames))
+
+    def plan(
+        self,
+        observation: Observation,
+        goal: Observation,
+        *,
+        history: History = (),
+        warm_start: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> NDArray[np.float32]:
+        """Actions [steps, action_dim] for the whole horizon, ready for `env.step`.
+
+        An observation or goal is an image, or a mapping with `image` and `proprio`.
+        `history` lists earlier observations, oldest first, each with the `frameskip` actions
+        that followed it. The search starts from `warm_start`, which may be a plan's remainder.
+        """
+        return self.search(observation, goal, history, warm_start, seed).actions
+
+    def search(
+        self,
+        observation: Observation,
+        goal: Observation,
+        history: History,
+        warm_start: ArrayLike | None,
+        seed: int,
+    ) -> Plan:
+        """A plan with the time and compute that it took, encoding included."""
+        started = time.perf_counter()
+        model, config = self.dynamics, self.planner
+        frameskip = model.config.frameskip
+        steps = config.horizon * frameskip
+        history = list(history)[max(0, len(history) - model.config.history + 1) :]
+        past = [self._standardised(taken, "history", frameskip, frameskip) for _, taken in history]
+        if warm_start is not None:
+            given = self._standardised(warm_start, "warm_start", 1, steps)
+            start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
+        seen = self._observe([*(earlier for earlier, _ in history), observation], goal)
+        cost = RolloutCost(
+            model,
+            config,
+            observed=seen.frames(slice(-1)),
+            past_actions=torch.cat([seen.visual.new_zeros(0, model.sizes.action), *past])[None],
+            goal=seen.frames(slice(-1, None)),
+        )
+        low, high = model.action_scale(model.action_bounds)
+        generator = torch.Generator().manual_seed(seed)
+        search = Search(
+            cost, low, high, steps, config.chunk, generator, None if warm_start is None else start
+        )
+        with autocast(self.device):
+            actions = model.action_scale.restore(solve(search, config))
+        legal = actions.clamp(*model.action_bounds).cpu().numpy()
+        return Plan(legal, time.perf_counter() - started, cost.token_ops, cost.flops)
+
+    def _observe(self, observations: list[Observation], goal: Observation) -> Latent:
+        """The observations and then the goal, as one sequence."""
+        parts = [o if isinstance(o, Mapping) else {"image": o} for o in (*observations, goal)]
+        if not all("image" in part for part in parts):
+            raise InputError("An observation or goal that is a mapping needs the key 'image'")
+        tokens = torch.cat([self.features(np.asarray(part["image"])[None]) for part in parts])
+        visual = tokens if self.sae is None else self.sae.encode(tokens).to_dense()
+        if not self.dynamics.config.proprio:
+            return self.dynamics.observe(visual[None], None)
+        width = self.dynamics.sizes.proprio
+        if not self.planner.proprio_weight:  # the cost then never reads the goal's
+            parts[-1] = {"proprio": np.zeros(width)}
+        if any(np.shape(part.get("proprio", ())) != (width,) for part in parts):
+            raise InputError(
+                "This run was trained with proprioception. Pass observations and the goal as "
+                f"mappings with an 'image' and a 'proprio' of {width} numbers"
+            )
+        proprio = np.array([part["proprio"] for part in parts], dtype=np.float32)
+        return self.dynamics.observe(visual[None], torch.from_numpy(proprio).to(self.device)[None])
+
+    def _standardised(self, actions: ArrayLike, name: str, fewest: int, most: int) -> Tensor:
+        array, width = np.array(actions, dtype=np.float32), self.dynamics.sizes.action
+        fits = array.ndim == 2 and array.shape[1] == width and fewest <= len(array) <= most
+        if not fits or not np.isfinite(array).all():
+            rows = most if fewest == most else f"{fewest} to {most}"
+            raise InputError(
+                f"{name} needs {rows} finite actions of width {width}, not {list(array.shape)}"
+            )
+        return self.dynamics.action_scale(torch.from_numpy(array).to(self.device))
