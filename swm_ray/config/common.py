@@ -8,7 +8,7 @@ from swm_ray.config.section import Count, Positive, Section, Text, Whole, Width
 
 
 class EnvConfig(Section):
-    name: Annotated[str, Field(pattern=r"^\w[\w .+/-]*$")] = Field(
+    name: Annotated[str, Field(pattern=r"^\w[\w .+-]*(/\w[\w .+-]*)*$")] = Field(
         description="The name that results and run folders carry."
     )
     entry_point: Annotated[str, Field(pattern=r"^\w[\w.]*:\w+$")] = Field(

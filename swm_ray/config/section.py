@@ -3,8 +3,18 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from swm_ray.config.yaml_text import plain_scalar
+
+
+def _known_format(version: int) -> int:
+    if version != 1:
+        raise ValueError(f"config format {version} is unknown to this release. Upgrade swm_ray")
+    return version
+
+
+Format = Annotated[int, AfterValidator(_known_format)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Whole = Annotated[int, Field(ge=0, le=10**12)]
 Width = Annotated[int, Field(ge=1, le=2**20)]
@@ -25,14 +35,16 @@ class Section(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _as_people_type_it(cls, value: Any, info: ValidationInfo) -> Any:
-        """Accept `1e4` for a count, `CEM` for `cem` and `off` for false."""
+        """Accept `1e4` or `'64'` for a count, `CEM` for `cem` and `off` for false."""
         kinds = _kinds(cls.model_fields[info.field_name or ""].annotation)
-        if isinstance(value, float) and value.is_integer() and int in kinds:
-            return int(value)
         if isinstance(value, str) and Literal in kinds:
             return value.strip().lower()
         if isinstance(value, str) and bool in kinds:
             return _SWITCHES.get(value.strip().lower(), value)
+        if isinstance(value, str) and kinds & {int, float}:
+            value = plain_scalar(value.strip())
+        if isinstance(value, float) and value.is_integer() and int in kinds:
+            return int(value)
         if isinstance(value, list) and tuple in kinds:
             return tuple(value)
         return value

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from swm_ray.config.common import EnvConfig, RuntimeConfig
 from swm_ray.config.section import (
     Count,
+    Format,
     Positive,
     Section,
     Seed,
@@ -240,6 +241,7 @@ class EvalConfig(Section):
 
 
 class SwmConfig(Section):
+    format: Format = Field(1, description="Version of this layout of keys.")
     method: Literal["swm"] = Field("swm", description="The method.")
     preset: Literal["smoke", "cpu", "paper"] = Field("cpu", description="The preset underneath.")
     seed: Seed = Field(0, description="Seeds the data, the models and the evaluation.")

@@ -17,7 +17,9 @@ Collector = Callable[[Box, Callable[[], NDArray], np.random.Generator], Iterator
 _LEG_STEPS = 5
 
 
-def uniform(space: Box, state: Callable[[], NDArray], rng: np.random.Generator) -> Iterator[NDArray]:
+def uniform(
+    space: Box, state: Callable[[], NDArray], rng: np.random.Generator
+) -> Iterator[NDArray]:
     """Independent actions, uniform within the bounds."""
     while True:
         yield rng.uniform(space.low, space.high)

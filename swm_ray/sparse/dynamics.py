@@ -108,7 +108,9 @@ class Dynamics(nn.Module):
 
     def embed_actions(self, standardised: Tensor) -> Tensor:
         """Join each `frameskip` actions, time-major: [B, S, A] -> [B, T, action_width]."""
-        return self.action_embedder(standardised.unflatten(1, (-1, self.config.frameskip)).flatten(2))
+        return self.action_embedder(
+            standardised.unflatten(1, (-1, self.config.frameskip)).flatten(2)
+        )
 
     def forward(self, window: Latent, actions: Tensor, newest_only: bool = False) -> Latent:
         """Eq. 6 at every position of a window, given embedded actions [B, T, action_width]."""

@@ -42,7 +42,9 @@ def contrastive_loss(
 
     `batch` holds every anchor, with ours from `first_row` on. The others are the negatives.
     """
-    anchors, positives, batch = (functional.normalize(z, dim=-1) for z in (anchors, positives, batch))
+    anchors, positives, batch = (
+        functional.normalize(z, dim=-1) for z in (anchors, positives, batch)
+    )
     positive = (anchors * positives).sum(dim=-1).float()
     logits = (anchors @ batch.T).float().diagonal_scatter(positive, offset=first_row)
     return (logits / temperature).logsumexp(dim=-1) - positive / temperature

@@ -1,0 +1,15 @@
+# A dot must reach a goal in the other of two rooms.
+env:
+  name: wall
+  entry_point: swm_ray.envs.wall:WallEnv
+swm:
+  data:
+    collector: wall_legs
+presets:
+  paper:
+    swm:
+      data: {collector: wall_walk, episodes: 1920, steps: 50}
+      dynamics:
+        steps: 194_400  # 100 epochs over 1,728 episodes of 36 windows
+      planner:
+        proprio_weight: 1.0

@@ -1,0 +1,44 @@
+"""What the verbs share: how arguments are read, and how an answer is laid out."""
+
+import argparse
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from swm_ray.errors import InputError, suggest
+
+
+class Answer(NamedTuple):
+    """A verb's standard output and exit status."""
+
+    text: str
+    status: int = 0
+
+    @classmethod
+    def of_json(cls, record: Mapping[str, Any], status: int = 0) -> "Answer":
+        return cls(json.dumps(record, indent=1), status)
+
+    @classmethod
+    def of_rows(cls, rows: Iterable[tuple[str, str]], status: int = 0) -> "Answer":
+        return cls("\n".join(f"{label:<9} {text}" for label, text in rows), status)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, name: str, description: str | None) -> None:
+        super().__init__(name, description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`")
+
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print one JSON object")
+
+    def read(self, words: Sequence[str]) -> argparse.Namespace:
+        for word in words:
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag not in self._option_string_actions:
+                hint = suggest(flag, self._option_string_actions)
+                if "." in flag:
+                    hint = f"A setting has no dashes: {flag[2:]}=VALUE"
+                raise InputError(f"unknown flag '{flag}'. {hint}")
+        return self.parse_intermixed_args(words)

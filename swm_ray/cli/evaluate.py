@@ -1,0 +1,50 @@
+"""Measure a trained run under other planner settings. Its results.json stays as it is."""
+
+from argparse import Namespace
+
+from swm_ray.cli.arguments import Answer, Parser
+
+
+def declare(parser: Parser) -> None:
+    add = parser.add_argument
+    add("run", metavar="RUN", help="a run folder")
+    add("words", nargs="*", metavar="key=value", help="planner.*, eval.* or runtime.* settings")
+    add("--config", metavar="FILE", help="YAML with such settings")
+    add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
+    add("--dry-run", action="store_true", help="print the resolved config")
+    parser.add_json()
+
+
+def run(arguments: Namespace) -> Answer:
+    from pathlib import Path
+
+    from swm_ray.config.layers import COMMAND_LINE, parse_overrides
+    from swm_ray.config.resolve import config_text, revise
+    from swm_ray.config.yaml_text import read_yaml
+    from swm_ray.data.run_folder import RunFolder
+    from swm_ray.envs.loading import check_goal_env
+    from swm_ray.runtime.locations import find_run
+    from swm_ray.runtime.preflight import check_machine
+
+    folder = RunFolder.open(find_run(arguments.run))
+    folder.require_trained()
+    sources = []
+    if arguments.config:
+        sources.append((arguments.config, read_yaml(Path(arguments.config).expanduser()).items()))
+    seed = [] if arguments.seed is None else [("eval.seed", arguments.seed)]
+    config = revise(
+        folder.config(), *sources, (COMMAND_LINE, seed + parse_overrides(arguments.words))
+    )
+    if arguments.dry_run:
+        as_json = Answer.of_json({"config": config.model_dump(mode="json")})
+        return as_json if arguments.json else Answer(config_text(config).rstrip())
+    check_goal_env(config.env, config.dynamics.proprio)
+    check_machine(config)
+
+    from swm_ray.report.results import summary
+    from swm_ray.runtime.evaluation import evaluate_run
+
+    metrics = evaluate_run(folder, config)
+    if arguments.json:
+        return Answer.of_json({"metrics": metrics})
+    return Answer.of_rows(summary(metrics, config))

@@ -1,0 +1,39 @@
+# Learns on two cores, from pixels alone.
+data:
+  episodes: 800
+  steps: 75
+  frame_stride: 5
+backbone:
+  image_size: 56
+sae:
+  steps: 1000
+  batch: 256
+  learning_rate: 2.0e-3
+  warmup: 20
+  averaging: 0.98
+  dead_after: 50
+  view_frames: 512
+  view_batch: 64
+  log_every: 20
+  validate_every: 200
+dynamics:
+  steps: 3000
+  learning_rate: 2.0e-3
+  warmup: 100
+  averaging: 0.995
+  clip: 1.0
+  validate_every: 250
+  history: 1
+  width: 96
+  depth: 2
+  heads: 4
+  head_width: 32
+  mlp_width: 256
+  dropout: 0.0
+  action_width: 32
+  proprio: false
+  standardise: true
+planner:
+  cem: {samples: 128, elites: 10, iterations: 10, correlation: 0.9}
+  gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, correlation: 0.9}
+  mpc: {cem_iterations: 5}

@@ -1,0 +1,41 @@
+# Seconds of compute through every real component. It learns nothing useful.
+data:
+  episodes: 12
+  steps: 25
+  frame_stride: 5
+  holdout: 0.25
+  shard_episodes: 4
+backbone:
+  image_size: 28
+sae:
+  steps: 20
+  batch: 64
+  learning_rate: 2.0e-3
+  averaging: 0.5
+  view_frames: 16
+  view_batch: 16
+  log_every: 2
+  validate_every: 10
+dynamics:
+  steps: 20
+  batch: 8
+  learning_rate: 2.0e-3
+  averaging: 0.5
+  log_every: 2
+  validate_every: 10
+  history: 2
+  width: 32
+  depth: 1
+  heads: 2
+  head_width: 16
+  mlp_width: 64
+  proprio: false
+  standardise: true
+planner:
+  max_replans: 2
+  cem: {samples: 16, elites: 4, iterations: 2, correlation: 0.9}
+  gd: {steps: 3, optimiser: adam, learning_rate: 0.2, starts: 2, correlation: 0.9}
+  mpc: {cem_iterations: null}
+eval:
+  episodes: 4
+  animations: 2

@@ -1,0 +1,87 @@
+"""The store of collected episodes: frames, actions, proprioception and true states."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.data.shards import Store
+
+
+class Episode(Protocol):
+    @property
+    def frames(self) -> Sequence[NDArray[np.uint8]]: ...
+    @property
+    def proprio(self) -> NDArray[np.float32]: ...
+    @property
+    def states(self) -> NDArray[np.float32]: ...
+    @property
+    def actions(self) -> NDArray[np.float32]: ...
+
+
+def pack_frame(frame: NDArray[np.uint8]) -> bytes:
+    """Each frame is compressed alone, so that any one can be read without its neighbours."""
+    return zlib.compress(frame.tobytes(), 1)
+
+
+class EpisodeStore(Store):
+    """A shard's span is its episodes. Stores of features share the spans and the frame numbers."""
+
+    def write_episodes(self, shard: int, episodes: Iterable[Episode], **facts: Any) -> None:
+        with self.write(shard) as writer:
+            writer.facts.update(facts, digests=[])
+            written = 0
+            for episode in episodes:
+                digest = hashlib.sha256()
+                for frame in episode.frames:
+                    shape = writer.facts.setdefault("frame_shape", frame.shape)
+                    if frame.shape != shape or frame.dtype != np.uint8:
+                        raise ValueError(
+                            f"a frame is {frame.dtype} {frame.shape}, not uint8 {shape}"
+                        )
+                    digest.update(frame.tobytes())
+                    packed = pack_frame(frame)
+                    writer.append("pixels", np.frombuffer(packed, np.uint8))
+                    writer.append("extents", np.array([[written, written + len(packed)]], np.int64))
+                    written += len(packed)
+                for name in ("proprio", "states", "actions"):
+                    writer.append(name, getattr(episode, name))
+                    digest.update(getattr(episode, name).tobytes())
+                writer.append("lengths", np.array([len(episode.frames)], np.int64))
+                writer.facts["digests"].append(digest.hexdigest())
+
+    def frames(self, rows: Iterable[int]) -> NDArray[np.uint8]:
+        """uint8 [N, height, width, 3], by frame numbers of the whole store."""
+        starts = self.starts("extents")
+        shards = ((int(np.searchsorted(starts, row, side="right")) - 1, row) for row in rows)
+        return np.stack([self._frame(shard, row - starts[shard]) for shard, row in shards])
+
+    def shard_frames(self, shard: int, batch: int) -> Iterator[NDArray[np.uint8]]:
+        count = len(self.array(shard, "extents"))
+        for first in range(0, count, batch):
+            yield np.stack([self._frame(shard, n) for n in range(first, min(first + batch, count))])
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        """Frames in each episode."""
+        return self.gather("lengths", np.arange(self.spans[-1].stop))
+
+    @cached_property
+    def frame_shape(self) -> tuple[int, ...]:
+        return tuple(self.facts(0)["frame_shape"])
+
+    def content_hash(self) -> str:
+        """A hash of the episodes themselves, whatever their shards and compression."""
+        digest = hashlib.sha256()
+        for shard in range(len(self.spans)):
+            digest.update("".join(self.facts(shard)["digests"]).encode())
+        return digest.hexdigest()
+
+    def _frame(self, shard: int, local: int) -> NDArray[np.uint8]:
+        start, stop = self.array(shard, "extents")[local]
+        raw = zlib.decompress(self.array(shard, "pixels")[start:stop].data)
+        return np.frombuffer(raw, np.uint8).reshape(self.frame_shape)

@@ -1,0 +1,198 @@
+"""A run's folder: what is finished in it, and which commands may carry it on."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import filelock
+
+from swm_ray.config.resolve import config_text, read_config
+from swm_ray.config.stages import BUDGETS, STAGES, digest, own_settings, stages_of
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.bundle import read_bundle, remove_bundle
+from swm_ray.data.files import TEMPORARY, read_json, temporary_name, write_bytes, write_json
+from swm_ray.errors import InputError
+from swm_ray.log import notice
+
+_LOCK = ".lock"
+_NOT_CONTENT = (_LOCK, TEMPORARY, "lost+found", ".DS_Store")
+
+
+@dataclass
+class StageRecord:
+    """A finished stage."""
+
+    key: str
+    settings: dict[str, Any]
+    seconds: float
+    metrics: dict[str, float] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config_path = path / "config.yaml"
+        self.results_path = path / "results.json"
+        self.report_path = path / "report.html"
+        self._state_path = path / "state.json"
+        self._read_state()
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        run = cls(Path(path).expanduser().absolute())
+        if not run._state_path.exists():
+            cause = "has no state.json" if run.path.is_dir() else "is no folder"
+            raise InputError(f"{path}: {cause}, so it is not a run. Name the --out of a `train`")
+        return run
+
+    def config(self) -> SwmConfig:
+        return read_config(self.config_path)
+
+    def weights(self, name: str) -> Path:
+        return self.path / "weights" / name
+
+    def weights_digest(self, name: str) -> str:
+        return digest(read_bundle(self.weights(name))["files"])
+
+    def metrics(self) -> dict[str, float]:
+        return {
+            name: value for done in self.finished.values() for name, value in done.metrics.items()
+        }
+
+    def curves(self, stage: str) -> dict[str, list[tuple[int, float]]]:
+        """A finished stage's curves, by metric name."""
+        if stage in ("sae", "dynamics"):
+            stored = read_bundle(self.weights(stage))["curves"]
+            return {f"{stage}/{name}": points for name, points in stored.items()}
+        return dict(self.finished[stage].facts.get("curves", {}))
+
+    def evaluation(self, key: str) -> Path:
+        return self.path / "evaluations" / key
+
+    def require_trained(self) -> None:
+        if "dynamics" not in self.finished:
+            raise InputError(
+                f"{self.path}: has no trained dynamics yet. Finish it with "
+                f"`swm-ray train --config {self.config_path} --out {self.path}`"
+            )
+
+    def check_accepts(self, config: SwmConfig) -> None:
+        """Refuse a config that changes what was computed, other than by a larger budget."""
+        if not self._state_path.exists():
+            self._check_empty()
+        faults = {}
+        for stage in STAGES:
+            done = self.finished.get(stage)
+            before = done.settings if done else self.started.get(stage)
+            now = own_settings(config, stage)
+            for key in sorted(before.keys() | now.keys()) if before else ():
+                old, new = (before or {}).get(key), now.get(key)
+                extends = key == BUDGETS.get(stage) and (not done or now[key] > done.settings[key])
+                if old != new and not extends:
+                    faults[key] = f"  {key} is {old} there, and {new} here"
+        if faults:
+            raise InputError(
+                "\n".join(
+                    [f"{self.path}: was computed with other settings:", *list(faults.values())[:8]]
+                )
+                + f"\nChoose another --out. Only a larger {', '.join(BUDGETS.values())} extends a "
+                "run, and `swm-ray evaluate` tries other planner settings"
+            )
+
+    @contextmanager
+    def claim(self, config: SwmConfig) -> Iterator[None]:
+        """Hold the folder for one command, and bring it in line with that command's config."""
+        self.check_accepts(config)
+        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(
+                f"{self.path}: another command is working there. Wait, or choose another --out"
+            ) from None
+        except OSError as error:
+            raise InputError(f"--out: cannot write to {self.path}: {error.strerror}") from None
+        try:
+            self._read_state()
+            self.check_accepts(config)
+            self._reopen_extended(config)
+            self._save()
+            write_bytes(self.config_path, config_text(config).encode())
+            yield
+        finally:
+            lock.release()
+
+    def start(self, stage: str, config: SwmConfig) -> None:
+        self.started[stage] = own_settings(config, stage)
+        self._save()
+
+    def abandon(self, stage: str) -> None:
+        """Let the next command change a stage's settings, since these ones failed."""
+        self.started.pop(stage, None)
+        self._save()
+
+    def finish(self, stage: str, record: StageRecord) -> None:
+        self.finished[stage] = record
+        self.abandon(stage)
+
+    def _read_state(self) -> None:
+        state = read_json(self._state_path) if self._state_path.is_file() else {}
+        self.id: str = state.get("id") or secrets.token_hex(8)
+        self.started: dict[str, dict[str, Any]] = state.get("started", {})
+        self.finished = {
+            name: StageRecord(**done) for name, done in state.get("finished", {}).items()
+        }
+
+    def _save(self) -> None:
+        finished = {stage: asdict(record) for stage, record in self.finished.items()}
+        write_json(self._state_path, {"id": self.id, "started": self.started, "finished": finished})
+
+    def _check_empty(self) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"--out: {self.path} is a file. Name a folder")
+        if any(not entry.name.startswith(_NOT_CONTENT) for entry in self.path.glob("*")):
+            raise InputError(
+                f"--out: {self.path} holds files and is not a run. Name a new or empty folder"
+            )
+
+    def _reopen_extended(self, config: SwmConfig) -> None:
+        """Mark the first stage with a larger budget, and all after it, as not finished."""
+        stages = [stage for stage in stages_of(config) if stage in self.finished]
+        grown = [s for s in stages if self.finished[s].settings != own_settings(config, s)]
+        if grown:
+            self._archive()
+            for stage in stages[stages.index(grown[0]) :]:
+                self.started[stage] = self.finished.pop(stage).settings
+            self._save()
+        if "plan" not in self.finished:
+            self.results_path.unlink(missing_ok=True)
+            self.report_path.unlink(missing_ok=True)
+        for stage, name in (("encode", "backbone"), ("sae", "sae"), ("dynamics", "dynamics")):
+            if stage not in self.finished:
+                remove_bundle(self.weights(name))
+
+    def _archive(self) -> None:
+        """Keep the run as it stands, as a run folder of its own."""
+        number = 1
+        while (target := self.path / "earlier" / str(number)).exists():
+            number += 1
+        partial = temporary_name(target)
+        skipped = shutil.ignore_patterns("earlier", "swm_cache", "mlflow*", ".*")
+        shutil.copytree(self.path, partial, ignore=skipped, copy_function=_link_or_copy)
+        partial.rename(target)
+        notice(f"Extending the run. Its state so far is kept in {target}")
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A link is as good as a copy, because files are only ever replaced by renaming."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

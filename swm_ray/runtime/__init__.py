@@ -1,0 +1,1 @@
+"""All that touches Ray or MLflow. Importing this package alone imports neither."""

@@ -1,0 +1,120 @@
+"""The cached outputs of the stages. Each is made when first asked for, from what it needs."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.config.stages import StageKeys, digest
+from swm_ray.data.bundle import usable
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.shards import Store, cut
+from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.log import notice
+from swm_ray.runtime.session import Session
+from swm_ray.runtime.stages.collect import Collect
+from swm_ray.runtime.stages.dynamics import DynamicsTask
+from swm_ray.runtime.stages.encode import Encode, EncodeViews
+from swm_ray.runtime.stages.sae import SaeTask, Sparsify
+from swm_ray.runtime.training.task import Lineage, TrainingTask
+from swm_ray.seeds import derive_seed
+
+_VIEW_SHARD_FRAMES = 128
+
+
+class Artifacts:
+    def __init__(
+        self,
+        run: RunFolder,
+        keys: StageKeys,
+        cache: Path,
+        session: Session,
+        on_point: Callable[[str, int, dict[str, float]], None],
+    ) -> None:
+        self.run, self.keys, self.cache = run, keys, cache
+        self.config, self.session, self.on_point = keys.config, session, on_point
+
+    @cached_property
+    def episodes(self) -> EpisodeStore:
+        data = self.config.data
+        root = self.cache / "episodes" / self.keys.lineage("collect")
+        store = EpisodeStore(root, cut(data.episodes, data.shard_episodes))
+        self._fill("collect", store, Collect(self.config, store), runs_model=False)
+        return store
+
+    @cached_property
+    def features(self) -> Store:
+        store = Store(self.cache / "features" / self.keys.lineage("encode"), self.episodes.spans)
+        batch = self.config.runtime.encode_batch
+        self._fill(
+            "encode", store, Encode(self.run.weights("backbone"), self.episodes, store, batch)
+        )
+        return store
+
+    @cached_property
+    def codes(self) -> Store:
+        # Keyed by the weights themselves: another worker count trains to other last bits.
+        weights, holdout = self.run.weights("sae"), self.config.data.holdout
+        key = digest(self.keys.output("sae"), self.run.weights_digest("sae"))
+        store = Store(self.cache / "codes" / key, self.episodes.spans)
+        if store.missing():
+            self._fill(
+                "codes", store, Sparsify(weights, self.episodes, self.features, store, holdout)
+            )
+        return store
+
+    def sae(self) -> Path:
+        def task() -> SaeTask:
+            config, patches = self.config.sae, self.features.array(0, "tokens").shape[1]
+            frames = self._frames(False, config.patches and math.ceil(config.patches / patches))
+            views = self._views(frames[: config.view_frames]) if config.contrastive_weight else None
+            held = self._frames(True, None)
+            return SaeTask(config, self.config.seed, self.features, views, frames, held)
+
+        return self._trained("sae", self.keys.lineage("sae"), self.config.sae.steps, task)
+
+    def dynamics(self) -> Path:
+        config = self.config
+        sae = config.sae if config.dynamics.sparse else None
+
+        def task() -> DynamicsTask:
+            inputs, holdout = self.codes if sae else self.features, config.data.holdout
+            return DynamicsTask(config.dynamics, config.seed, self.episodes, inputs, sae, holdout)
+
+        key = digest(self.keys.lineage("dynamics"), sae and self.run.weights_digest("sae"))
+        return self._trained("dynamics", key, config.dynamics.steps, task)
+
+    def _trained(
+        self, stage: str, key: str, steps: int, task: Callable[[], TrainingTask[Any]]
+    ) -> Path:
+        lineage = Lineage(self.cache / stage / key)
+        if usable(lineage.export(steps), thorough=True):
+            notice(f"{stage:<9} taken from the cache")
+            return lineage.export(steps)
+        return self.session.train(task(), lineage, lambda *point: self.on_point(stage, *point))
+
+    def _views(self, frames: NDArray[np.int64]) -> Store:
+        config, backbone = self.config, self.run.weights("backbone")
+        jitter, batch = config.sae.colour_jitter, config.runtime.encode_batch
+        key = digest(self.keys.output("encode"), config.data.holdout, jitter)
+        store = Store(self.cache / "views" / key, cut(len(frames), _VIEW_SHARD_FRAMES))
+        job = EncodeViews(backbone, self.episodes, frames, store, jitter, config.seed, batch)
+        self._fill("views", store, job)
+        return store
+
+    def _frames(self, held: bool, count: int | None) -> NDArray[np.int64]:
+        data = self.config.data
+        chosen = held_out(range(data.episodes), data.holdout) == held
+        index = WindowIndex.of(self.episodes.lengths, chosen, span=1)
+        return index.sample(count, derive_seed(self.config.seed, "sae frames"))
+
+    def _fill(self, label: str, store: Store, job: Any, runs_model: bool = True) -> None:
+        if missing := store.missing():
+            self.session.work(label, job, missing, len(store.spans), runs_model=runs_model)
+        else:
+            notice(f"{label:<9} taken from the cache")

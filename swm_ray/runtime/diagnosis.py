@@ -1,0 +1,83 @@
+"""`doctor`: each part that a run depends on is tried for real."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from swm_ray.config.common import RuntimeConfig
+from swm_ray.config.swm import BackboneConfig
+from swm_ray.errors import RunError
+from swm_ray.runtime.backbone_source import find_weights
+from swm_ray.runtime.cluster import connect
+from swm_ray.runtime.local import joins_cluster
+
+_GL_PACKAGES = "libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6"
+_RENDER = """
+from dm_control import suite
+frame = suite.load("cartpole", "balance").physics.render(32, 32, camera_id=0)
+assert frame.std() > 0, "the frame is blank"
+"""
+
+
+class Finding(NamedTuple):
+    ok: bool
+    detail: str
+
+
+def diagnose() -> dict[str, Finding]:
+    checks = (_devices, _renderer, _weights, _roms, _cluster)
+    return {check.__name__.lstrip("_"): _attempt(check) for check in checks}
+
+
+def _attempt(check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(True, check())
+    except Exception as error:  # a broken part must not hide the findings on the others
+        return Finding(False, " ".join(str(error).split()) or repr(error))
+
+
+def _devices() -> str:
+    import torch
+
+    gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    return f"{os.cpu_count()} CPUs, {', '.join(gpus) or 'no GPU'}; torch {torch.__version__}"
+
+
+def _renderer() -> str:
+    """In a child process, because a broken GL library crashes the one that loads it."""
+    usual = ["egl", "osmesa"] if sys.platform == "linux" else ["glfw"]
+    for backend in [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else usual:
+        settings = os.environ | {"MUJOCO_GL": backend}
+        child = subprocess.run(
+            [sys.executable, "-c", _RENDER], env=settings, capture_output=True, timeout=120
+        )
+        if child.returncode == 0:
+            return f"MuJoCo renders with {backend}"
+    raise RunError(
+        f"MuJoCo cannot render with {backend}. On Debian: apt-get install {_GL_PACKAGES}"
+    )
+
+
+def _weights() -> str:
+    config = BackboneConfig()
+    return f"{config.weights} is at {find_weights(config)}"
+
+
+def _roms() -> str:
+    from ale_py import ALEInterface, LoggerMode, roms
+
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    ALEInterface().loadROM(str(roms.get_rom_path("breakout")))
+    return f"{len(roms.get_all_rom_ids())} Atari games; Breakout loads"
+
+
+def _cluster() -> str:
+    with connect(RuntimeConfig()) as resources:
+        import ray
+
+        ray.get(ray.remote(lambda: None).options(num_cpus=0).remote(), timeout=120)
+    cpus, gpus = map(sum, zip(*resources.nodes, strict=True))
+    where = "the cluster at RAY_ADDRESS" if joins_cluster() else "a private Ray on this machine"
+    return f"{where} ran a task; {cpus} CPUs, {gpus} GPUs"

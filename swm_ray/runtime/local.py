@@ -1,0 +1,82 @@
+"""Starting a Ray that contacts nothing outside this machine."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+USER_HOME = "SWM_RAY_USER_HOME"
+# torch.distributed would ask the network's name server for the name of 127.0.0.1.
+NO_NAME_SERVER = {"RES_OPTIONS": "attempts:0"}
+
+_QUIET = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
+}
+
+
+def joins_cluster() -> bool:
+    """`ray job submit` sets RAY_ADDRESS, and so can a user on a node of a cluster."""
+    return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
+
+
+def prepare_environment() -> None:
+    """Ray reads some of these when it is imported, so this comes first."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    if not joins_cluster():
+        os.environ.update(_PRIVATE)
+        os.environ.setdefault(
+            "GLOO_SOCKET_IFNAME", "lo0" if os.uname().sysname == "Darwin" else "lo"
+        )
+
+
+@contextmanager
+def private_home() -> Iterator[Path]:
+    """A HOME for a Ray head.
+
+    Even with usage statistics off, a head asks the cloud providers' metadata services where it
+    runs, unless it finds a cluster config in its HOME.
+    """
+    home = Path(tempfile.mkdtemp(prefix="swm-ray-"))
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    try:
+        yield home
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+
+
+@contextmanager
+def local_ray() -> Iterator[None]:
+    prepare_environment()
+    import ray
+
+    with private_home() as home:
+        user_home = str(Path.home())
+        os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+        if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
+            os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+        os.environ.update({USER_HOME: user_home, "HOME": str(home)})
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
+            os.environ["HOME"] = user_home
+            yield
+        finally:
+            os.environ["HOME"] = user_home
+            ray.shutdown()

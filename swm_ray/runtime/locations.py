@@ -1,0 +1,51 @@
+"""Where a command's outputs go."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from swm_ray.config.swm import SwmConfig
+from swm_ray.errors import InputError
+
+
+class Locations(NamedTuple):
+    run: Path
+    cache: Path
+    tracking: Path  # the folder of the default MLflow database
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether a path lies in the copy of a job's working directory, which Ray deletes."""
+    return "runtime_resources" in path.parts and "working_dir_files" in path.parts
+
+
+def anchor(path: str | Path) -> Path:
+    """An absolute path. In a job's working directory, a relative one starts at `~/swm_ray`."""
+    base = Path.home() / "swm_ray" if is_temporary(Path.cwd()) else Path.cwd()
+    absolute = (base / Path(path).expanduser()).resolve()
+    if is_temporary(absolute):
+        raise InputError(f"{path}: Ray deletes that folder after the job. Name a lasting one")
+    return absolute
+
+
+def find_run(path: str) -> Path:
+    """A run to read: as the path stands, or else where `anchor` put it."""
+    given = Path(path).expanduser().absolute()
+    return given if given.exists() else anchor(path)
+
+
+def tracking_folder(run: Path) -> Path:
+    """Beside the run, or inside it where its parent is read-only, as above a mounted volume."""
+    parent = next(folder for folder in run.parents if folder.exists())
+    return run.parent if os.access(parent, os.W_OK) else run
+
+
+def locate(config: SwmConfig, out: str | Path) -> Locations:
+    run = anchor(out)
+    shared = tracking_folder(run)
+    cache = anchor(config.runtime.cache) if config.runtime.cache else shared / "swm_cache"
+    for name, path in (("--out", run), ("runtime.cache", cache)):
+        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"{name}: {nearest} is not a folder that can be written to")
+    return Locations(run, cache, shared)

@@ -1,0 +1,72 @@
+"""How many workers a stage gets. A request that the nodes can never meet is refused."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from swm_ray.config.common import RuntimeConfig
+from swm_ray.errors import InputError
+
+_MOST_THREADS = 8  # more do not speed up models of this size
+
+
+class Node(NamedTuple):
+    cpus: int
+    gpus: int
+
+
+class Shape(NamedTuple):
+    """A number of workers, and what each holds."""
+
+    count: int
+    cpus: int
+    gpu: bool
+
+
+@dataclass(frozen=True)
+class Resources:
+    nodes: Sequence[Node]
+    runtime: RuntimeConfig
+
+    def __post_init__(self) -> None:
+        if not any(node.cpus for node in self.nodes):
+            raise InputError("The cluster has no CPUs. Keep at least one worker node running")
+        if self.runtime.device == "cuda" and not self.gpu:
+            raise InputError("runtime.device is cuda, but there is no GPU. Use 'auto' or 'cpu'")
+        most = self._places(1, self.gpu)
+        for key in ("workers", "train_workers"):
+            if (asked := getattr(self.runtime, key) or 0) > most:
+                raise InputError(
+                    f"runtime.{key} is {asked}, but only {most} fit on the "
+                    f"{'GPUs' if self.gpu else 'CPUs'} there are. Lower it, or leave it null"
+                )
+
+    @property
+    def gpu(self) -> bool:
+        return self.runtime.device != "cpu" and self._places(1, gpu=True) > 0
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
+    def actors(self, runs_model: bool) -> Shape:
+        """One thread each, so that an actor's arithmetic is the same on any cluster."""
+        gpu = runs_model and self.gpu
+        return Shape(self.runtime.workers or self._places(1, gpu), 1, gpu)
+
+    def trainers(self, batch: int) -> Shape:
+        count = self.runtime.train_workers or (min(self._places(1, True), batch) if self.gpu else 1)
+        sizes = range(1, _MOST_THREADS + 1)
+        return Shape(count, max(n for n in sizes if self._places(n, self.gpu) >= count), self.gpu)
+
+    def _places(self, cpus: int, gpu: bool) -> int:
+        fits = (min(node.cpus // cpus, node.gpus if gpu else node.cpus) for node in self.nodes)
+        return sum(fits)
+
+
+def this_machine() -> Node:
+    """An upper bound on what a local Ray would find, known without starting it."""
+    has_driver = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")))
+    cpus = os.cpu_count() or 1
+    return Node(cpus, cpus if has_driver else 0)

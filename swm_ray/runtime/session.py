@@ -1,0 +1,60 @@
+"""One command's use of Ray. Nothing starts until some work is missing."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from swm_ray.config.common import RuntimeConfig
+from swm_ray.runtime.cluster import connect
+from swm_ray.runtime.progress import Progress
+from swm_ray.runtime.resources import Resources
+
+if TYPE_CHECKING:
+    from swm_ray.runtime.pool import ActorPool, Job
+    from swm_ray.runtime.training.driver import OnPoint
+    from swm_ray.runtime.training.task import Lineage, TrainingTask
+
+
+class Session(ExitStack):
+    def __init__(self, runtime: RuntimeConfig, shared: Sequence[Path]) -> None:
+        super().__init__()
+        self.runtime, self.shared = runtime, shared
+
+    @cached_property
+    def resources(self) -> Resources:
+        return self.enter_context(connect(self.runtime, self.shared))
+
+    def work(
+        self,
+        label: str,
+        job: "Job",
+        missing: Sequence[int],
+        total: int,
+        unit: str = "shards",
+        runs_model: bool = True,
+        note: Callable[[int], str] = lambda item: "",
+    ) -> None:
+        """Have actors do a job's missing items."""
+        if not missing:
+            return
+        shape, before = self.resources.actors(runs_model), total - len(missing)
+        with Progress(label, total, unit, before) as progress:
+            for done, item in enumerate(self._pool.run(job, missing, shape), before + 1):
+                progress.update(done, note(item))
+
+    def train(self, task: "TrainingTask[Any]", lineage: "Lineage", on_point: "OnPoint") -> Path:
+        resources = self.resources
+        from swm_ray.runtime.training.driver import train
+
+        self._pool.release()
+        return train(task, lineage, resources, on_point)
+
+    @cached_property
+    def _pool(self) -> "ActorPool":
+        from swm_ray.runtime.pool import ActorPool
+
+        pool = ActorPool(self.runtime.retries)
+        self.callback(pool.release)
+        return pool

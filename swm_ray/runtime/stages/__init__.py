@@ -1,0 +1,1 @@
+"""The work of each stage, as jobs that actors and Ray Train workers carry out."""

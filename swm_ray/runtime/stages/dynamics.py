@@ -1,0 +1,145 @@
+"""Training the dynamics on windows of codes, or of tokens in the dense regime."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from swm_ray.analysis.prediction import rollout_errors
+from swm_ray.config.swm import DynamicsConfig, SaeConfig
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.shards import Store
+from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.errors import RunError
+from swm_ray.runtime.training.task import TrainingTask, to_device
+from swm_ray.seeds import derive_seed
+from swm_ray.sparse.dynamics import Dynamics, Sizes
+from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
+from swm_ray.sparse.objective import Workers
+from swm_ray.sparse.precision import autocast
+
+_NUMBER_SAMPLES = 65_536  # of actions and proprioception, for their normalisers
+_VISUAL_SAMPLES = 1024
+_VALIDATION_BATCHES = 8
+_ROLLOUT_STEPS = 5
+
+
+@dataclass
+class DynamicsTask(TrainingTask[Dynamics]):
+    config: DynamicsConfig
+    seed: int
+    episodes: EpisodeStore
+    inputs: Store  # codes, or tokens where there is no SAE
+    sae: SaeConfig | None
+    holdout: float
+    name: str = "dynamics"
+
+    def build(self) -> Dynamics:
+        rng = self._stream("normalisers")
+        index = self._index(self.config.window_frames, held=False)
+        self._index(self.config.window_frames, held=True)
+        rows = self._index(2, held=False, gap=1)
+        episodes, frames = rows.locate(rng.integers(rows.total, size=_NUMBER_SAMPLES))
+        steps = (frames - episodes) * self._stride + rng.integers(self._stride, size=len(frames))
+        actions = torch.from_numpy(self.episodes.gather("actions", steps))
+        proprio = torch.from_numpy(self.episodes.gather("proprio", frames))
+
+        _, patches, width = self.inputs.array(0, self._values).shape
+        channels, top_k = (self.sae.latents, self.sae.top_k) if self.sae else (width, None)
+        sizes = Sizes(patches, channels, top_k, actions.shape[1], proprio.shape[1])
+        model = Dynamics(self.config, sizes)
+        model.action_bounds.copy_(torch.tensor(self.episodes.facts(0)["action_bounds"]))
+        model.action_scale.set(actions.mean(dim=0), actions.std(dim=0))
+        if sizes.proprio:
+            model.proprio_scale.set(proprio.mean(dim=0), proprio.std(dim=0))
+        if self.config.standardise:
+            moments = torch.zeros(2, patches, channels, dtype=torch.float64)
+            for part in rng.integers(index.total, size=(_VISUAL_SAMPLES // 16, 16)):
+                visual = self._read(index, part, 1).visual(channels)[:, 0]
+                moments += torch.stack([visual.sum(dim=0), visual.square().sum(dim=0)])
+            mean, square = moments / _VISUAL_SAMPLES
+            model.visual_scale.set(mean, (square - mean.square()).mean().clamp_min(0).sqrt())
+        return model
+
+    def objective(self, model: Dynamics, workers: Workers) -> nn.Module:
+        return DynamicsObjective(model)
+
+    def optimiser(self, model: Dynamics) -> torch.optim.Optimizer:
+        decay, fused = self.config.weight_decay, not model.action_bounds.is_meta
+        return torch.optim.AdamW(model.parameters(), weight_decay=decay, fused=fused)
+
+    def batch(self, step: int, workers: Workers) -> Windows:
+        index, size = self._training_index, self.config.batch
+        windows = self._stream(f"batch {step}").integers(index.total, size=size)
+        return self._read(index, windows[workers.rows(size)], self.config.window_frames)
+
+    def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
+        """The loss, and a rollout's error as a share of the error of predicting no change."""
+        objective = DynamicsObjective(model)
+        longest = self.episodes.lengths[self._held].max()
+        steps = min(_ROLLOUT_STEPS, (longest - 1) // self._gap)
+        with autocast(device):
+            losses = [objective(w).value for w in self._held_out(self.config.window_frames, device)]
+            errors = [rollout_errors(model, w) for w in self._held_out(steps + 1, device)]
+        rollout, unchanged = torch.stack(errors).sum(dim=0)
+        return {
+            "loss": torch.stack(losses).mean().item(),
+            "rollout_error": (rollout / unchanged.clamp_min(1e-12)).item(),
+        }
+
+    def _held_out(self, frames: int, device: torch.device) -> Iterator[Windows]:
+        index = self._index(frames, held=True)
+        shape = (_VALIDATION_BATCHES, self.config.batch)
+        for windows in self._stream("validation").integers(index.total, size=shape):
+            yield to_device(self._read(index, windows, frames), device)
+
+    def _read(self, index: WindowIndex, windows: NDArray[np.int64], frames: int) -> Windows:
+        episodes, firsts = index.locate(windows)
+        rows = firsts[:, None] + self._gap * np.arange(frames)
+        # Each earlier episode has one frame, its last, that no action follows.
+        first_steps = (firsts - episodes) * self._stride
+        steps = first_steps[:, None] + np.arange((frames - 1) * self.config.frameskip)
+        return Windows(
+            torch.from_numpy(self.inputs.gather(self._values, rows)),
+            torch.from_numpy(self.inputs.gather("indices", rows)) if self.sae else None,
+            torch.from_numpy(self.episodes.gather("proprio", rows)),
+            torch.from_numpy(self.episodes.gather("actions", steps)),
+        )
+
+    def _index(self, frames: int, held: bool, gap: int | None = None) -> WindowIndex:
+        span = (frames - 1) * (gap or self._gap) + 1
+        index = WindowIndex.of(self.episodes.lengths, self._held == held, span)
+        if not index.total:
+            raise RunError(
+                f"no {'held-out' if held else 'training'} episode lasts one window of "
+                f"{(span - 1) * self._stride} steps. Lower dynamics.history or dynamics.frameskip"
+            )
+        return index
+
+    def _stream(self, name: str) -> np.random.Generator:
+        return np.random.default_rng(derive_seed(self.seed, self.name, name))
+
+    @cached_property
+    def _training_index(self) -> WindowIndex:
+        return self._index(self.config.window_frames, held=False)
+
+    @cached_property
+    def _held(self) -> NDArray[np.bool_]:
+        return held_out(range(len(self.episodes.lengths)), self.holdout)
+
+    @cached_property
+    def _stride(self) -> int:
+        return int(self.episodes.facts(0)["frame_stride"])
+
+    @property
+    def _gap(self) -> int:
+        """Stored frames in one model step."""
+        return self.config.frameskip // self._stride
+
+    @property
+    def _values(self) -> str:
+        return "values" if self.sae else "tokens"

@@ -1,0 +1,136 @@
+"""Training the SAE on patches of training episodes, and coding every frame with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from swm_ray.analysis.reconstruction import ReconstructionSums
+from swm_ray.config.swm import SaeConfig
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.shards import Store
+from swm_ray.data.splits import held_out
+from swm_ray.runtime.resources import Shape
+from swm_ray.runtime.stages.encode import to_half
+from swm_ray.runtime.training.task import TrainingTask
+from swm_ray.runtime.worker import prepare_torch
+from swm_ray.seeds import derive_seed
+from swm_ray.sparse.codes import SparseCodes
+from swm_ray.sparse.objective import Workers
+from swm_ray.sparse.sae import SparseAutoencoder
+from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
+from swm_ray.weights import load_model
+
+_CALIBRATION_PATCHES = 4096
+_PATCHES_AT_ONCE = 4096
+_VALIDATION_PATCHES = 16_384
+_ADAM_EPSILON = 6.25e-10
+
+
+@dataclass
+class SaeTask(TrainingTask[SparseAutoencoder]):
+    config: SaeConfig
+    seed: int
+    features: Store
+    views: Store | None
+    training_frames: NDArray[np.int64]
+    held_out_frames: NDArray[np.int64]  # in random order
+    name: str = "sae"
+
+    @property
+    def smallest_batch(self) -> int:
+        return min(self.config.batch, self.config.view_batch or self.config.batch)
+
+    def build(self) -> SparseAutoencoder:
+        tokens = self._draw(self.features, _CALIBRATION_PATCHES, Workers(), "calibration").float()
+        model = SparseAutoencoder(tokens.shape[1], self.config.latents, self.config.top_k)
+        model.calibrate(tokens)
+        return model
+
+    def objective(self, model: SparseAutoencoder, workers: Workers) -> nn.Module:
+        return SaeObjective(model, self.config, workers)
+
+    def optimiser(self, model: SparseAutoencoder) -> torch.optim.Optimizer:
+        return torch.optim.Adam(
+            model.parameters(), eps=_ADAM_EPSILON, fused=not model.scale.is_meta
+        )
+
+    def batch(self, step: int, workers: Workers) -> SaeBatch:
+        pairs = self.config.view_batch or self.config.batch
+        return SaeBatch(
+            self._draw(self.features, self.config.batch, workers, f"tokens {step}"),
+            self.views and self._draw(self.views, pairs, workers, f"views {step}"),
+        )
+
+    def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:
+        patches = self.features.array(0, "tokens").shape[1]
+        rows = self.held_out_frames[: max(2, _VALIDATION_PATCHES // patches)]
+        tokens = torch.from_numpy(self.features.gather("tokens", rows)).to(device).float()
+        return ReconstructionSums.of(model, tokens, model.encode(tokens)).metrics()
+
+    def constrain_gradients(self, model: SparseAutoencoder) -> None:
+        model.project_decoder_gradient()
+
+    def constrain_weights(self, model: SparseAutoencoder) -> None:
+        model.renormalise_decoder()
+
+    def _draw(self, store: Store, count: int, workers: Workers, stream: str) -> Tensor:
+        rng = np.random.default_rng(derive_seed(self.seed, self.name, stream))
+        frames = self.training_frames if store is self.features else int(store.starts("tokens")[-1])
+        rows = rng.choice(frames, count)
+        patches = rng.integers(store.array(0, "tokens").shape[1], size=count)
+        ours = workers.rows(count)
+        return torch.from_numpy(store.gather("tokens", rows[ours], patches[ours]))
+
+
+@dataclass(frozen=True)
+class Sparsify:
+    """Stores codes as indices and values, with each shard's sums over its held-out frames."""
+
+    sae: Path
+    episodes: EpisodeStore
+    features: Store
+    codes: Store
+    holdout: float
+
+    def prepare(self, shape: Shape) -> Callable[[int], None]:
+        device = prepare_torch(shape)
+        sae = load_model(self.sae, SparseAutoencoder).to(device)
+        index_type = np.int16 if sae.latents <= 2**15 else np.int32
+
+        def sparsify(shard: int) -> None:
+            stored = self.features.array(shard, "tokens")
+            chosen = held_out(self.episodes.spans[shard], self.holdout)
+            is_held = np.repeat(chosen, self.episodes.array(shard, "lengths"))
+            size, total = max(1, _PATCHES_AT_ONCE // stored.shape[1]), None
+            with self.codes.write(shard) as writer, torch.inference_mode():
+                for first in range(0, len(stored), size):
+                    tokens = torch.tensor(stored[first : first + size], device=device).float()
+                    codes = sae.encode(tokens)
+                    writer.append("indices", codes.indices.cpu().numpy().astype(index_type))
+                    writer.append("values", to_half(codes.values))
+                    held = torch.tensor(is_held[first : first + size], device=device)
+                    part = SparseCodes(codes.indices[held], codes.values[held], sae.latents)
+                    sums = ReconstructionSums.of(sae, tokens[held], part)
+                    total = total.plus(sums) if total else sums
+                assert total is not None
+                for name, values in total._asdict().items():
+                    writer.append(f"held_out_{name}", values[None])
+
+        return sparsify
+
+
+def held_out_metrics(codes: Store) -> dict[str, float]:
+    """Over every frame of every held-out episode."""
+    shards = (
+        ReconstructionSums(
+            *(codes.array(shard, f"held_out_{n}")[0] for n in ReconstructionSums._fields)
+        )
+        for shard in range(len(codes.spans))
+    )
+    return reduce(ReconstructionSums.plus, shards).metrics()

@@ -1,0 +1,159 @@
+"""MLflow. Only the driver writes to it, from a thread, so that an outage never stops a run."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import filelock
+
+from swm_ray.config.stages import digest
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.log import notice
+
+DATABASE = "mlflow.db"
+MLFLOW_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+_FLUSH_SECONDS = 5
+_CLOSING_SECONDS = 90
+_BATCH = 1000
+_IDENTITY = "swm_ray.identity"
+
+
+def tracking_uri(folder: Path) -> str:
+    # SQLAlchemy would read these characters of a path as the parts of a URL.
+    path = str(folder / DATABASE).replace("%", "%25").replace("?", "%3F")
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
+
+
+def open_client(uri: str) -> Any:
+    for name, value in MLFLOW_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    return MlflowClient(uri)
+
+
+class Tracker:
+    """One MLflow run for each run folder and config. Logging a point twice stores it once."""
+
+    def __init__(self, run: RunFolder, config: SwmConfig, folder: Path) -> None:
+        self.run, self.config, self.folder = run, config, folder
+        self.uri = tracking_uri(folder)
+        self._pending: dict[tuple[str, int], float] = {}
+        self._files = [run.config_path]
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._status = "RUNNING"
+        self._error: Exception | None = None
+        self._client: Any = None
+        self._run_id = ""
+        self._logged: dict[str, set[int]] = {}
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        failed = kind is not None and issubclass(kind, Exception)
+        self._status = "FINISHED" if kind is None else "FAILED" if failed else "KILLED"
+        self._closing.set()
+        self._thread.join(_CLOSING_SECONDS if kind is None else _FLUSH_SECONDS)
+        if kind is None and (self._error or self._thread.is_alive()):
+            notice("warning: MLflow's record is incomplete. The same command again completes it")
+
+    def log_point(self, stage: str, step: int, point: Mapping[str, float]) -> None:
+        self.log_curves({f"{stage}/{name}": [(step, value)] for name, value in point.items()})
+
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        self.log_curves({name: [(0, value)] for name, value in metrics.items()})
+
+    def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None:
+        with self._lock:
+            for name, points in curves.items():
+                self._pending.update({(name, step): value for step, value in points})
+
+    def log_files(self, files: Sequence[Path]) -> None:
+        with self._lock:
+            self._files += files
+
+    def _serve(self) -> None:
+        while True:
+            last = self._closing.is_set()
+            try:
+                self._flush()
+                if last:
+                    self._client.set_terminated(self._run_id, self._status)
+                self._error = None
+            except Exception as error:  # whatever a server, a proxy or a database raises
+                if not self._error:
+                    cause = (str(error).strip() or repr(error)).splitlines()[0][:200]
+                    notice(f"warning: MLflow cannot be written to. The run goes on. {cause}")
+                self._error = error
+            if last:
+                return
+            self._closing.wait(_FLUSH_SECONDS)
+
+    def _flush(self) -> None:
+        if not self._run_id:
+            self._open()
+        from mlflow.entities import Metric
+
+        with self._lock:
+            points, files = list(self._pending.items()), list(self._files)
+        for name in {name for (name, _), _ in points} - self._logged.keys():
+            history = self._client.get_metric_history(self._run_id, name)
+            self._logged[name] = {metric.step for metric in history}
+        now = int(time.time() * 1000)
+        for first in range(0, len(points), _BATCH):
+            batch = points[first : first + _BATCH]
+            new = [Metric(n, v, now, step) for (n, step), v in batch if step not in self._logged[n]]
+            self._client.log_batch(self._run_id, metrics=new)
+            with self._lock:
+                for (name, step), _ in batch:
+                    self._logged[name].add(step)
+                    del self._pending[name, step]
+        for file in files:
+            self._client.log_artifact(self._run_id, str(file))
+            with self._lock:
+                self._files.remove(file)
+
+    def _open(self) -> None:
+        config, name = self.config, self.config.runtime.experiment
+        own_database = not os.environ.get("MLFLOW_TRACKING_URI")
+        # Runs that create the database or the experiment at the same moment would collide.
+        with filelock.FileLock(self.folder / ".mlflow.lock"):
+            client = self._client = open_client(self.uri)
+            if found := client.get_experiment_by_name(name):
+                experiment = found.experiment_id
+            else:
+                local = own_database or self.uri.startswith("sqlite:")
+                files = (self.folder / "mlflow_artifacts").as_uri() if local else None
+                experiment = client.create_experiment(name, files)
+        from mlflow.entities import Param
+
+        # MLflow's parameters cannot change, so an extended run is a new one there.
+        parameters = {k: v for k, v in config.flat().items() if not k.startswith("runtime.")}
+        del parameters["eval.animations"]
+        identity = digest(self.run.id, parameters)
+        runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{identity}'")
+        tags = {_IDENTITY: identity, "swm_ray.run_folder": str(self.run.path)}
+        run = runs[0] if runs else client.create_run(experiment, None, tags, self.run.path.name)
+        client.update_run(run.info.run_id, "RUNNING")
+        client.log_batch(run.info.run_id, params=[Param(k, str(v)) for k, v in parameters.items()])
+        self._run_id = run.info.run_id

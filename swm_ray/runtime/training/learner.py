@@ -1,0 +1,117 @@
+"""One worker's model, optimiser and weight average, and the update that moves them."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from swm_ray.runtime.training.task import TrainingTask, to_device
+from swm_ray.seeds import derive_seed
+from swm_ray.sparse.objective import Workers
+from swm_ray.sparse.precision import autocast
+from swm_ray.weights import load_tensors, save_tensors
+
+
+class _Sum(torch.autograd.Function):
+    """Every worker uses the sum, so each part's gradient is the sum of all of theirs."""
+
+    @staticmethod
+    def forward(context: Any, part: Tensor) -> Tensor:
+        total = part.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _Sum.forward(context, gradient)
+
+
+class ProcessGroup(Workers):
+    """The workers of `torch.distributed`."""
+
+    def __init__(self) -> None:
+        self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
+
+    def total(self, part: Tensor) -> Tensor:
+        return _Sum.apply(part) if self.count > 1 else part  # type: ignore[no-any-return]
+
+
+class Learner:
+    def __init__(
+        self,
+        task: TrainingTask[Any],
+        workers: Workers,
+        device: torch.device,
+        compiled: bool = False,
+    ) -> None:
+        self.task, self.workers, self.device = task, workers, device
+        self.step = 0
+        torch.manual_seed(derive_seed(task.seed, task.name, "weights"))
+        self.model: nn.Module = task.build().to(device)
+        self.objective = task.objective(self.model, workers).to(device)
+        self.optimiser = task.optimiser(self.model)
+        self._forward: Any = self.objective
+        if workers.count > 1:
+            self._forward = DistributedDataParallel(self.objective)
+        if compiled:
+            self._forward = torch.compile(self._forward)
+        self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
+
+    def update(self, batch: Any) -> dict[str, Tensor]:
+        """One update, without a host sync. Returns this worker's part of the metrics."""
+        config = self.task.config
+        self.step += 1
+        self._seed_dropout()
+        for group in self.optimiser.param_groups:
+            group["lr"] = config.learning_rate * min(1.0, self.step / max(config.warmup, 1))
+        with autocast(self.device):
+            loss = self._forward(to_device(batch, self.device))
+        self.optimiser.zero_grad()
+        # The workers' losses are parts of a sum, and DistributedDataParallel takes their mean.
+        (loss.value * self.workers.count).backward()
+        self.task.constrain_gradients(self.model)
+        if config.clip:
+            nn.utils.clip_grad_norm_(self.model.parameters(), config.clip)
+        self.optimiser.step()
+        self.task.constrain_weights(self.model)
+        with torch.no_grad():
+            rate = max(1 - config.averaging, 1 / self.step)
+            torch._foreach_lerp_([*self.average.parameters()], [*self.model.parameters()], rate)
+        return loss.metrics  # type: ignore[no-any-return]
+
+    def finished_model(self) -> nn.Module:
+        model = copy.deepcopy(self.average)
+        self.task.constrain_weights(model)
+        return model
+
+    def save(self, path: Path, **facts: Any) -> None:
+        tensors = {
+            f"{owner}/{name}": value
+            for owner, module in (("objective", self.objective), ("average", self.average))
+            for name, value in module.state_dict().items()
+        }
+        for index, state in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+        save_tensors(path, tensors, step=self.step, **facts)
+
+    def restore(self, path: Path) -> dict[str, Any]:
+        tensors, facts = load_tensors(path)
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, value in tensors.items():
+            owner, _, name = key.rpartition("/")
+            parts.setdefault(owner, {})[name] = value
+        self.objective.load_state_dict(parts.pop("objective"))
+        self.average.load_state_dict(parts.pop("average"))
+        state = {int(owner.partition("/")[2]): moments for owner, moments in parts.items()}
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        self.step = facts["step"]
+        return facts
+
+    def _seed_dropout(self) -> None:
+        seed = derive_seed(self.task.seed, self.task.name, "dropout", self.step, self.workers.rank)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)

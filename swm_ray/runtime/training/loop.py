@@ -1,0 +1,128 @@
+"""The loop that every Ray Train worker runs."""
+
+import json
+import math
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from swm_ray.config.common import RuntimeConfig
+from swm_ray.data.bundle import remove_bundle, usable
+from swm_ray.data.files import write_bytes
+from swm_ray.errors import InputError, RunError
+from swm_ray.runtime.resources import Shape
+from swm_ray.runtime.training.learner import Learner, ProcessGroup
+from swm_ray.runtime.training.task import Curves, Lineage, TrainingTask
+from swm_ray.runtime.worker import prepare_torch, restore_home
+from swm_ray.sparse.objective import Workers
+from swm_ray.weights import save_model
+
+JOURNAL = "journal.jsonl"
+FAILURE = "failure.txt"
+
+
+@dataclass(frozen=True)
+class TrainingLoop:
+    task: TrainingTask[Any]
+    lineage: Lineage
+    runtime: RuntimeConfig
+    shape: Shape
+    scratch: Path  # where the first worker tells the driver of progress, and any of a failure
+
+    def run(self) -> None:
+        if (self.scratch / FAILURE).exists():  # Ray Train retries, but this would fail again
+            return
+        try:
+            self._train()
+        except (InputError, RunError, torch.OutOfMemoryError, OSError) as error:
+            write_bytes(self.scratch / FAILURE, str(error).encode())
+            raise
+
+    def _train(self) -> None:
+        restore_home()
+        device, workers, config = prepare_torch(self.shape), ProcessGroup(), self.task.config
+        learner = Learner(self.task, workers, device, self.runtime.compile and self.shape.gpu)
+        leads = workers.rank == 0
+        curves: Curves = {}
+        start = self._agree(workers, device, self._newest_checkpoint() if leads else 0)
+        if start:
+            curves = learner.restore(self.lineage.checkpoint(start))["curves"]
+        if leads:
+            self._tell(start, {})
+        saved_at = time.monotonic()
+        recent: list[torch.Tensor] = []
+        for batch in self._batches(start, workers, ahead=self.shape.gpu):
+            parts = learner.update(batch)
+            recent.append(torch.stack([part.float() for part in parts.values()]))
+            step, last = learner.step, learner.step == config.steps
+            validates = last or step % config.validate_every == 0
+            if not (validates or step % config.log_every == 0):
+                continue
+            means = workers.total(torch.stack(recent).mean(dim=0)).tolist()
+            recent.clear()
+            point = {f"train_{name}": mean for name, mean in zip(parts, means, strict=True)}
+            self._require_finite(point, step)
+            if leads and validates:
+                point |= self._validate(learner)
+            if leads:
+                self._tell(step, point)
+                for name, value in point.items():
+                    curves.setdefault(name, []).append((step, value))
+                if last or time.monotonic() - saved_at >= self.runtime.checkpoint_seconds:
+                    self._save(learner, curves)
+                    saved_at = time.monotonic()
+        if leads:
+            final, path = self._validate(learner), self.lineage.export(config.steps)
+            save_model(path, learner.finished_model(), metrics=final, curves=curves)
+        self._agree(workers, device, 0)
+
+    def _batches(self, start: int, workers: Workers, ahead: bool) -> Iterator[Any]:
+        """On a GPU, the next batch is read while the current one trains."""
+        steps = range(start, self.task.config.steps)
+        if not ahead:
+            yield from (self.task.batch(step, workers) for step in steps)
+            return
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(self.task.batch, start, workers)
+            for step in steps:
+                batch, coming = coming.result(), reader.submit(self.task.batch, step + 1, workers)
+                yield batch
+
+    @torch.no_grad()
+    def _validate(self, learner: Learner) -> dict[str, float]:
+        metrics = self.task.validate(learner.finished_model(), learner.device)
+        self._require_finite(metrics, learner.step)
+        return {f"held_out_{name}": value for name, value in metrics.items()}
+
+    def _require_finite(self, metrics: dict[str, float], step: int) -> None:
+        if not all(map(math.isfinite, metrics.values())):
+            name = self.task.name
+            raise RunError(
+                f"the {name} loss was no longer finite by update {step}. "
+                f"Lower {name}.learning_rate, or set {name}.clip"
+            )
+
+    def _newest_checkpoint(self) -> int:
+        steps = (
+            s for s in reversed(self.lineage.checkpoint_steps()) if s <= self.task.config.steps
+        )
+        return next((s for s in steps if usable(self.lineage.checkpoint(s), thorough=True)), 0)
+
+    def _save(self, learner: Learner, curves: Curves) -> None:
+        """Keep two checkpoints, in case the newer one is damaged, and any of a larger budget."""
+        learner.save(self.lineage.checkpoint(learner.step), curves=curves)
+        for step in [step for step in self.lineage.checkpoint_steps() if step < learner.step][:-1]:
+            remove_bundle(self.lineage.checkpoint(step))
+
+    def _tell(self, step: int, point: dict[str, float]) -> None:
+        with (self.scratch / JOURNAL).open("a") as journal:
+            journal.write(json.dumps([step, point]) + "\n")
+
+    @staticmethod
+    def _agree(workers: Workers, device: torch.device, number: int) -> int:
+        return int(workers.total(torch.tensor(number, device=device)))

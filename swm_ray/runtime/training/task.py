@@ -1,0 +1,74 @@
+"""What a trained stage tells the training loop."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import nn
+
+from swm_ray.config.swm import TrainingConfig
+from swm_ray.sparse.objective import Workers
+
+Model = TypeVar("Model", bound=nn.Module)
+Curves = dict[str, list[tuple[int, float]]]
+
+
+class Lineage(NamedTuple):
+    """The folder of one model's training, shared by every budget."""
+
+    root: Path
+
+    def export(self, steps: int) -> Path:
+        return self.root / f"steps-{steps}"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.root / "checkpoints" / f"{step:012d}"
+
+    def checkpoint_steps(self) -> list[int]:
+        return sorted(int(path.name) for path in (self.root / "checkpoints").glob("[0-9]*"))
+
+
+class TrainingTask(ABC, Generic[Model]):
+    """Sent to every worker. A batch depends on the seed and the step, and on nothing else."""
+
+    name: str
+    config: TrainingConfig
+    seed: int
+
+    @abstractmethod
+    def build(self) -> Model:
+        """A fresh model on the CPU, with its normalisers fitted to training episodes."""
+
+    @abstractmethod
+    def objective(self, model: Model, workers: Workers) -> nn.Module:
+        """A module that maps a batch to a `Loss`, and holds the model."""
+
+    @abstractmethod
+    def optimiser(self, model: Model) -> torch.optim.Optimizer: ...
+
+    @abstractmethod
+    def batch(self, step: int, workers: Workers) -> Any:
+        """This worker's rows of the global batch, as a named tuple of CPU tensors."""
+
+    @abstractmethod
+    def validate(self, model: Model, device: torch.device) -> dict[str, float]:
+        """Metrics on held-out episodes."""
+
+    @property
+    def smallest_batch(self) -> int:
+        return self.config.batch
+
+    def constrain_gradients(self, model: Model) -> None:
+        """Called before each update."""
+
+    def constrain_weights(self, model: Model) -> None:
+        """Called after each update, and on the average before it is used."""
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    def move(part: torch.Tensor) -> torch.Tensor:
+        pinned = part.pin_memory() if device.type == "cuda" else part
+        return pinned.to(device, non_blocking=True)
+
+    return type(batch)(*(None if part is None else move(part) for part in batch))

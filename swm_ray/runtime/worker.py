@@ -1,0 +1,32 @@
+"""What every worker process does before its first job."""
+
+import os
+from typing import TYPE_CHECKING
+
+from swm_ray.errors import RunError
+from swm_ray.runtime.local import USER_HOME
+from swm_ray.runtime.resources import Shape
+
+if TYPE_CHECKING:
+    import torch
+
+
+def restore_home() -> None:
+    """A private Ray's workers inherit its private HOME. Users' code expects their own."""
+    if USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[USER_HOME]
+
+
+def prepare_torch(shape: Shape) -> "torch.device":
+    import torch
+
+    torch.set_num_threads(shape.cpus)
+    if not shape.gpu:
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise RunError(
+            "Ray found a GPU, but this build of torch cannot use it. "
+            "Install a CUDA build, or set runtime.device=cpu"
+        )
+    torch.set_float32_matmul_precision("high")
+    return torch.device("cuda", torch.cuda.current_device())

@@ -1,0 +1,72 @@
+"""Models as bundles: tensors in a safetensors file, and their settings in the manifest."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from swm_ray.config.swm import BackboneConfig, DynamicsConfig, SwmConfig
+from swm_ray.data.bundle import read_bundle, write_bundle
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.sparse.backbone import Backbone
+from swm_ray.sparse.dynamics import Dynamics, Sizes
+from swm_ray.sparse.sae import SparseAutoencoder
+from swm_ray.sparse.world_model import WorldModel
+
+Model = TypeVar("Model", Backbone, SparseAutoencoder, Dynamics)
+
+_TENSORS = "tensors.safetensors"
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], **facts: Any) -> None:
+    with write_bundle(path) as draft:
+        draft.facts.update(facts)
+        on_cpu = {name: value.detach().cpu().contiguous() for name, value in tensors.items()}
+        save_file(on_cpu, draft.folder / _TENSORS)
+
+
+def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    facts = read_bundle(path, thorough=True)
+    return load_file(path / _TENSORS), facts
+
+
+def save_model(path: Path, model: nn.Module, **facts: Any) -> None:
+    save_tensors(path, model.state_dict(), settings=_settings(model), **facts)
+
+
+def load_model(path: Path, kind: type[Model]) -> Model:
+    tensors, facts = load_tensors(path)
+    settings = facts["settings"]
+    model: Any
+    with torch.random.fork_rng(devices=[]):  # the caller's random stream stays where it was
+        if kind is Backbone:
+            model = Backbone(BackboneConfig(**settings))
+        elif kind is Dynamics:
+            model = Dynamics(DynamicsConfig(**settings["config"]), Sizes(**settings["sizes"]))
+        else:
+            model = SparseAutoencoder(**settings)
+    model.load_state_dict(tensors)
+    return model.requires_grad_(False).eval()  # type: ignore[no-any-return]
+
+
+def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:
+    sparse = config.dynamics.sparse
+    return WorldModel(
+        load_model(run.weights("backbone"), Backbone),
+        load_model(run.weights("sae"), SparseAutoencoder) if sparse else None,
+        load_model(run.weights("dynamics"), Dynamics),
+        config.planner,
+        device,
+    )
+
+
+def _settings(model: nn.Module) -> dict[str, Any]:
+    if isinstance(model, Backbone):
+        return model.config.model_dump()
+    if isinstance(model, Dynamics):
+        return {"config": model.config.model_dump(), "sizes": asdict(model.sizes)}
+    assert isinstance(model, SparseAutoencoder)
+    return {"width": len(model.pre_bias), "latents": model.latents, "top_k": model.top_k}
