@@ -49,7 +49,7 @@ def load_model(path: Path, kind: type[Model]) -> Model:
         else:
             model = SparseAutoencoder(**settings)
     model.load_state_dict(tensors)
-    return model.requires_grad_(False).eval()  # type: ignore[no-any-return]
+    return model.requires_grad_(False).eval()
 
 
 def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:

@@ -49,7 +49,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_yaml(text: str, source: str) -> Any:
     # Text pasted from a web page is often indented with no-break spaces.
-    text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0", lambda run: " " * len(run[0]), text)
+    text = re.sub(r"(?m)^[ \xa0]*([\w.-]+:\xa0)?", lambda lead: lead[0].replace("\xa0", " "), text)
     try:
         documents = _Reader(text, source).documents()
     except yaml.MarkedYAMLError as error:
@@ -66,7 +66,7 @@ def parse_yaml(text: str, source: str) -> Any:
 
 def dump_yaml(tree: Any) -> str:
     """Block YAML that `parse_yaml`, and any other reader, takes back unchanged."""
-    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return yaml.dump(tree, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=MAX_BYTES)
 
 
 def plain_scalar(text: str) -> Any:

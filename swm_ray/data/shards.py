@@ -28,6 +28,8 @@ class ShardWriter:
         self._arrays: dict[str, tuple[IO[bytes], dict[str, Any]]] = {}
 
     def append(self, name: str, rows: NDArray) -> None:
+        file: IO[bytes]
+        header: dict[str, Any]
         if name not in self._arrays:
             file = self._files.enter_context((self._folder / f"{name}.npy").open("wb"))
             shape = (0, *rows.shape[1:])
@@ -79,7 +81,7 @@ class Store:
         return read_json(self.path(shard) / MANIFEST)
 
     def array(self, shard: int, name: str) -> NDArray:
-        return self._mapped(shard, name)  # type: ignore[no-any-return]
+        return self._mapped(shard, name)
 
     def starts(self, name: str) -> NDArray[np.int64]:
         """The number of each shard's first row, and then the total."""

@@ -1,6 +1,5 @@
 """The cached outputs of the stages. Each is made when first asked for, from what it needs."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,6 @@ from swm_ray.data.bundle import usable
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.log import notice
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.stages.collect import Collect
@@ -22,7 +20,6 @@ from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
 from swm_ray.runtime.training.task import Lineage, TrainingTask
-from swm_ray.seeds import derive_seed
 
 _VIEW_SHARD_FRAMES = 128
 
@@ -70,11 +67,7 @@ class Artifacts:
 
     def sae(self) -> Path:
         def task() -> SaeTask:
-            config, patches = self.config.sae, self.features.array(0, "tokens").shape[1]
-            frames = self._frames(False, config.patches and math.ceil(config.patches / patches))
-            views = self._views(frames[: config.view_frames]) if config.contrastive_weight else None
-            held = self._frames(True, None)
-            return SaeTask(config, self.config.seed, self.features, views, frames, held)
+            return SaeTask.of(self.config, self.episodes, self.features, self._views)
 
         return self._trained("sae", self.keys.lineage("sae"), self.config.sae.steps, task)
 
@@ -106,12 +99,6 @@ class Artifacts:
         job = EncodeViews(backbone, self.episodes, frames, store, jitter, config.seed, batch)
         self._fill("views", store, job)
         return store
-
-    def _frames(self, held: bool, count: int | None) -> NDArray[np.int64]:
-        data = self.config.data
-        chosen = held_out(range(data.episodes), data.holdout) == held
-        index = WindowIndex.of(self.episodes.lengths, chosen, span=1)
-        return index.sample(count, derive_seed(self.config.seed, "sae frames"))
 
     def _fill(self, label: str, store: Store, job: Any, runs_model: bool = True) -> None:
         if missing := store.missing():

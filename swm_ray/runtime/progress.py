@@ -1,7 +1,7 @@
 """Progress with time left: a bar on a terminal, and plain lines anywhere else."""
 
 import sys
-import time
+from time import monotonic
 from types import TracebackType
 from typing import Self
 
@@ -23,7 +23,7 @@ class Progress:
     def __init__(self, label: str, total: int, unit: str, done: int = 0) -> None:
         self.label, self.total, self.unit, self.done = label, total, unit, done
         self._note = ""
-        self._began = self._printed = time.monotonic()
+        self._began = self._printed = monotonic()
         self._first: tuple[float, int] | None = None
         self._left = ""
         self._bar = None
@@ -48,7 +48,7 @@ class Progress:
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        self._left = f"in {clock(time.monotonic() - self._began)}" if kind is None else "stopped"
+        self._left = f"in {clock(monotonic() - self._began)}" if kind is None else "stopped"
         if self._bar:
             self._bar.update(self._task, description=self._status())
             self._bar.stop()
@@ -57,7 +57,7 @@ class Progress:
 
     def update(self, done: int, note: str = "") -> None:
         """The rate is measured from the first update on, which leaves start-up out."""
-        now = time.monotonic()
+        now = monotonic()
         self.done, self._note = done, note
         since, base = self._first = self._first or (now, done)
         if done > base and now - since > 1:
@@ -73,5 +73,5 @@ class Progress:
         )
 
     def _print(self) -> None:
-        self._printed = time.monotonic()
+        self._printed = monotonic()
         notice(f"{self.label:<9} {self._status()}")

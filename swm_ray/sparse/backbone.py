@@ -37,7 +37,7 @@ class Backbone(nn.Module):
         if not all(hasattr(vit, name) for name in ("patch_embed", "num_prefix_tokens")):
             raise InputError(f"backbone.name: '{config.name}' is not a vision transformer")
         self.vit = vit
-        self.grid: tuple[int, int] = tuple(self.vit.patch_embed.grid_size)  # type: ignore[union-attr,arg-type,assignment]
+        self.grid: tuple[int, int] = tuple(self.vit.patch_embed.grid_size)  # type: ignore[union-attr,arg-type]
         self.patches = self.grid[0] * self.grid[1]
         self.width: int = self.vit.num_features  # type: ignore[assignment]
         self.mean: Tensor

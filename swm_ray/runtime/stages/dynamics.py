@@ -69,8 +69,8 @@ class DynamicsTask(TrainingTask[Dynamics]):
         return DynamicsObjective(model)
 
     def optimiser(self, model: Dynamics) -> torch.optim.Optimizer:
-        decay, fused = self.config.weight_decay, not model.action_bounds.is_meta
-        return torch.optim.AdamW(model.parameters(), weight_decay=decay, fused=fused)
+        decay = self.config.weight_decay
+        return torch.optim.AdamW(model.parameters(), weight_decay=decay, fused=True)
 
     def batch(self, step: int, workers: Workers) -> Windows:
         index, size = self._training_index, self.config.batch

@@ -1,9 +1,11 @@
 """Training the SAE on patches of training episodes, and coding every frame with it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,10 +13,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from swm_ray.analysis.reconstruction import ReconstructionSums
-from swm_ray.config.swm import SaeConfig
+from swm_ray.config.swm import SaeConfig, SwmConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
-from swm_ray.data.splits import held_out
+from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.stages.encode import to_half
 from swm_ray.runtime.training.task import TrainingTask
@@ -42,6 +44,23 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     held_out_frames: NDArray[np.int64]  # in random order
     name: str = "sae"
 
+    @classmethod
+    def of(
+        cls,
+        config: SwmConfig,
+        episodes: EpisodeStore,
+        features: Store,
+        views_of: Callable[[NDArray[np.int64]], Store],
+    ) -> Self:
+        """The training set is a seeded sample of whole frames. The first of them get views."""
+        sae, seed = config.sae, derive_seed(config.seed, "sae frames")
+        held = held_out(range(config.data.episodes), config.data.holdout)
+        count = sae.patches and math.ceil(sae.patches / features.array(0, "tokens").shape[1])
+        frames = WindowIndex.of(episodes.lengths, ~held, span=1).sample(count, seed)
+        others = WindowIndex.of(episodes.lengths, held, span=1).sample(None, seed)
+        views = views_of(frames[: sae.view_frames]) if sae.contrastive_weight else None
+        return cls(sae, config.seed, features, views, frames, others)
+
     @property
     def smallest_batch(self) -> int:
         return min(self.config.batch, self.config.view_batch or self.config.batch)
@@ -56,15 +75,13 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         return SaeObjective(model, self.config, workers)
 
     def optimiser(self, model: SparseAutoencoder) -> torch.optim.Optimizer:
-        return torch.optim.Adam(
-            model.parameters(), eps=_ADAM_EPSILON, fused=not model.scale.is_meta
-        )
+        return torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)
 
     def batch(self, step: int, workers: Workers) -> SaeBatch:
         pairs = self.config.view_batch or self.config.batch
         return SaeBatch(
             self._draw(self.features, self.config.batch, workers, f"tokens {step}"),
-            self.views and self._draw(self.views, pairs, workers, f"views {step}"),
+            self._draw(self.views, pairs, workers, f"views {step}") if self.views else None,
         )
 
     def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:

@@ -25,7 +25,7 @@ class _Sum(torch.autograd.Function):
         return total
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         return _Sum.forward(context, gradient)
 
 
@@ -36,7 +36,7 @@ class ProcessGroup(Workers):
         self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
 
     def total(self, part: Tensor) -> Tensor:
-        return _Sum.apply(part) if self.count > 1 else part  # type: ignore[no-any-return]
+        return _Sum.apply(part) if self.count > 1 else part
 
 
 class Learner:
@@ -80,7 +80,7 @@ class Learner:
         with torch.no_grad():
             rate = max(1 - config.averaging, 1 / self.step)
             torch._foreach_lerp_([*self.average.parameters()], [*self.model.parameters()], rate)
-        return loss.metrics  # type: ignore[no-any-return]
+        return loss.metrics
 
     def finished_model(self) -> nn.Module:
         model = copy.deepcopy(self.average)

@@ -6,12 +6,11 @@ data:
 backbone:
   image_size: 56
 sae:
-  steps: 1000
+  steps: 800
   batch: 256
-  learning_rate: 2.0e-3
-  warmup: 20
+  learning_rate: 6.0e-4  # at three times this, a fifth of the units die
+  warmup: 50
   averaging: 0.98
-  dead_after: 50
   view_frames: 512
   view_batch: 64
   log_every: 20

@@ -1,0 +1,111 @@
+"""The product as users deploy it: from a wheel, and as a job on a cluster of two nodes."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import pytest
+
+from swm_ray.config.swm import BackboneConfig
+from swm_ray.runtime.backbone_source import find_weights
+from swm_ray.runtime.local import private_home
+
+CHECKOUT = Path(__file__).parents[2]
+RAY = Path(sys.executable).with_name("ray")
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+
+
+def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_run, tmp_path):
+    build = run(sys.executable, "-m", "build", "--wheel", "-n", "-o", tmp_path, CHECKOUT)
+    assert build.returncode == 0, build.stderr
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["swm_ray"]
+    (empty := tmp_path / "empty").mkdir()
+    place = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
+    found = run(sys.executable, "-c", "import swm_ray; print(swm_ray.__file__)", **place)
+    assert found.stdout.startswith(str(site))
+
+    command = [sys.executable, "-m", "swm_ray.train", "--preset", "smoke", "--json"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **place) as first:
+        assert any(line.startswith("sae ") for line in first.stderr)
+        first.send_signal(signal.SIGTERM)
+        assert "The same command resumes" in first.stderr.read()
+    assert first.returncode == 130
+    second = run(*command, **place)
+    assert second.returncode == 0, second.stderr
+    assert "encode    already done" in second.stderr
+    answer, unbroken = (
+        json.loads(second.stdout),
+        json.loads((smoke_run / "results.json").read_text()),
+    )
+    assert answer["out"] == str(empty / "runs/wall-smoke")
+    name = "plan/final_distance"
+    assert answer["metrics"][name] == pytest.approx(unbroken["metrics"][name])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture
+def submit():
+    """`ray job submit` to a private head without CPUs, and a worker node with two."""
+
+    def stop(node):
+        with suppress(ProcessLookupError):
+            os.killpg(node.pid, signal.SIGKILL)
+        node.wait()
+
+    with ExitStack() as stack:
+        home = stack.enter_context(private_home())
+        temporary = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        env = os.environ | {"HOME": str(home), "RAY_TMPDIR": temporary, "RAY_AUTH_TOKEN": "test"}
+        env["PATH"] = f"{RAY.parent}{os.pathsep}{env['PATH']}"
+        port, dashboard = free_port(), free_port()
+        head = ["--head", f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=0"]
+        for options in (head, [f"--address=127.0.0.1:{port}", "--num-cpus=2"]):
+            command = [RAY, "start", "--block", f"--dashboard-agent-listen-port={free_port()}"]
+            log = stack.enter_context(tempfile.TemporaryFile())
+            node = subprocess.Popen([*command, *options], env=env, stdout=log, process_group=0)
+            stack.callback(stop, node)
+            while b"--block" not in os.pread(log.fileno(), 10**5, 0):
+                assert node.poll() is None
+                time.sleep(0.2)
+        address = f"--address=http://127.0.0.1:{dashboard}"
+        yield lambda *words: run(RAY, "job", "submit", address, *words, env=env, timeout=600)
+
+
+def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(submit, tmp_path):
+    for name in ("swm_ray", "envs"):
+        shutil.copytree(CHECKOUT / name, tmp_path / name)
+    shutil.copy(CHECKOUT / ".gitignore", tmp_path)
+    for heavy in (".venv", "runs"):  # either would be over Ray's limit for an upload
+        (tmp_path / heavy).mkdir()
+        with (tmp_path / heavy / "large").open("wb") as file:
+            file.truncate(2**30)
+    words = ["swm", "--preset", "smoke", "--until", "encode"]
+    words.append(f"backbone.weights={find_weights(BackboneConfig())}")
+    job = submit("--working-dir", tmp_path, "--", "python", "-m", "swm_ray.train", *words)
+    assert job.returncode == 0, job.stdout + job.stderr
+    assert "Ray: 2 nodes, 2 CPUs" in job.stdout
+    folder = Path(re.search("Run folder: (.*)", job.stdout)[1])
+    assert "working_dir_files" not in folder.parts
+    assert list(json.loads((folder / "state.json").read_text())["finished"]) == [
+        "collect",
+        "encode",
+    ]

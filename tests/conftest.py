@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from swm_ray.cli.main import main
+from swm_ray.runtime.local import local_ray, prepare_environment
+
+# No test may reach a cluster or a tracking server that the developer's shell names.
+for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # workers import the toy environments
+prepare_environment()
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+class Ending(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return Ending(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with local_ray():
+        yield
+
+
+@pytest.fixture(scope="session")
+def smoke_run(cluster, tmp_path_factory):
+    """A finished run that tests read or copy, and never change."""
+    run = tmp_path_factory.mktemp("my runs") / "smoke <&>"
+    assert main(["train", "swm", "--preset", "smoke", "--out", str(run)]) == 0
+    return run

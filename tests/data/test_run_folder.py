@@ -1,0 +1,60 @@
+import pytest
+
+from swm_ray import InputError
+from swm_ray.config.resolve import resolve
+from swm_ray.config.stages import STAGES, own_settings
+from swm_ray.data.run_folder import RunFolder, StageRecord
+
+
+def config(**settings):
+    return resolve(settings=[(key.replace("__", "."), value) for key, value in settings.items()])
+
+
+def run_with(path, stages):
+    run = RunFolder(path)
+    with run.claim(config()):
+        for stage in stages:
+            run.finish(stage, StageRecord("key", own_settings(config(), stage), 1.0))
+    return RunFolder.open(path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("dynamics.width", 64), ("dynamics.steps", 10), ("seed", 1), ("planner.name", "gd")],
+)
+def test_a_change_to_finished_work_is_refused_by_key(tmp_path, key, value):
+    run = run_with(tmp_path, STAGES)
+    with pytest.raises(InputError, match=f"{key} is .* there, and {value} here"):
+        run.check_accepts(config(**{key: value}))
+
+
+def test_a_stage_is_fixed_from_its_start_unless_it_fails(tmp_path):
+    run, other = run_with(tmp_path, STAGES[:2]), config(sae__top_k=64, runtime__workers=1)
+    run.check_accepts(other)
+    run.start("sae", config())
+    with pytest.raises(InputError, match=r"sae\.top_k"):
+        RunFolder(tmp_path).check_accepts(other)
+    run.abandon("sae")
+    RunFolder(tmp_path).check_accepts(other)
+
+
+def test_a_larger_budget_reopens_later_stages_and_keeps_the_earlier_results(tmp_path):
+    run = run_with(tmp_path, STAGES)
+    run.results_path.write_text("first")
+    with run.claim(config(sae__steps=10**6)):
+        assert list(run.finished) == ["collect", "encode"]
+    assert not run.results_path.exists()
+    earlier = RunFolder.open(tmp_path / "earlier/1")
+    assert (earlier.results_path.read_text(), earlier.config()) == ("first", config())
+
+
+def test_two_commands_cannot_hold_one_folder(tmp_path):
+    with RunFolder(tmp_path).claim(config()), pytest.raises(InputError, match="another command"):
+        RunFolder(tmp_path).claim(config()).__enter__()
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "config.yaml").write_text("mine")
+    with pytest.raises(InputError, match="is not a run"):
+        RunFolder(tmp_path).claim(config()).__enter__()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -1,0 +1,75 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torch.testing import assert_close
+
+from swm_ray import InputError
+from swm_ray.config.swm import BackboneConfig
+from swm_ray.runtime.backbone_source import architecture, find_weights
+from swm_ray.runtime.stages.backbone import convert_backbone
+from swm_ray.sparse.backbone import Backbone
+from swm_ray.weights import load_model
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+
+
+def converted(folder, **settings):
+    config = BackboneConfig(**settings)
+    convert_backbone(config, find_weights(config), folder / "backbone", "")
+    return load_model(folder / "backbone", Backbone)
+
+
+@pytest.mark.parametrize("size", [518, 196])
+def test_tokens_equal_those_recorded_from_transformers(tmp_path, size):
+    recorded = json.loads((REFERENCE / "dinov2_tokens.json").read_text())[str(size)]
+    frame = np.array(Image.open(REFERENCE / "wall.png").convert("RGB"))
+    tokens = converted(tmp_path, image_size=size)(torch.from_numpy(frame)[None])
+    assert tokens.shape == (1, (size // 14) ** 2, 384)
+    ours = tokens[0, recorded["patches"], recorded["channels"]]
+    assert_close(ours, torch.tensor(recorded["values"]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
+def test_another_timm_vit_loads_from_a_local_file(tmp_path, suffix):
+    vit = timm.create_model("vit_tiny_patch16_224", img_size=32).eval()
+    path = tmp_path / f"my weights{suffix}"
+    (torch.save if suffix == ".pth" else save_file)(vit.state_dict(), path)
+    backbone = converted(tmp_path, name="vit_tiny_patch16_224", weights=str(path), image_size=32)
+    frames = torch.randint(256, (2, 32, 32, 3), dtype=torch.uint8)
+    expected = vit.forward_features(frames.permute(0, 3, 1, 2) / 127.5 - 1)[:, 1:]
+    assert_close(backbone(frames), expected, atol=1e-4, rtol=0)
+
+
+def test_incomplete_weights_are_refused_and_never_filled_at_random(tmp_path):
+    save_file({"cls_token": torch.zeros(1, 1, 384)}, tmp_path / "few.safetensors")
+    with pytest.raises(InputError, match="'pos_embed' is missing"):
+        converted(tmp_path, weights=str(tmp_path / "few.safetensors"))
+    assert not (tmp_path / "backbone").exists()
+
+
+def test_code_in_a_checkpoint_is_not_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"cls_token": Payload()}, tmp_path / "weights.pth")
+    with pytest.raises(InputError, match="code in it is never run"):
+        converted(tmp_path, weights=str(tmp_path / "weights.pth"))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "name", ["vit_small_patch14_reg4_dinov2", "deit_tiny_patch16_224", "eva02_tiny_patch14_224"]
+)
+def test_the_quick_look_at_timm_agrees_with_the_built_model(name):
+    config = BackboneConfig(name=name, image_size=112)
+    found, backbone = architecture(config), Backbone(config)
+    tokens = backbone(torch.zeros(1, 20, 30, 3, dtype=torch.uint8))
+    assert tokens.shape == (1, (112 // found.patch) ** 2, found.width)

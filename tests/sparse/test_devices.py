@@ -1,0 +1,65 @@
+"""A stray CPU tensor or a host sync fails on the meta device, as it would hurt on a GPU."""
+
+import pytest
+import torch
+from toy_models import CHANNELS, random_windows, tiny_dynamics
+
+from swm_ray.config.swm import BackboneConfig, CemConfig, GdConfig, PlannerConfig, SaeConfig
+from swm_ray.runtime.training.task import to_device
+from swm_ray.sparse.backbone import Backbone
+from swm_ray.sparse.costs import RolloutCost
+from swm_ray.sparse.dynamics_losses import DynamicsObjective
+from swm_ray.sparse.objective import Workers
+from swm_ray.sparse.planners import Search, solve
+from swm_ray.sparse.sae import SparseAutoencoder
+from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
+from swm_ray.sparse.views import jitter_colour
+
+META = torch.device("meta")
+
+
+def sae_case():
+    objective = SaeObjective(SparseAutoencoder(8, 32, 4), SaeConfig(batch=6), Workers())
+    return objective, SaeBatch(torch.randn(6, 8), torch.randn(6, 2, 8))
+
+
+def dynamics_case(regime):
+    model = tiny_dynamics(regime=regime, rollout_steps=2, standardise=True)
+    return DynamicsObjective(model), random_windows(model)
+
+
+CASES = {"sae": sae_case} | {r: lambda r=r: dynamics_case(r) for r in ("dense", "full", "topk")}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_objectives_stay_on_the_device(case):
+    objective, batch = CASES[case]()
+    objective.to(META)(to_device(batch, META)).value.backward()
+    assert all(weight.grad.is_meta for weight in objective.parameters())
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_objectives_agree_under_bf16(case):
+    objective, batch = CASES[case]()
+    exact = objective(batch).value.item()
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        loss = objective(batch).value
+    loss.backward()
+    assert loss.item() == pytest.approx(exact, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["cem", "gd"])
+def test_planners_stay_on_the_device(name):
+    model = tiny_dynamics().to(META)
+    windows = to_device(random_windows(model, 1), META)
+    seen = model.observe(windows.visual(CHANNELS)[:1], windows.proprio[:1])
+    cem, gd = CemConfig(samples=4, elites=2, iterations=1), GdConfig(steps=1)
+    config = PlannerConfig(name=name, proprio_weight=1.0, cem=cem, gd=gd)
+    cost = RolloutCost(model, config, seen, windows.actions[:1], seen)
+    assert solve(Search(cost, *model.action_bounds, 4, 2, torch.Generator()), config).is_meta
+
+
+def test_the_backbone_and_views_stay_on_the_device():
+    backbone = Backbone(BackboneConfig(image_size=28)).to(META)
+    images = backbone.resize(torch.zeros(2, 50, 50, 3, dtype=torch.uint8, device=META))
+    assert backbone.tokens(jitter_colour(images, 0.2, torch.Generator())).is_meta

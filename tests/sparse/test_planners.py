@@ -1,0 +1,84 @@
+import pytest
+import torch
+from torch.testing import assert_close
+from toy_models import CHANNELS, PATCHES, random_windows, tiny_dynamics
+
+from swm_ray.config.swm import CemConfig, GdConfig, MpcConfig, PlannerConfig
+from swm_ray.sparse.costs import RolloutCost, terminal_cost
+from swm_ray.sparse.dynamics import Latent
+from swm_ray.sparse.planners import Search, solve
+
+LOW, HIGH = torch.tensor([-0.1, 0.5]), torch.tensor([2.0, 0.7])
+QUICK = {"cem": CemConfig(samples=12, elites=3, iterations=3), "gd": GdConfig(steps=3, starts=4)}
+
+
+def search(cost, chunk=64):
+    return Search(cost, LOW, HIGH, 4, chunk, torch.Generator().manual_seed(0))
+
+
+def rollout_cost(model, config):
+    windows = random_windows(model, 2)
+    seen = model.observe(windows.visual(CHANNELS)[:1], windows.proprio[:1])
+    first, goal = seen.frames(slice(1)), seen.frames(slice(1, 2))
+    return RolloutCost(model, config, first, windows.actions[:1, :0], goal)
+
+
+def test_terminal_cost_matches_a_worked_example():
+    final = Latent(torch.tensor([[[[1.0, 2.0], [0.0, 4.0]]]]), torch.tensor([[[3.0, 1.0]]]))
+    goal = Latent(torch.ones(1, 1, 2, 2), torch.ones(1, 1, 2))
+    assert terminal_cost(final, goal, 0).item() == 11 / 4
+    assert terminal_cost(final, goal, 0.5).item() == 11 / 4 + 1
+
+
+@pytest.mark.parametrize("name", ["cem", "gd"])
+def test_the_constrained_optimum_is_found_with_legal_candidates_only(name):
+    def cost(candidates):
+        assert ((candidates >= LOW) & (candidates <= HIGH)).all()
+        return (candidates - 1).square().sum(dim=(1, 2))
+
+    plan = solve(search(cost), PlannerConfig(name=name, gd=GdConfig(steps=50, learning_rate=0.2)))
+    assert_close(plan, torch.tensor([1.0, 0.7]).expand(4, 2), atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize(("samples", "elites"), [(8, 1), (8, 8), (1, 1)])
+def test_any_number_of_elites_gives_a_finite_plan(samples, elites):
+    config = PlannerConfig(name="cem", cem=CemConfig(samples=samples, elites=elites))
+    assert solve(search(lambda c: c.sum(dim=(1, 2))), config).isfinite().all()
+
+
+def test_a_diverged_rollout_is_never_an_elite():
+    def cost(candidates):
+        return torch.where(candidates[:, 0, 0] > 1, torch.nan, -candidates[:, 0, 0])
+
+    assert 0.9 < solve(search(cost), PlannerConfig(name="cem"))[0, 0] <= 1
+
+
+def test_mpc_uses_its_own_iteration_count():
+    calls = []
+    config = PlannerConfig(name="mpc", mpc=MpcConfig(cem_iterations=7), **QUICK)
+    solve(search(lambda c: calls.append(c) or c.sum(dim=(1, 2))), config)
+    assert len(calls) == 7
+
+
+@pytest.mark.parametrize("name", ["cem", "gd"])
+def test_chunks_bound_the_batch_and_do_not_change_the_plan(name):
+    model, config = tiny_dynamics().requires_grad_(False), PlannerConfig(name=name, **QUICK)
+    cost, batches = rollout_cost(model, config), []
+    whole = solve(search(cost), config)
+    model.register_forward_pre_hook(lambda _, args: batches.append(len(args[1])))
+    assert_close(solve(search(cost, chunk=3), config), whole)
+    assert max(batches) == 3
+
+
+@pytest.mark.parametrize("feedback", ["topk", "relu"])
+def test_gradients_reach_the_first_action_through_the_feedback(feedback):
+    cost = rollout_cost(tiny_dynamics(history=1, proprio=False), PlannerConfig(feedback=feedback))
+    candidates = torch.zeros(1, 6, 2, requires_grad=True)
+    cost(candidates).backward()
+    assert candidates.grad[0, 0].abs().min() > 0
+
+
+def test_token_ops_add_up_over_a_growing_window():
+    cost = rollout_cost(tiny_dynamics(history=3), PlannerConfig())
+    cost(torch.zeros(7, 10, 2))
+    assert cost.token_ops == 7 * 128 * PATCHES * (1 + 2 + 3 + 3 + 3)

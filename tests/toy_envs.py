@@ -1,0 +1,64 @@
+"""Environments of the kind that users write, and some that misbehave."""
+
+import os
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+from swm_ray.envs.wall import WallEnv
+
+
+class Slider(gym.Env):
+    """A dot on a line, with lopsided actions. It draws into one buffer, and may end early."""
+
+    def __init__(self, tolerance=0.05, ends_after=None):
+        self.action_space = gym.spaces.Box(np.float32([-0.02]), np.float32([0.1]))
+        self.observation_space = gym.spaces.Dict(image=gym.spaces.Box(0, 255, (8, 32, 3), np.uint8))
+        self.tolerance, self.ends_after = tolerance, ends_after
+        self.canvas = np.zeros((8, 32, 3), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = np.array((options or {}).get("state", self.np_random.uniform(size=1)))
+        self.left = self.ends_after and self.np_random.integers(*self.ends_after)
+        return self.look()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.state = (self.state + action) % 1
+        self.left = self.left and self.left - 1
+        observation, info = self.look()
+        return observation, 0.0, self.left == 0, False, info
+
+    def look(self):
+        self.canvas[:] = 0
+        self.canvas[:, int(self.state[0] * 32)] = 255
+        return {"image": self.canvas, "proprio": self.state}, {"state": self.state}
+
+    def sample_task(self, rng):
+        return rng.uniform(size=(2, 1))
+
+    def goal_distance(self, state, goal):
+        return abs(state[0] - goal[0])
+
+    def is_success(self, state, goal):
+        return self.goal_distance(state, goal) < self.tolerance
+
+
+class Faulty(WallEnv):
+    """At its first step it kills its process if a flag file exists, or raises if there is none."""
+
+    def __init__(self, flag=None):
+        super().__init__()
+        self.flag = flag
+
+    def step(self, action):
+        if self.flag is None:
+            raise ZeroDivisionError("the simulator broke")
+        try:
+            Path(self.flag).unlink()
+        except FileNotFoundError:
+            return super().step(action)
+        return os.kill(os.getpid(), signal.SIGKILL)
