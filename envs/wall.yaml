@@ -6,6 +6,10 @@ swm:
   data:
     collector: wall_legs
 presets:
+  cpu:
+    swm:
+      backbone:
+        image_size: 28  # on Wall, 2 x 2 patches plan better than 3 x 3 or 4 x 4
   paper:
     swm:
       data: {collector: wall_walk, episodes: 1920, steps: 50}

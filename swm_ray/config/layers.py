@@ -73,9 +73,9 @@ def merge(schema: type[Config], layers: Iterable[Layer]) -> Config:
 
 
 def subsection(schema: type[Section], name: str) -> type[Section] | None:
-    kind = schema.model_fields[name].annotation
+    kind: Any = schema.model_fields[name].annotation
     is_class = get_origin(kind) is None and isinstance(kind, type)
-    return kind if is_class and issubclass(kind, Section) else None  # type: ignore[arg-type]
+    return kind if is_class and issubclass(kind, Section) else None
 
 
 def all_keys(schema: type[Section]) -> Iterator[str]:

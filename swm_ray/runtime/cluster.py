@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -24,7 +25,9 @@ def connect(runtime: RuntimeConfig, shared: Sequence[Path] = ()) -> Iterator[Res
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with ExitStack() as stack:
         if not connected:
+            handler = signal.getsignal(signal.SIGTERM)
             stack.enter_context(_joined() if joins_cluster() else local_ray())
+            signal.signal(signal.SIGTERM, handler)  # Ray's own prints a stack dump
         import ray
 
         nodes = [node for node in ray.nodes() if node["Alive"]]

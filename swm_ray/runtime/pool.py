@@ -1,5 +1,6 @@
 """Actors that work through numbered items. A lost actor costs the one item that it held."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -13,6 +14,7 @@ from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import restore_home
 
 _PATIENCE_SECONDS = 60
+_COLOUR = re.compile(r"\x1b\[\d+m")
 
 
 class Job(Protocol):
@@ -46,7 +48,7 @@ class ActorPool:
         if shape != self._shape:
             self.release()
             self._shape = shape
-        while len(self._actors) < min(shape.count, len(items)):
+        while len(self._actors) < min(shape.workers, len(items)):
             self._actors.append(self._start(shape))
         waiting, left = deque(items), len(items)
         losses: Counter[int | None] = Counter()
@@ -62,7 +64,7 @@ class ActorPool:
                 raise _failure(error) from None
             except RayError as error:
                 losses[item] += 1
-                if losses[item] > self.retries * (1 if item is not None else shape.count):
+                if losses[item] > self.retries * (1 if item is not None else shape.workers):
                     raise RunError(f"a worker was lost too often: {error}") from None
                 notice("A worker was lost. Another takes over its shard")
                 ray.kill(actor)
@@ -102,4 +104,4 @@ def _failure(error: RayTaskError) -> Exception:
         return cause
     if isinstance(cause, OSError):
         return RunError(f"a worker failed: {cause}")
-    return RunError(f"a worker failed:\n{error.traceback_str}")
+    return RunError(f"a worker failed:\n{_COLOUR.sub('', str(error)).rstrip()}")

@@ -19,7 +19,7 @@ class Node(NamedTuple):
 class Shape(NamedTuple):
     """A number of workers, and what each holds."""
 
-    count: int
+    workers: int
     cpus: int
     gpu: bool
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-import timm
 import torch
-from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -28,6 +26,8 @@ class Backbone(nn.Module):
     """A timm ViT with its preprocessing. It has no usable weights until some are loaded."""
 
     def __init__(self, config: BackboneConfig) -> None:
+        import timm  # takes seconds, which workers that only train need not spend
+
         super().__init__()
         self.config = config
         try:
@@ -63,6 +63,8 @@ class Backbone(nn.Module):
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
         """Load a checkpoint in the layout of timm, of Meta or of transformers' Dinov2Model."""
+        from timm.layers import resample_abs_pos_embed
+
         state = {key: value for key, value in weights.items() if not key.startswith(_UNUSED)}
         if "embeddings.cls_token" in state:
             state = _from_transformers(state)

@@ -8,10 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
-import time
 import zipfile
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -57,37 +54,31 @@ def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_ru
     assert answer["metrics"][name] == pytest.approx(unbroken["metrics"][name])
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+TWO_NODES = """
+import sys
+from ray.cluster_utils import Cluster
+head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1])}
+cluster = Cluster(initialize_head=True, head_node_args=head)
+cluster.add_node(num_cpus=2)
+print("ready", flush=True)
+sys.stdin.read()
+cluster.shutdown()
+"""
 
 
 @pytest.fixture
 def submit():
     """`ray job submit` to a private head without CPUs, and a worker node with two."""
-
-    def stop(node):
-        with suppress(ProcessLookupError):
-            os.killpg(node.pid, signal.SIGKILL)
-        node.wait()
-
-    with ExitStack() as stack:
-        home = stack.enter_context(private_home())
-        temporary = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        env = os.environ | {"HOME": str(home), "RAY_TMPDIR": temporary, "RAY_AUTH_TOKEN": "test"}
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = str(server.getsockname()[1])
+    with private_home() as home:
+        env = os.environ | {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_AUTH_TOKEN": "test"}
         env["PATH"] = f"{RAY.parent}{os.pathsep}{env['PATH']}"
-        port, dashboard = free_port(), free_port()
-        head = ["--head", f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=0"]
-        for options in (head, [f"--address=127.0.0.1:{port}", "--num-cpus=2"]):
-            command = [RAY, "start", "--block", f"--dashboard-agent-listen-port={free_port()}"]
-            log = stack.enter_context(tempfile.TemporaryFile())
-            node = subprocess.Popen([*command, *options], env=env, stdout=log, process_group=0)
-            stack.callback(stop, node)
-            while b"--block" not in os.pread(log.fileno(), 10**5, 0):
-                assert node.poll() is None
-                time.sleep(0.2)
-        address = f"--address=http://127.0.0.1:{dashboard}"
-        yield lambda *words: run(RAY, "job", "submit", address, *words, env=env, timeout=600)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", TWO_NODES, port], env=env, **pipes) as nodes:
+            assert "ready\n" in nodes.stdout
+            address = f"--address=http://127.0.0.1:{port}"
+            yield lambda *words: run(RAY, "job", "submit", address, *words, env=env, timeout=600)
 
 
 def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(submit, tmp_path):

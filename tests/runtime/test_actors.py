@@ -45,7 +45,7 @@ def test_shapes_follow_the_nodes():
     assert automatic.actors(runs_model=False) == Shape(22, 1, gpu=False)
     assert automatic.actors(runs_model=True) == Shape(4, 1, gpu=True)
     assert automatic.trainers(batch=32) == Shape(4, 4, gpu=True)
-    assert automatic.trainers(batch=2).count == 2
+    assert automatic.trainers(batch=2).workers == 2
     on_cpus = Resources(nodes, RuntimeConfig(device="cpu", train_workers=5))
     assert on_cpus.trainers(batch=32) == Shape(5, 4, gpu=False)
 

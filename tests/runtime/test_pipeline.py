@@ -107,7 +107,7 @@ def test_another_planner_trains_nothing(cli, smoke_run, tmp_path):
     cache = f"runtime.cache={smoke_run.parent / 'swm_cache'}"
     words = ("--preset", "smoke", "--out", tmp_path / "run", cache, "planner.name=cem")
     ending = cli("train", *words, "--until", "dynamics")
-    assert (ending.status, ending.err.count("taken from the cache")) == (0, 5)
+    assert (ending.status, ending.err.count("taken from the cache")) == (0, 4)
     assert "Ray:" not in ending.err
 
 

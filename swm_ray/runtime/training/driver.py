@@ -74,7 +74,7 @@ def _launch(loop: TrainingLoop) -> Future[Any]:
     trainer = TorchTrainer(
         lambda: loop.run(),
         scaling_config=ScalingConfig(
-            num_workers=shape.count,
+            num_workers=shape.workers,
             use_gpu=shape.gpu,
             resources_per_worker={"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {}),
         ),
