@@ -1,6 +1,7 @@
 """Joining a Ray cluster or starting one, and checking that its nodes can do the work."""
 
 import logging
+import os
 import secrets
 import signal
 import sys
@@ -36,7 +37,9 @@ def connect(runtime: RuntimeConfig, shared: Sequence[Path] = ()) -> Iterator[Res
         notice(f"Ray: {len(nodes)} node{'s' * (len(nodes) > 1)}, {cpus} CPUs, {gpus} GPUs")
         resources = Resources(sizes, runtime)
         if len(nodes) > 1:
+            here = Path.cwd()
             _check_nodes(nodes, shared)
+            os.chdir(here)  # a second node on this machine unpacks a job's folder anew
         yield resources
 
 

@@ -16,7 +16,7 @@ class Locations(NamedTuple):
 
 def is_temporary(path: Path) -> bool:
     """Whether a path lies in the copy of a job's working directory, which Ray deletes."""
-    return "runtime_resources" in path.parts and "working_dir_files" in path.parts
+    return "working_dir_files" in path.parts
 
 
 def anchor(path: str | Path) -> Path:
