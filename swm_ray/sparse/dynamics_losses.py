@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from swm_ray.sparse.codes import SparseCodes
 from swm_ray.sparse.dynamics import Dynamics, Latent
-from swm_ray.sparse.objective import Loss
+from swm_ray.objective import Loss
 
 
 class Windows(NamedTuple):

@@ -16,7 +16,7 @@ from swm_ray.sparse.codes import SparseCodes
 from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics import Dynamics, Latent
 from swm_ray.sparse.planners import Search, solve
-from swm_ray.sparse.precision import autocast
+from swm_ray.precision import autocast
 from swm_ray.sparse.sae import SparseAutoencoder
 
 Observation = ArrayLike | Mapping[str, Any]

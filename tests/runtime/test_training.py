@@ -17,7 +17,7 @@ from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.sae import SaeTask
 from swm_ray.runtime.training.learner import Learner
 from swm_ray.runtime.training.task import Lineage
-from swm_ray.sparse.objective import Workers
+from swm_ray.objective import Workers
 from swm_ray.weights import load_tensors
 
 CPU = torch.device("cpu")

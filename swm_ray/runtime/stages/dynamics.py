@@ -19,8 +19,8 @@ from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.dynamics import Dynamics, Sizes
 from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
-from swm_ray.sparse.objective import Workers
-from swm_ray.sparse.precision import autocast
+from swm_ray.objective import Workers
+from swm_ray.precision import autocast
 
 _NUMBER_SAMPLES = 65_536  # of actions and proprioception, for their normalisers
 _VISUAL_SAMPLES = 1024

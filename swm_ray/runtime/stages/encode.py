@@ -15,7 +15,7 @@ from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.backbone import Backbone
-from swm_ray.sparse.precision import autocast
+from swm_ray.precision import autocast
 from swm_ray.sparse.views import jitter_colour
 from swm_ray.weights import load_model
 

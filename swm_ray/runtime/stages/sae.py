@@ -23,7 +23,7 @@ from swm_ray.runtime.training.task import TrainingTask
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.codes import SparseCodes
-from swm_ray.sparse.objective import Workers
+from swm_ray.objective import Workers
 from swm_ray.sparse.sae import SparseAutoencoder
 from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
 from swm_ray.weights import load_model

@@ -10,8 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
-from swm_ray.sparse.objective import Workers
-from swm_ray.sparse.precision import autocast
+from swm_ray.objective import Workers
+from swm_ray.precision import autocast
 from swm_ray.weights import load_tensors, save_tensors
 
 

@@ -19,7 +19,7 @@ from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.training.learner import Learner, ProcessGroup
 from swm_ray.runtime.training.task import Curves, Lineage, TrainingTask
 from swm_ray.runtime.worker import prepare_torch, restore_home
-from swm_ray.sparse.objective import Workers
+from swm_ray.objective import Workers
 from swm_ray.weights import save_model
 
 JOURNAL = "journal.jsonl"

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from swm_ray.config.swm import TrainingConfig
-from swm_ray.sparse.objective import Workers
+from swm_ray.objective import Workers
 
 Model = TypeVar("Model", bound=nn.Module)
 Curves = dict[str, list[tuple[int, float]]]

@@ -1,0 +1,172 @@
+"""The replay buffer: one stream of steps an environment, in chunks that are saved once."""
+
+import os
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.data.files import DamagedError, read_json, write_json
+
+Steps = dict[str, NDArray]
+
+_INDEX = "replay.json"
+
+
+@dataclass
+class _Chunk:
+    arrays: Steps
+    saved: Path | None = None  # a file that holds this chunk, once it is full
+
+
+@dataclass
+class _Stream:
+    """Steps are numbered from the stream's very first. Those before `start` are forgotten."""
+
+    start: int = 0
+    stop: int = 0
+    chunks: deque[_Chunk] = field(default_factory=deque)
+
+
+class Replay:
+    """Uniform windows, which may cross an episode's end. Images stay uint8."""
+
+    def __init__(self, capacity: int, chunk: int = 1024) -> None:
+        self.capacity, self.chunk = capacity, chunk
+        self._streams: dict[str, _Stream] = {}
+
+    def __len__(self) -> int:
+        return sum(stream.stop - stream.start for stream in self._streams.values())
+
+    def add(self, name: str, steps: Mapping[str, NDArray]) -> None:
+        stream = self._streams.setdefault(name, _Stream())
+        done, count = 0, len(steps["first"]) if steps else 0
+        while done < count:
+            place = stream.stop % self.chunk
+            if not place:
+                stream.chunks.append(_Chunk(self._room_for(steps)))
+            taken = min(count - done, self.chunk - place)
+            for key, values in steps.items():
+                stream.chunks[-1].arrays[key][place : place + taken] = values[done : done + taken]
+            done, stream.stop = done + taken, stream.stop + taken
+        self._forget(len(self) - self.capacity)
+
+    def windows(self, length: int) -> int:
+        return sum(max(0, s.stop - s.start - length + 1) for s in self._streams.values())
+
+    def sample(self, count: int, length: int, rng: np.random.Generator) -> Steps:
+        """Arrays [count, length, ...]."""
+        streams = list(self._streams.values())
+        ends = np.cumsum([max(0, stream.stop - stream.start - length + 1) for stream in streams])
+        layout = next(stream.chunks[0].arrays for stream in streams if stream.chunks)
+        batch = {k: np.empty((count, length, *v.shape[1:]), v.dtype) for k, v in layout.items()}
+        for row, window in enumerate(rng.integers(ends[-1], size=count)):
+            which = int(np.searchsorted(ends, window, side="right"))
+            stream, done = streams[which], 0
+            first = stream.start + int(window - (ends[which - 1] if which else 0))
+            while done < length:
+                number, place = divmod(first + done, self.chunk)
+                taken = min(length - done, self.chunk - place)
+                for key, values in stream.chunks[number - stream.start // self.chunk].arrays.items():
+                    batch[key][row, done : done + taken] = values[place : place + taken]
+                done += taken
+        return batch
+
+    def save(self, folder: Path) -> None:
+        """A folder that stands alone. A chunk that an earlier one holds is linked, not written."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for index, stream in enumerate(self._streams.values()):
+            for number, chunk in enumerate(stream.chunks, stream.start // self.chunk):
+                filled = min(self.chunk, stream.stop - number * self.chunk)
+                path = folder / f"{index}-{number}.npz"
+                if not _link(chunk.saved, path):
+                    _write(path, {key: values[:filled] for key, values in chunk.arrays.items()})
+                chunk.saved = path if filled == self.chunk else None
+        spans = {name: [stream.start, stream.stop] for name, stream in self._streams.items()}
+        write_json(folder / _INDEX, {"chunk": self.chunk, "streams": spans})
+
+    def moved(self, old: Path, new: Path) -> None:
+        """Follow a saved folder that was renamed."""
+        for stream in self._streams.values():
+            for chunk in stream.chunks:
+                if chunk.saved and chunk.saved.is_relative_to(old):
+                    chunk.saved = new / chunk.saved.relative_to(old)
+
+    def load(self, folder: Path) -> None:
+        """Replace the contents with a saved folder's."""
+        stored = read_json(folder / _INDEX)
+        self.chunk, streams = stored["chunk"], {}
+        for index, (name, (start, stop)) in enumerate(stored["streams"].items()):
+            streams[name] = _Stream(start, stop)
+            for number in range(start // self.chunk, -(-stop // self.chunk)):
+                steps = _read(path := folder / f"{index}-{number}.npz")
+                full = len(steps["first"]) == self.chunk
+                chunk = _Chunk(steps, path) if full else _Chunk(self._room_for(steps))
+                for key, values in steps.items():
+                    chunk.arrays[key][: len(values)] = values
+                streams[name].chunks.append(chunk)
+        self._streams = streams
+
+    def get_state(self) -> dict[str, Any]:
+        """Plain containers. Full chunks are shared, since they never change."""
+        return {
+            name: (s.start, s.stop, _own_tail([chunk.arrays for chunk in s.chunks]))
+            for name, s in self._streams.items()
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self._streams = {
+            name: _Stream(start, stop, deque(map(_Chunk, _own_tail(chunks))))
+            for name, (start, stop, chunks) in state.items()
+        }
+
+    def _room_for(self, steps: Mapping[str, NDArray]) -> Steps:
+        return {k: np.zeros((self.chunk, *v.shape[1:]), v.dtype) for k, v in steps.items()}
+
+    def _forget(self, excess: int) -> None:
+        """Drop the oldest steps of the longest streams."""
+        for _ in range(excess):
+            stream = max(self._streams.values(), key=lambda s: s.stop - s.start)
+            stream.start += 1
+            if stream.start % self.chunk == 0:
+                stream.chunks.popleft()
+
+
+def _own_tail(chunks: list[Steps]) -> list[Steps]:
+    return chunks[:-1] + [{key: v.copy() for key, v in tail.items()} for tail in chunks[-1:]]
+
+
+def _link(source: Path | None, path: Path) -> bool:
+    if source == path and path.exists():
+        return True
+    path.unlink(missing_ok=True)  # writing through it would change another checkpoint's link
+    if source:
+        with suppress(OSError):
+            os.link(source, path)
+            return True
+    return False
+
+
+def _write(path: Path, steps: Steps) -> None:
+    with path.open("wb") as file:
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for key, values in steps.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, values)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _read(path: Path) -> Steps:
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise DamagedError(f"{path}: is missing or damaged. Restore it from a copy") from None

@@ -1,0 +1,100 @@
+"""Augmented Temporal Contrast (Eq. 1)."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from swm_ray.config.dreamer import AtcConfig
+from swm_ray.dreamer.inputs import Observations, Sequences
+from swm_ray.dreamer.layers import follow
+from swm_ray.dreamer.networks import Encoder
+from swm_ray.objective import Workers
+
+
+def random_shift(images: Tensor, pixels: int) -> Tensor:
+    """Move each [..., height, width, channels] image up, down, left or right. Edges fill in."""
+    flat = images.reshape(-1, *images.shape[-3:])
+    count, height, width, _ = flat.shape
+    direction = torch.randint(4, (count, 1), device=images.device)
+    distance = pixels * (2 * (direction % 2) - 1)
+    rows = torch.arange(height, device=images.device) + distance * (direction < 2)
+    columns = torch.arange(width, device=images.device) + distance * (direction >= 2)
+    frame = torch.arange(count, device=images.device)[:, None, None]
+    source = (frame * height + rows.clamp(0, height - 1)[:, :, None]) * width
+    source = source + columns.clamp(0, width - 1)[:, None, :]
+    return flat.flatten(0, 2).index_select(0, source.flatten()).view(images.shape)
+
+
+def same_episode(first: Tensor, offset: int) -> Tensor:
+    """Whether steps t and t + offset lie in one episode: [B, T] -> [B, T - offset]."""
+    episode = first.cumsum(dim=1)
+    return episode[:, offset:] == episode[:, :-offset]
+
+
+def contrast(
+    predictions: Tensor, positives: Tensor, first_row: int, negatives: str
+) -> tuple[Tensor, Tensor]:
+    """Logits [rows, steps, candidates], and the place [rows, steps] of each pair's own positive.
+
+    `positives` is the whole batch [B, steps, width], and `predictions` its rows from `first_row`.
+    """
+    count, steps, _ = predictions.shape
+    row = torch.arange(first_row, first_row + count, device=predictions.device)[:, None]
+    step = torch.arange(steps, device=predictions.device)
+    if negatives == "sequence":
+        return predictions @ positives[first_row : first_row + count].mT, step.expand(count, -1)
+    if negatives == "time":
+        return torch.einsum("rtw,btw->rtb", predictions, positives), row.expand(-1, steps)
+    return predictions @ positives.flatten(0, 1).T, row * steps + step
+
+
+class Atc(nn.Module):
+    """The projection, predictor and matrix W, with targets that follow the online networks."""
+
+    def __init__(self, config: AtcConfig, encoder: Encoder) -> None:
+        super().__init__()
+        self.config = config
+        width = config.projection or encoder.width
+        self.projection = nn.Linear(encoder.width, width) if config.projection else nn.Identity()
+        self.predictor = None
+        if units := config.predictor:
+            self.predictor = nn.Sequential(nn.Linear(width, units), nn.ReLU(), nn.Linear(units, width))
+        self.matrix = nn.Linear(width, width, bias=False) if config.bilinear else nn.Identity()
+        self.target_encoder = copy.deepcopy(encoder).requires_grad_(False)
+        self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
+
+    def forward(
+        self, encoder: Encoder, batch: Sequences, embeddings: Tensor, workers: Workers, size: int
+    ) -> dict[str, Tensor]:
+        """This worker's part of the loss and accuracy of a global batch of `size` sequences."""
+        config, offset = self.config, self.config.offset
+        anchors = embeddings[:, :-offset]
+        if config.shift and batch.image is not None:
+            anchors = encoder(self._augment(batch.observations.steps(slice(-offset))))
+        codes = self.projection(anchors)
+        predictions = self.matrix(codes + self.predictor(codes) if self.predictor else codes)
+        later = self._augment(batch.observations.steps(slice(offset, None)))
+        positives = workers.gather(self.target_projection(self.target_encoder(later)), size)
+
+        logits, own = contrast(predictions, positives, workers.rows(size).start, config.negatives)
+        losses = functional.cross_entropy(logits.float().flatten(0, 1), own.flatten(), reduction="none")
+        counted = same_episode(batch.first, offset).flatten() | (not config.mask_ends)
+        weights = counted / workers.total(counted.sum()).clamp_min(1)
+        return {
+            "atc_loss": (losses * weights).sum(),
+            "atc_accuracy": ((logits.argmax(dim=-1) == own).flatten() * weights).sum(),
+            "atc_chance": weights.sum() / logits.shape[-1],
+            "atc_pairs": counted.sum().float(),
+        }
+
+    def update_target(self, encoder: Encoder) -> None:
+        follow(self.target_encoder, encoder, self.config.target_rate)
+        if self.config.projection:
+            follow(self.target_projection, self.projection, self.config.target_rate)
+
+    def _augment(self, observations: Observations) -> Observations:
+        if observations.image is None or not self.config.shift:
+            return observations
+        return observations._replace(image=random_shift(observations.image, self.config.shift))

@@ -1,0 +1,39 @@
+"""What the networks take in."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the environment decides about the networks."""
+
+    image: tuple[int, int, int] | None  # height, width, channels
+    vector: int  # 0 if there is none
+    action: int
+    discrete: bool
+
+
+class Observations(NamedTuple):
+    image: Tensor | None  # uint8 [..., height, width, channels]
+    vector: Tensor | None  # [..., width]
+
+    def steps(self, which: slice) -> "Observations":
+        return Observations(*(None if part is None else part[:, which] for part in self))
+
+
+class Sequences(NamedTuple):
+    """Replayed steps. An action and its reward belong to the observation that they led to."""
+
+    image: Tensor | None
+    vector: Tensor | None
+    action: Tensor  # [B, T, A]: one-hot, or within [-1, 1]
+    reward: Tensor  # [B, T]
+    first: Tensor  # bool [B, T]
+    terminal: Tensor  # bool [B, T]. A time-out is not terminal
+
+    @property
+    def observations(self) -> Observations:
+        return Observations(self.image, self.vector)

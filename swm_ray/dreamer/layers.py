@@ -1,0 +1,61 @@
+"""Layers with DreamerV3's normalisation and initial weights."""
+
+import math
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Layer = TypeVar("Layer", nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
+
+_TRUNCATED_SPREAD = 0.8796  # of a unit normal that is cut at two standard deviations
+
+
+def _fan_spread(weight: Tensor) -> float:
+    return math.sqrt(2 / ((weight.shape[0] + weight.shape[1]) * weight[0, 0].numel()))
+
+
+def hidden(layer: Layer) -> Layer:
+    spread = _fan_spread(layer.weight) / _TRUNCATED_SPREAD
+    nn.init.trunc_normal_(layer.weight, std=spread, a=-2 * spread, b=2 * spread)
+    return layer
+
+
+def output(layer: Layer, scale: float = 1.0) -> Layer:
+    limit = scale * math.sqrt(3) * _fan_spread(layer.weight)
+    nn.init.uniform_(layer.weight, -limit, limit)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def norm(width: int) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-3)
+
+
+def mlp(inputs: int, units: int, layers: int) -> nn.Sequential:
+    stack = nn.Sequential()
+    for width in [inputs, *[units] * (layers - 1)]:
+        stack.extend([hidden(nn.Linear(width, units, bias=False)), norm(units), nn.SiLU()])
+    return stack
+
+
+def head(inputs: int, units: int, layers: int, outputs: int, scale: float = 1.0) -> nn.Sequential:
+    return mlp(inputs, units, layers).append(output(nn.Linear(units, outputs), scale))
+
+
+class Pixelwise(nn.Module):
+    """Applies a convolution to [N, height, width, channels]. The permutations copy nothing."""
+
+    def __init__(self, convolution: nn.Conv2d | nn.ConvTranspose2d) -> None:
+        super().__init__()
+        self.convolution = convolution
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.convolution(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+@torch.no_grad()
+def follow(slow: nn.Module, fast: nn.Module, rate: float) -> None:
+    """One step of an exponential moving average of weights."""
+    torch._foreach_lerp_([*slow.parameters()], [*fast.parameters()], rate)

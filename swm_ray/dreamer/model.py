@@ -1,0 +1,88 @@
+"""All of an agent's networks, with their joint objective (Eq. 5) and their way of acting."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from swm_ray.config.dreamer import AgentConfig
+from swm_ray.dreamer.actor_critic import ActorCritic
+from swm_ray.dreamer.atc import Atc
+from swm_ray.dreamer.inputs import Observations, Sequences, Sizes
+from swm_ray.dreamer.layers import follow
+from swm_ray.dreamer.rssm import State, clip_action
+from swm_ray.dreamer.world_model import WorldModel
+from swm_ray.objective import Loss, Workers
+
+
+class Memory(NamedTuple):
+    """What an agent carries from one step to the next, for each of B environments."""
+
+    recurrent: Tensor
+    latent: Tensor
+    action: Tensor
+
+
+class Dreamer(nn.Module):
+    def __init__(self, config: AgentConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.config, self.sizes = config, sizes
+        self.world = WorldModel(config.model, sizes)
+        self.behaviour = ActorCritic(config, sizes, self.world.rssm.features)
+        self.atc = Atc(config.atc, self.world.encoder) if config.atc.enabled else None
+        acts_with_target = config.atc.enabled and config.atc.act_with == "target"
+        encoder = "atc.target_encoder" if acts_with_target else "world.encoder"
+        self.acting_parts = (encoder, "world.rssm", "behaviour.actor")
+
+    @property
+    def device(self) -> torch.device:
+        return self.world.rssm.start.device
+
+    def forward(self, batch: Sequences, workers: Workers, size: int) -> Loss:
+        """The sum of three losses, each of which reaches one optimiser's weights alone."""
+        metrics, states = self.world_metrics(batch, workers, size)
+        terms = self.behaviour.losses(self.world, states, batch.terminal, workers, size)
+        metrics |= {name: term.mean() * len(batch.first) / size for name, term in terms.items()}
+        loss = metrics["world_model_loss"] + metrics["actor_loss"] + metrics["critic_loss"]
+        if self.atc:
+            loss = loss + self.config.atc.weight * metrics["atc_loss"]
+        return Loss(loss, {name: value.detach() for name, value in metrics.items()})
+
+    def world_metrics(
+        self, batch: Sequences, workers: Workers, size: int
+    ) -> tuple[dict[str, Tensor], State]:
+        embeddings = self.world.encoder(batch.observations)
+        losses, states = self.world.losses(batch, embeddings)
+        metrics = {f"{name}_loss": loss.mean(dim=1).sum() / size for name, loss in losses.items()}
+        if self.atc:
+            metrics |= self.atc(self.world.encoder, batch, embeddings, workers, size)
+        return metrics, states
+
+    def update_targets(self) -> None:
+        follow(self.behaviour.slow_critic, self.behaviour.critic, self.config.policy.slow_rate)
+        if self.atc:
+            self.atc.update_target(self.world.encoder)
+
+    def blank_memory(self, count: int) -> Memory:
+        model = self.config.model
+        widths = (model.recurrent, model.latents * model.classes, self.sizes.action)
+        return Memory(*(torch.zeros(count, width, device=self.device) for width in widths))
+
+    @torch.no_grad()
+    def act(
+        self,
+        observations: Observations,
+        first: Tensor,
+        memory: Memory,
+        generator: Generator | None,
+        sample: bool = True,
+    ) -> Memory:
+        """Take in one step's observations [B, ...]. The new memory holds the chosen actions."""
+        embeddings = self.get_submodule(self.acting_parts[0])(observations)[:, None]
+        before = State(memory.recurrent, memory.latent)
+        states, _ = self.world.rssm.observe(
+            embeddings, memory.action[:, None], first[:, None], before, generator
+        )
+        state = State(*(part[:, 0] for part in states))
+        policy = self.behaviour.policy(state.features)
+        return Memory(*state, clip_action(policy.sample(generator) if sample else policy.mode()))

@@ -1,0 +1,91 @@
+"""The encoder and the decoder of images and vectors."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from swm_ray.config.dreamer import ModelConfig
+from swm_ray.dreamer.distributions import symlog
+from swm_ray.dreamer.inputs import Observations, Sizes
+from swm_ray.dreamer.layers import Pixelwise, head, hidden, mlp, norm, output
+
+_SMALLEST_SIDE = 4
+
+
+def pyramid(image: tuple[int, int, int], depth: int) -> list[tuple[int, int, int]]:
+    """The image's shape and each convolution's output. Sides halve while they stay at least 4."""
+    shapes = [image]
+    while min(shapes[-1][:2]) >= 2 * _SMALLEST_SIDE or len(shapes) == 1:
+        height, width, _ = shapes[-1]
+        shapes.append((height // 2, width // 2, depth * 2 ** (len(shapes) - 1)))
+    return shapes
+
+
+class Encoder(nn.Module):
+    """Observations [...] -> embeddings [..., E]."""
+
+    def __init__(self, config: ModelConfig, sizes: Sizes) -> None:
+        super().__init__()
+        self.width = 0
+        if sizes.image:
+            shapes = pyramid(sizes.image, config.cnn_depth)
+            self.image = nn.Sequential()
+            for (*_, inputs), (*_, outputs) in pairwise(shapes):
+                convolution = hidden(nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False))
+                self.image.extend([Pixelwise(convolution), norm(outputs), nn.SiLU()])
+            self.width += torch.Size(shapes[-1]).numel()
+        if sizes.vector:
+            self.vector = mlp(sizes.vector, config.vector_units, config.vector_layers)
+            self.width += config.vector_units
+
+    def forward(self, observations: Observations) -> Tensor:
+        image, vector = observations
+        parts = []
+        if image is not None:
+            pixels = image.reshape(-1, *image.shape[-3:]) / 255 - 0.5
+            parts.append(self.image(pixels).reshape(*image.shape[:-3], -1))
+        if vector is not None:
+            parts.append(self.vector(symlog(vector)))
+        return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
+
+
+class ImageDecoder(nn.Module):
+    """Features [..., F] -> images [..., height, width, channels], meant to lie in [0, 1]."""
+
+    def __init__(self, features: int, image: tuple[int, int, int], depth: int) -> None:
+        super().__init__()
+        shapes = pyramid(image, depth)[::-1]
+        self.stack = nn.Sequential(
+            output(nn.Linear(features, torch.Size(shapes[0]).numel())), nn.Unflatten(1, shapes[0])
+        )
+        for (*_, inputs), shape in pairwise(shapes):
+            odd, last = (shape[0] % 2, shape[1] % 2), shape is shapes[-1]
+            layer = nn.ConvTranspose2d(inputs, shape[2], 4, 2, 1, output_padding=odd, bias=last)
+            if last:
+                self.stack.append(Pixelwise(output(layer)))
+            else:
+                self.stack.extend([Pixelwise(hidden(layer)), norm(shape[2]), nn.SiLU()])
+
+    def forward(self, features: Tensor) -> Tensor:
+        images = self.stack(features.reshape(-1, features.shape[-1]))
+        return images.unflatten(0, features.shape[:-1]).float() + 0.5
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: ModelConfig, sizes: Sizes, features: int) -> None:
+        super().__init__()
+        if sizes.image:
+            self.image = ImageDecoder(features, sizes.image, config.cnn_depth)
+        if sizes.vector:
+            self.vector = head(features, config.vector_units, config.vector_layers, sizes.vector)
+
+    def losses(self, features: Tensor, observations: Observations) -> dict[str, Tensor]:
+        """Squared errors, summed over pixels and channels: [...] each."""
+        image, vector = observations
+        losses = {}
+        if image is not None:
+            losses["image"] = (self.image(features) - image / 255).square().sum(dim=(-3, -2, -1))
+        if vector is not None:
+            losses["vector"] = (self.vector(features) - symlog(vector)).square().sum(dim=-1)
+        return losses

@@ -1,0 +1,40 @@
+"""The three optimisers, and the update that moves them."""
+
+import torch
+from torch import Tensor, nn
+
+from swm_ray.dreamer.model import Dreamer
+from swm_ray.objective import Workers
+
+
+class Optimisers:
+    def __init__(self, model: Dreamer) -> None:
+        self.model = model
+        world, policy = model.config.model, model.config.policy
+        shared = [*model.world.parameters(), *(model.atc.parameters() if model.atc else ())]
+        parts = {
+            "world_model": (shared, world, 1e-8),
+            "actor": (model.behaviour.actor.parameters(), policy, 1e-5),
+            "critic": (model.behaviour.critic.parameters(), policy, 1e-5),
+        }
+        self.named: dict[str, torch.optim.Optimizer] = {}
+        self._clips = {"world_model": world.clip, "actor": policy.clip, "critic": policy.clip}
+        for name, (weights, config, epsilon) in parts.items():
+            trained = [weight for weight in weights if weight.requires_grad]
+            rate = config.learning_rate
+            self.named[name] = torch.optim.Adam(trained, rate, eps=epsilon, fused=True)
+
+    def step(self, loss: Tensor, workers: Workers) -> None:
+        """Descend the sum of every worker's loss."""
+        for optimiser in self.named.values():
+            optimiser.zero_grad()
+        loss.backward()
+        for name, optimiser in self.named.items():
+            weights = optimiser.param_groups[0]["params"]
+            if workers.count > 1:
+                total = workers.total(torch.cat([weight.grad.flatten() for weight in weights]))
+                for weight, part in zip(weights, total.split([w.numel() for w in weights]), strict=True):
+                    weight.grad.copy_(part.view_as(weight))
+            nn.utils.clip_grad_norm_(weights, self._clips[name], foreach=True)
+            optimiser.step()
+        self.model.update_targets()

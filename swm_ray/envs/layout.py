@@ -1,0 +1,155 @@
+"""How an environment's observations and actions map to an agent's image, vector and action."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.errors import InputError
+
+_CHANNELS = (1, 2, 3, 4)
+_SMALLEST_IMAGE = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    """One leaf of the observation space."""
+
+    path: list[str | int]
+    kind: str  # image, vector or class
+    shape: list[int]
+    low: float
+    high: float
+
+    @property
+    def name(self) -> str:
+        return "obs" + "".join(f"[{key!r}]" for key in self.path)
+
+    def read(self, observation: Any) -> NDArray:
+        """An image as uint8 [height, width, channels], and all else as a float32 vector."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            raise InputError(f"the observation lacks {self.name}") from None
+        values = np.asarray(observation)
+        if list(values.shape) != self.shape:
+            raise InputError(f"{self.name} has shape {list(values.shape)}, not {self.shape}")
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise InputError(f"{self.name} holds a number that is not finite")
+        if self.kind == "class":
+            return (np.arange(self.low, self.high + 1) == values).astype(np.float32)
+        if self.kind == "vector":
+            return values.astype(np.float32).ravel()
+        if values.ndim == 3 and values.shape[2] not in _CHANNELS:
+            values = values.transpose(1, 2, 0)
+        if (values.dtype, self.low, self.high) != (np.uint8, 0, 255):
+            values = np.rint(((values - self.low) / (self.high - self.low)).clip(0, 1) * 255)
+        return np.atleast_3d(values).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Images of one size are stacked by channel. All other parts join into one vector."""
+
+    parts: list[Part]
+    choices: list[int] | None  # of a discrete action
+    bounds: list[Any] | None  # low and high of a continuous one
+
+    @classmethod
+    def of(cls, observations: gym.Space, actions: gym.Space) -> Self:
+        parts = list(_parts(observations, []))
+        if isinstance(actions, gym.spaces.Discrete):
+            layout = cls(parts, [int(actions.start) + n for n in range(actions.n)], None)
+        elif isinstance(actions, gym.spaces.Box) and actions.is_bounded():
+            layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
+        else:
+            raise InputError(f"Dreamer needs Discrete or bounded Box actions, not {actions}")
+        if len({image.shape[:2] for image in layout._blank("image")}) > 1:
+            names = ", ".join(f"{p.name} {p.shape}" for p in parts if p.kind == "image")
+            raise InputError(f"the observation's images must have one size, but are {names}")
+        if not parts:
+            raise InputError("the observation space is empty")
+        return layout
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        images = self._blank("image")
+        return np.concatenate(images, axis=2).shape if images else None
+
+    @property
+    def vector_width(self) -> int:
+        return sum(map(len, self._blank("vector") + self._blank("class")))
+
+    @property
+    def action_width(self) -> int:
+        return len(self.choices) if self.choices else np.size(self.bounds) // 2
+
+    def read(self, observation: Any) -> dict[str, NDArray]:
+        """The `image` and the `vector`, as far as there are any."""
+        groups: dict[str, list[NDArray]] = {}
+        for part in self.parts:
+            name = "image" if part.kind == "image" else "vector"
+            groups.setdefault(name, []).append(part.read(observation))
+        return {name: np.concatenate(arrays, axis=-1) for name, arrays in groups.items()}
+
+    def env_action(self, action: NDArray) -> Any:
+        """From one-hot, or from [-1, 1], to what `env.step` takes."""
+        if self.choices:
+            return self.choices[int(action.argmax())]
+        low, high = np.array(self.bounds, np.float32)
+        return (low + (action.reshape(low.shape) + 1) / 2 * (high - low)).clip(low, high)
+
+    def random_action(self, rng: np.random.Generator) -> NDArray[np.float32]:
+        width = self.action_width
+        draw = np.arange(width) == rng.integers(width) if self.choices else rng.uniform(-1, 1, width)
+        return draw.astype(np.float32)
+
+    def _blank(self, kind: str) -> list[NDArray]:
+        leaves = (Part([], kind, p.shape, p.low, p.high) for p in self.parts if p.kind == kind)
+        return [leaf.read(np.zeros(leaf.shape)) for leaf in leaves]
+
+
+def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
+    name = Part(path, "", [], 0, 0).name
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        inner: Any = space.spaces
+        for key in inner if isinstance(inner, dict) else range(len(inner)):
+            yield from _parts(inner[key], [*path, key])
+    elif isinstance(space, gym.spaces.Discrete):
+        yield Part(path, "class", [], int(space.start), int(space.start + space.n - 1))
+    elif isinstance(space, gym.spaces.Box) and _is_image(space):
+        low, high = float(space.low.min()), float(space.high.max())
+        if not (math.isfinite(low) and math.isfinite(high) and low < high):
+            raise InputError(f"{name} looks like an image, so its Box needs finite bounds")
+        yield Part(path, "image", list(space.shape), low, high)
+    elif isinstance(space, gym.spaces.Box) and len(space.shape) > 2:
+        raise InputError(
+            f"{name} has shape {list(space.shape)}. An image needs 1 to 4 channels, and sides of "
+            f"at least {_SMALLEST_IMAGE}"
+        )
+    elif isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary | gym.spaces.MultiDiscrete):
+        yield Part(path, "vector", list(space.shape), 0, 0)
+    else:
+        raise InputError(f"{name} is a {type(space).__name__} space, which Dreamer cannot read")
+
+
+def _is_image(space: gym.spaces.Box) -> bool:
+    shape = space.shape
+    if len(shape) == 2:
+        return min(shape) >= _SMALLEST_IMAGE and space.is_bounded()
+    if len(shape) != 3:
+        return False
+    channels, *sides = shape[::-1] if shape[2] in _CHANNELS else shape
+    return channels in _CHANNELS and min(sides) >= _SMALLEST_IMAGE
