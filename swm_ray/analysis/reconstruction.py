@@ -29,7 +29,7 @@ class ReconstructionSums(NamedTuple):
         return type(self)(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
 
     def metrics(self) -> dict[str, float]:
-        """Most variance lies between patch positions, so the share within them is given too."""
+        """Variance between patch positions is easy to explain, so that within them is given too."""
         frames, squares, errors = self.scalars
         count = frames * len(self.tokens)
         overall = squares - np.square(self.tokens.sum(axis=0)).sum() / count

@@ -41,7 +41,7 @@ def draw(plot: Plot) -> bytes:
         axes.set_xlabel(plot.x_label)
         axes.grid(alpha=0.25)
         if len(plot.lines) > 1:
-            axes.legend(frameon=False)
+            figure.legend(loc="outside lower center", ncols=3, frameon=False, handlelength=1.2)
         file = io.BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()
