@@ -7,20 +7,31 @@ from typing import TYPE_CHECKING, Any
 from swm_ray.errors import InputError
 
 if TYPE_CHECKING:
+    from swm_ray.agent import Agent
     from swm_ray.envs.loading import Env
     from swm_ray.sparse.world_model import WorldModel
 
 
 def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
-    """A shipped environment by name, or a card's by path. Keywords go to its constructor."""
+    """The environment of a shipped card, of a card's path, or of a run folder's evaluation.
+
+    Keywords are keys of the `env` section, or else arguments of the environment's class.
+    """
     from swm_ray.config.resolve import resolve
+    from swm_ray.data.run_folder import RunFolder
     from swm_ray.envs.loading import build_env
 
-    return build_env(resolve(os.fspath(name), settings=[("env.kwargs", kwargs)]).env)
+    name = os.fspath(name)
+    is_run = os.path.isfile(os.path.join(name, "state.json"))
+    file = RunFolder.open(name).config_path if is_run else None
+    card = None if is_run else name
+    keys = type(resolve(card, file).env).model_fields
+    settings = [(f"env.{k}" if k in keys else f"env.kwargs.{k}", v) for k, v in kwargs.items()]
+    return build_env(resolve(card, file, settings).env, "eval")
 
 
-def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel":
-    """A run's trained model. Sections override its settings, as in `planner={"name": "cem"}`.
+def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel | Agent":
+    """A run's trained model or agent. Sections override its settings, as in `planner={"name": "cem"}`.
 
     It runs on a GPU if there is one, unless `runtime={"device": "cpu"}`.
     """
@@ -28,14 +39,16 @@ def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldMo
     from swm_ray.data.run_folder import RunFolder
 
     folder = RunFolder.open(run)
-    folder.require_trained()
-    config = revise(folder.config(), ("swm_ray.load", sections.items()))
+    config = revise(folder.trained_config(), ("swm_ray.load", sections.items()))
 
     import torch
 
-    from swm_ray.weights import load_world_model
+    from swm_ray.weights import load_agent, load_world_model
 
     on_gpu = config.runtime.device != "cpu" and torch.cuda.is_available()
     if config.runtime.device == "cuda" and not on_gpu:
         raise InputError("runtime.device is cuda, but torch finds no GPU. Use 'auto' or 'cpu'")
-    return load_world_model(folder, config, torch.device("cuda" if on_gpu else "cpu"))
+    device = torch.device("cuda" if on_gpu else "cpu")
+    if config.method == "swm":
+        return load_world_model(folder, config, device)
+    return load_agent(folder, config, device)

@@ -8,9 +8,13 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from swm_ray.agent import Agent, sizes_of
+from swm_ray.config.dreamer import AgentConfig, DreamerConfig
 from swm_ray.config.swm import BackboneConfig, DynamicsConfig, SwmConfig
 from swm_ray.data.bundle import read_bundle, write_bundle
 from swm_ray.data.run_folder import RunFolder
+from swm_ray.dreamer.model import Dreamer
+from swm_ray.envs.layout import Layout
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.dynamics import Dynamics, Sizes
 from swm_ray.sparse.sae import SparseAutoencoder
@@ -61,6 +65,20 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         config.planner,
         device,
     )
+
+
+def save_agent(path: Path, agent: Agent, **facts: Any) -> None:
+    settings = {"config": agent.model.config.model_dump(), "layout": agent.layout.to_json()}
+    save_tensors(path, agent.model.state_dict(), settings=settings, **facts)
+
+
+def load_agent(run: RunFolder, config: DreamerConfig, device: torch.device) -> Agent:
+    tensors, facts = load_tensors(run.weights("agent"))
+    layout = Layout.from_json(facts["settings"]["layout"])
+    with torch.random.fork_rng(devices=[]):
+        model = Dreamer(AgentConfig(**facts["settings"]["config"]), sizes_of(layout))
+    model.load_state_dict(tensors)
+    return Agent(model.requires_grad_(False).to(device), layout, config.eval.actions == "sample")
 
 
 def _settings(model: nn.Module) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 from swm_ray.analysis.statistics import wilson_interval
 from swm_ray.data.bundle import read_bundle, write_bundle
@@ -39,15 +39,20 @@ class Outcome:
         return self.replans[-1].solved
 
     def save(self, path: Path, animation: bytes | None) -> None:
-        with write_bundle(path) as draft:
-            draft.facts["outcome"] = asdict(self)
-            if animation:
-                (draft.folder / ANIMATION).write_bytes(animation)
+        save_episode(path, asdict(self), animation)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         stored = read_bundle(path)["outcome"]
         return cls(**stored | {"replans": [Replan(**replan) for replan in stored["replans"]]})
+
+
+def save_episode(path: Path, outcome: dict[str, Any], animation: bytes | None) -> None:
+    """An empty animation says that there were no frames to film."""
+    with write_bundle(path) as draft:
+        draft.facts.update(outcome=outcome, filmed=animation is not None)
+        if animation:
+            (draft.folder / ANIMATION).write_bytes(animation)
 
 
 def episode_path(evaluation: Path, index: int) -> Path:

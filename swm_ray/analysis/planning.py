@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from swm_ray.analysis.outcomes import Outcome, Replan
 from swm_ray.envs.loading import Env
 from swm_ray.envs.tasks import Attempt, Task
+from swm_ray.precision import device_name
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.mpc import control
 from swm_ray.sparse.world_model import WorldModel
@@ -27,7 +27,7 @@ def play_task(model: WorldModel, env: Env, task: Task, film: bool) -> tuple[Outc
         if attempt.solved or attempt.ended:
             break
     start, goal = (np.ravel(state).tolist() for state in (task.start, task.goal))
-    device = torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else "cpu"
+    device = device_name(model.device)
     return Outcome(start, goal, task.redrawn, start_distance, replans, *baseline, device), attempt
 
 

@@ -1,4 +1,4 @@
-"""Measure a trained run under other planner settings. Its results.json stays as it is."""
+"""Measure a trained run under other settings. Its results.json stays as it is."""
 
 from argparse import Namespace
 
@@ -22,26 +22,24 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.resolve import config_text, revise
     from swm_ray.config.yaml_text import read_yaml
     from swm_ray.data.run_folder import RunFolder
-    from swm_ray.envs.loading import check_goal_env
     from swm_ray.runtime.locations import find_run
-    from swm_ray.runtime.preflight import check_machine
+    from swm_ray.runtime.preflight import check_env, check_machine
 
     folder = RunFolder.open(find_run(arguments.run))
-    folder.require_trained()
     sources = []
     if arguments.config:
         sources.append((arguments.config, read_yaml(Path(arguments.config).expanduser()).items()))
     seed = [] if arguments.seed is None else [("eval.seed", arguments.seed)]
     config = revise(
-        folder.config(), *sources, (COMMAND_LINE, seed + parse_overrides(arguments.words))
+        folder.trained_config(), *sources, (COMMAND_LINE, seed + parse_overrides(arguments.words))
     )
     if arguments.dry_run:
         as_json = Answer.of_json({"config": config.model_dump(mode="json")})
         return as_json if arguments.json else Answer(config_text(config).rstrip())
-    check_goal_env(config.env, config.dynamics.proprio)
     check_machine(config)
+    check_env(config)
 
-    from swm_ray.report.results import summary
+    from swm_ray.report.summary import summary
     from swm_ray.runtime.evaluation import evaluate_run
 
     metrics = evaluate_run(folder, config)

@@ -1,75 +1,91 @@
-"""Cards: one YAML file an environment, with the settings that suit it.
+"""Cards: one YAML file an environment or suite, with the settings that suit it."""
 
-env: {name: ..., entry_point: module:Class, kwargs: {...}}
-swm: {...}                 # under every preset
-presets: {cpu: {swm: ...}} # on top of one preset
-"""
-
+import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from swm_ray.config.layers import Layer, make_layer
-from swm_ray.config.section import Section
+from swm_ray.config.methods import METHODS
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.errors import InputError, suggest
 
-METHODS = ("swm",)
 PRESETS = ("smoke", "cpu", "paper")
 
 _PACKAGED = Path(__file__).with_name("shipped_cards")
 _SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "envs"
 
 
-class Card(NamedTuple):
-    below_preset: Layer
-    above_preset: Layer
-
-
 def shipped_cards() -> dict[str, Path]:
     return {path.stem: path for path in _SHIPPED.glob("*.yaml")}
 
 
-def find_card(name: str) -> Path:
-    shipped = shipped_cards()
-    if card := shipped.get(name.strip().lower()):
-        return card
-    path = Path(name).expanduser()
-    if path.suffix.lower() in (".yaml", ".yml") or path.is_file():
-        return path
-    raise InputError(
-        f"unknown environment '{name}'. {suggest(name, shipped)} A card's path works too."
-    )
+def is_shipped(name: str) -> bool:
+    return name.strip().lower().partition("/")[0] in shipped_cards()
 
 
-def read_card(name: str, schema: type[Section], method: str, preset: str) -> Card:
-    path = find_card(name)
-    top = _parts(read_yaml(path), ("env", "presets", *METHODS), path, "")
-    chosen = {}
-    for key, section in _parts(top.get("presets"), PRESETS, path, "presets.").items():
-        settings = _parts(section, METHODS, path, f"presets.{key}.").get(method)
-        chosen[key] = make_layer(schema, str(path), _mapping(settings, path, method).items())
-    pairs = [("env", top.get("env")), *_mapping(top.get(method), path, method).items()]
-    base = make_layer(schema, str(path), pairs)
-    if base.get("env.entry_point") is None:
-        raise InputError(f"{path}: a card needs 'env.entry_point', written as module:Class")
-    base.values.setdefault(("env", "name"), path.stem)
-    return Card(base, chosen.get(preset, Layer(str(path), {})))
+class Card:
+    """In a suite's card, `member` names the argument that takes what follows the slash."""
 
+    def __init__(self, name: str) -> None:
+        suite, _, self._member = name.strip().partition("/")
+        self.path = Path(name).expanduser()
+        if self.path.suffix.lower() in (".yaml", ".yml"):
+            self._member = ""
+        elif is_shipped(name):
+            self.path = shipped_cards()[suite.lower()]
+        elif self.path.is_file():
+            self._member = ""
+        else:
+            hint = suggest(suite, shipped_cards())
+            raise InputError(f"unknown environment '{name}'. {hint} A card's path works too.")
+        self._top = self._parts(read_yaml(self.path), ("env", "member", "presets", *METHODS), "")
+        if bool(self._member) != ("member" in self._top):
+            form = f"{self.path.stem}/<{self._top['member']}>" if not self._member else suite
+            raise InputError(f"unknown environment '{name}'. Write it as {form}")
 
-def _mapping(value: Any, path: Path, key: str) -> dict[str, Any]:
-    if not isinstance(value, dict | None):
-        raise InputError(f"{path}: '{key}' is a section, so it cannot be {value!r}")
-    return value or {}
+    @property
+    def methods(self) -> list[str]:
+        """Those that the card has a section for, or all if it has none."""
+        return [method for method in METHODS if method in self._top] or list(METHODS)
 
+    def layers(self, method: str, preset: str) -> tuple[Layer, Layer]:
+        """The settings below the preset, and those above it."""
+        if method not in self.methods:
+            raise InputError(
+                f"'{self.path.stem}' is for `train {self.methods[0]}`: its card has no '{method}' "
+                "section. Choose another --env"
+            )
+        schema, source, chosen = METHODS[method].schema, str(self.path), {}
+        for key, section in self._parts(self._top.get("presets"), PRESETS, "presets.").items():
+            settings = self._parts(section, METHODS, f"presets.{key}.").get(method)
+            chosen[key] = make_layer(schema, source, self._mapping(settings, method).items())
+        own = self._mapping(self._top.get(method), method).items()
+        base = make_layer(schema, source, [("env", self._top.get("env")), *own])
+        if base.get("env.entry_point") is None:
+            raise InputError(f"{source}: a card needs 'env.entry_point', written as module:Class")
+        name = base.values.setdefault(("env", "name"), self.path.stem)
+        if self._member:
+            member = re.sub(
+                r"(?<=[a-zA-Z])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|[- ]", "_", self._member
+            )
+            base.values["env", "name"] = f"{name}/{member.lower()}"
+            base.values["env", "kwargs", str(self._top["member"])] = member.lower()
+        return base, chosen.get(preset, Layer(source, {}))
 
-def _parts(value: Any, known: Collection[str], path: Path, prefix: str) -> dict[str, Any]:
-    parts: dict[str, Any] = {}
-    for written, part in _mapping(value, path, prefix.rstrip(".")).items():
-        name = written.strip().lower()
-        if name not in known:
-            raise InputError(f"{path}: unknown key '{prefix}{written}'. {suggest(name, known)}")
-        if name in parts:
-            raise InputError(f"{path}: the key '{prefix}{name}' is given twice. Keep one")
-        parts[name] = part
-    return parts
+    def _mapping(self, value: Any, key: str) -> dict[str, Any]:
+        if not isinstance(value, dict | None):
+            raise InputError(f"{self.path}: '{key}' is a section, so it cannot be {value!r}")
+        return value or {}
+
+    def _parts(self, value: Any, known: Collection[str], prefix: str) -> dict[str, Any]:
+        parts: dict[str, Any] = {}
+        for written, part in self._mapping(value, prefix.rstrip(".")).items():
+            name = written.strip().lower()
+            if name not in known:
+                hint = suggest(name, known)
+                raise InputError(f"{self.path}: unknown key '{prefix}{written}'. {hint}")
+            if name in parts:
+                raise InputError(f"{self.path}: the key '{prefix}{name}' is given twice. Keep one")
+            parts[name] = part
+        return parts

@@ -17,21 +17,24 @@ class EnvConfig(Section):
     kwargs: dict[str, Any] = Field({}, description="Arguments of that class.")
 
 
-class RuntimeConfig(Section):
+class MachineConfig(Section):
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="`auto` uses the cluster's GPUs if it has any."
     )
     workers: Width | None = Field(
         None, description="Actors a stage. Null: one a GPU, or else one a CPU."
     )
+    checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
+    retries: Whole = Field(3, description="Restarts of a lost actor or group of workers.")
+    experiment: Text = Field("swm_ray", description="The MLflow experiment.")
+
+
+class RuntimeConfig(MachineConfig):
     train_workers: Width | None = Field(
         None, description="Ray Train workers. Null: one a GPU, or else one with a node's CPUs."
     )
     cache: Text | None = Field(
         None, description="Folder of stage outputs. Null: `swm_cache` beside the run folder."
     )
-    checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
-    retries: Whole = Field(3, description="Restarts of a lost actor or Train worker group.")
     encode_batch: Count = Field(64, description="Frames in one pass through the backbone.")
     compile: bool = Field(True, description="Train through `torch.compile` on a GPU.")
-    experiment: Text = Field("swm_ray", description="The MLflow experiment.")

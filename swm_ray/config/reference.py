@@ -1,31 +1,35 @@
 """The tables of keys in docs/config.md. `python -m swm_ray.config.reference` prints the page."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from swm_ray.config.cards import PRESETS
 from swm_ray.config.layers import subsection
 from swm_ray.config.resolve import resolve
 from swm_ray.config.section import Section
-from swm_ray.config.swm import SwmConfig
 
 _INTRODUCTION = """\
 # Config keys
 
-Every key of `train swm`, with its value on Wall under each preset. `=` repeats the cell to its
-left. [Commands](commands.md) says how to set them.
+Every key, with its value under each preset. `=` repeats the cell to its left.
+[Commands](commands.md) says how to set them.
 `python -m swm_ray.config.reference > docs/config.md` generates this page.
 """
+_EXAMPLES = {"swm": "wall", "dreamer": "atari/breakout"}
 
 
 def reference_page() -> str:
-    configs = [resolve(settings=[("preset", preset)]) for preset in PRESETS]
-    return "\n".join([_INTRODUCTION, *_tables(configs, "")])
+    parts = [_INTRODUCTION]
+    for method, env in _EXAMPLES.items():
+        configs = [resolve(env, settings=[("preset", preset)]) for preset in PRESETS]
+        parts += [f"## `train {method} --env {env}`\n", *_tables(configs, "")]
+    return "\n".join(parts)
 
 
-def _tables(sections: list[Section] | list[SwmConfig], prefix: str) -> Iterator[str]:
+def _tables(sections: Sequence[Section], prefix: str) -> Iterator[str]:
     schema = type(sections[0])
-    yield f"## {prefix.rstrip('.') or 'Top level'}\n"
+    if prefix:
+        yield f"### {prefix.rstrip('.')}\n"
     yield f"| Key | {' | '.join(PRESETS)} | Meaning |\n|{'---|' * (len(PRESETS) + 2)}"
     for name, field in schema.model_fields.items():
         if not subsection(schema, name):

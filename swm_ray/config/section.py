@@ -54,6 +54,11 @@ class Section(BaseModel):
         return flatten(self.model_dump(mode="json"))
 
 
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise ValueError(message)
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in tree.items():

@@ -1,72 +1,59 @@
-"""Which settings each stage reads. Cache keys and the rules of resuming both follow from this."""
+"""Hashes of the settings that each stage reads. Caching and resuming both rest on them."""
 
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic
 
+from swm_ray.config.methods import METHODS, Config, RunConfig
 from swm_ray.config.swm import SwmConfig
 
-STAGES = ("collect", "encode", "sae", "dynamics", "plan")
-BUDGETS = {
-    "collect": "data.episodes",
-    "sae": "sae.steps",
-    "dynamics": "dynamics.steps",
-    "plan": "eval.episodes",
-}
 
-_READS = {
-    "collect": ("seed", "env.entry_point", "env.kwargs", "data"),
-    "encode": ("backbone",),
-    "sae": ("data.holdout", "sae"),
-    "dynamics": ("data.holdout", "dynamics"),
-    "plan": ("planner", "eval.episodes", "eval.seed"),
-}
+def stages_of(config: RunConfig, until: str | None = None) -> list[str]:
+    stages = list(METHODS[config.method].stages)
+    if until:
+        stages = stages[: stages.index(until) + 1]
+    dense = isinstance(config, SwmConfig) and not config.dynamics.sparse
+    return [stage for stage in stages if not (dense and stage == "sae")]
 
 
-def stages_of(config: SwmConfig, until: str = STAGES[-1]) -> list[str]:
-    stages = STAGES[: STAGES.index(until) + 1]
-    return [stage for stage in stages if stage != "sae" or config.dynamics.sparse]
-
-
-def own_settings(config: SwmConfig, stage: str) -> dict[str, Any]:
+def own_settings(config: RunConfig, name: str) -> dict[str, Any]:
     """The settings that a stage reads, apart from those of the stages before it."""
-    prefixes = tuple(f"{read}." for read in _READS[stage])
-    settings = {
-        key: value for key, value in config.flat().items() if f"{key}.".startswith(prefixes)
+    stage = METHODS[config.method].stages[name]
+    prefixes = tuple(f"{read}." for read in stage.reads)
+    return {
+        key: value
+        for key, value in (config.flat() | {"eval.seed": config.eval_seed}).items()
+        if f"{key}.".startswith(prefixes) and key not in stage.ignores
     }
-    if stage == "collect":
-        del settings["data.holdout"]
-    if stage == "plan":
-        settings["eval.seed"] = config.eval_seed
-    return settings
 
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-class StageKeys:
+class StageKeys(Generic[Config]):
     """Hashes of all that a stage's output depends on.
 
     `inputs` holds, by stage, fingerprints of what no setting shows, such as a file's contents.
     """
 
-    def __init__(self, config: SwmConfig, inputs: Mapping[str, str]) -> None:
+    def __init__(self, config: Config, inputs: Mapping[str, str]) -> None:
         self.config, self.inputs = config, inputs
 
     def output(self, stage: str) -> str:
-        return self._key(stage, without=())
+        return self._key(stage, without=None)
 
     def lineage(self, stage: str) -> str:
         """The same for every budget of the stage, so that a larger one builds on a smaller."""
         # Shards of episodes and of their features serve any number of episodes.
-        return self._key(stage, without=(BUDGETS["collect" if stage == "encode" else stage],))
+        owner = "collect" if stage == "encode" else stage
+        return self._key(stage, without=METHODS[self.config.method].stages[owner].budget)
 
-    def _key(self, stage: str, without: tuple[str, ...]) -> str:
+    def _key(self, stage: str, without: str | None) -> str:
         parts = []
         for step in stages_of(self.config, stage):
             settings = own_settings(self.config, step)
-            parts.append({key: value for key, value in settings.items() if key not in without})
+            parts.append({key: value for key, value in settings.items() if key != without})
             parts.append({"input": self.inputs.get(step)})
         return digest(*parts)

@@ -16,12 +16,8 @@ from swm_ray.config.section import (
     Weight,
     Whole,
     Width,
+    require,
 )
-
-
-def _require(holds: bool, message: str) -> None:
-    if not holds:
-        raise ValueError(message)
 
 
 class DataConfig(Section):
@@ -42,12 +38,12 @@ class DataConfig(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(
+        require(
             self.steps % self.frame_stride == 0,
             f"data.steps ({self.steps}) must be a multiple of data.frame_stride "
             f"({self.frame_stride})",
         )
-        _require(
+        require(
             self.episodes * self.holdout >= 1,
             f"data.holdout ({self.holdout}) of data.episodes ({self.episodes}) is less than one "
             "episode. Raise either",
@@ -112,7 +108,7 @@ class SaeConfig(TrainingConfig):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(
+        require(
             self.top_k <= self.latents,
             f"sae.top_k ({self.top_k}) cannot exceed sae.latents ({self.latents})",
         )
@@ -170,7 +166,7 @@ class CemConfig(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(
+        require(
             self.elites <= self.samples,
             f"planner.cem.elites ({self.elites}) cannot exceed planner.cem.samples "
             f"({self.samples})",
@@ -226,7 +222,7 @@ class PlannerConfig(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(
+        require(
             self.executed_steps <= self.horizon,
             f"planner.mpc.execute ({self.mpc.execute}) cannot exceed planner.horizon "
             f"({self.horizon})",
@@ -261,18 +257,18 @@ class SwmConfig(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         data, dynamics = self.data, self.dynamics
-        _require(
+        require(
             dynamics.frameskip % data.frame_stride == 0,
             f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
             f"({data.frame_stride})",
         )
         needed = (dynamics.window_frames - 1) * dynamics.frameskip
-        _require(
+        require(
             data.steps >= needed,
             f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
             "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
         )
-        _require(
+        require(
             dynamics.proprio or self.planner.proprio_weight == 0,
             "planner.proprio_weight needs a model trained with dynamics.proprio=true. "
             "Set the weight to 0, or train with proprioception",

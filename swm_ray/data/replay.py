@@ -74,7 +74,9 @@ class Replay:
             while done < length:
                 number, place = divmod(first + done, self.chunk)
                 taken = min(length - done, self.chunk - place)
-                for key, values in stream.chunks[number - stream.start // self.chunk].arrays.items():
+                for key, values in stream.chunks[
+                    number - stream.start // self.chunk
+                ].arrays.items():
                     batch[key][row, done : done + taken] = values[place : place + taken]
                 done += taken
         return batch

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,14 +11,16 @@ from typing import Any, Self
 
 import filelock
 
+from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
-from swm_ray.config.stages import BUDGETS, STAGES, digest, own_settings, stages_of
-from swm_ray.config.swm import SwmConfig
+from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.bundle import read_bundle, remove_bundle
 from swm_ray.data.files import TEMPORARY, read_json, temporary_name, write_bytes, write_json
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
+_CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
+_FAULTS_SHOWN = 8
 _LOCK = ".lock"
 _NOT_CONTENT = (_LOCK, TEMPORARY, "lost+found", ".DS_Store")
 
@@ -40,6 +42,7 @@ class RunFolder:
         self.config_path = path / "config.yaml"
         self.results_path = path / "results.json"
         self.report_path = path / "report.html"
+        self.imagination_path = path / "imagination.png"
         self._state_path = path / "state.json"
         self._read_state()
 
@@ -51,7 +54,7 @@ class RunFolder:
             raise InputError(f"{path}: {cause}, so it is not a run. Name the --out of a `train`")
         return run
 
-    def config(self) -> SwmConfig:
+    def config(self) -> RunConfig:
         return read_config(self.config_path)
 
     def weights(self, name: str) -> Path:
@@ -60,53 +63,58 @@ class RunFolder:
     def weights_digest(self, name: str) -> str:
         return digest(read_bundle(self.weights(name))["files"])
 
-    def metrics(self) -> dict[str, float]:
-        return {
-            name: value for done in self.finished.values() for name, value in done.metrics.items()
-        }
+    def metrics(self, stages: Iterable[str] | None = None) -> dict[str, float]:
+        records = map(self.finished.__getitem__, stages or self.finished)
+        return {name: value for done in records for name, value in done.metrics.items()}
 
-    def curves(self, stage: str) -> dict[str, list[tuple[int, float]]]:
-        """A finished stage's curves, by metric name."""
-        if stage in ("sae", "dynamics"):
-            stored = read_bundle(self.weights(stage))["curves"]
-            return {f"{stage}/{name}": points for name, points in stored.items()}
-        return dict(self.finished[stage].facts.get("curves", {}))
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """Those of the finished stages, by metric name."""
+        curves = {}
+        for stage, done in self.finished.items():
+            curves.update(done.facts.get("curves", {}))
+            if stage in _CURVES:
+                bundle, prefix = _CURVES[stage]
+                stored = read_bundle(self.weights(bundle))["curves"]
+                curves.update({prefix + name: points for name, points in stored.items()})
+        return curves
 
     def evaluation(self, key: str) -> Path:
         return self.path / "evaluations" / key
 
-    def require_trained(self) -> None:
-        if "dynamics" not in self.finished:
+    def trained_config(self) -> RunConfig:
+        config = self.config()
+        if stages_of(config)[-2] not in self.finished:
             raise InputError(
-                f"{self.path}: has no trained dynamics yet. Finish it with "
+                f"{self.path}: has not finished training. Finish it with "
                 f"`swm-ray train --config {self.config_path} --out {self.path}`"
             )
+        return config
 
-    def check_accepts(self, config: SwmConfig) -> None:
+    def check_accepts(self, config: RunConfig) -> None:
         """Refuse a config that changes what was computed, other than by a larger budget."""
         if not self._state_path.exists():
             self._check_empty()
-        faults = {}
-        for stage in STAGES:
-            done = self.finished.get(stage)
-            before = done.settings if done else self.started.get(stage)
-            now = own_settings(config, stage)
-            for key in sorted(before.keys() | now.keys()) if before else ():
-                old, new = (before or {}).get(key), now.get(key)
-                extends = key == BUDGETS.get(stage) and (not done or now[key] > done.settings[key])
+        method, faults = METHODS[config.method], {}
+        if (self.finished.keys() | self.started.keys()) - method.stages.keys():
+            faults["method"] = f"  method is not {config.method} there"
+        for name, stage in method.stages.items():
+            done, now = self.finished.get(name), own_settings(config, name)
+            before = done.settings if done else self.started.get(name, now)
+            for key in sorted(before.keys() | now.keys()):
+                old, new = before.get(key), now.get(key)
+                extends = key == stage.budget and (not done or now[key] > before[key])
                 if old != new and not extends:
                     faults[key] = f"  {key} is {old} there, and {new} here"
         if faults:
+            listed = "\n".join(list(faults.values())[:_FAULTS_SHOWN])
             raise InputError(
-                "\n".join(
-                    [f"{self.path}: was computed with other settings:", *list(faults.values())[:8]]
-                )
-                + f"\nChoose another --out. Only a larger {', '.join(BUDGETS.values())} extends a "
-                "run, and `swm-ray evaluate` tries other planner settings"
+                f"{self.path}: was computed with other settings:\n{listed}\nChoose another --out. "
+                f"Only a larger {', '.join(method.budgets)} extends a run, and "
+                "`swm-ray evaluate` measures it under other settings"
             )
 
     @contextmanager
-    def claim(self, config: SwmConfig) -> Iterator[None]:
+    def claim(self, config: RunConfig) -> Iterator[None]:
         """Hold the folder for one command, and bring it in line with that command's config."""
         self.check_accepts(config)
         lock = filelock.FileLock(self.path / _LOCK, timeout=0)
@@ -129,7 +137,7 @@ class RunFolder:
         finally:
             lock.release()
 
-    def start(self, stage: str, config: SwmConfig) -> None:
+    def start(self, stage: str, config: RunConfig) -> None:
         self.started[stage] = own_settings(config, stage)
         self._save()
 
@@ -162,7 +170,7 @@ class RunFolder:
                 f"--out: {self.path} holds files and is not a run. Name a new or empty folder"
             )
 
-    def _reopen_extended(self, config: SwmConfig) -> None:
+    def _reopen_extended(self, config: RunConfig) -> None:
         """Mark the first stage with a larger budget, and all after it, as not finished."""
         stages = [stage for stage in stages_of(config) if stage in self.finished]
         grown = [s for s in stages if self.finished[s].settings != own_settings(config, s)]
@@ -171,12 +179,12 @@ class RunFolder:
             for stage in stages[stages.index(grown[0]) :]:
                 self.started[stage] = self.finished.pop(stage).settings
             self._save()
-        if "plan" not in self.finished:
+        if stages_of(config)[-1] not in self.finished:
             self.results_path.unlink(missing_ok=True)
             self.report_path.unlink(missing_ok=True)
-        for stage, name in (("encode", "backbone"), ("sae", "sae"), ("dynamics", "dynamics")):
-            if stage not in self.finished:
-                remove_bundle(self.weights(name))
+        for name, planned in METHODS[config.method].stages.items():
+            if planned.weights and name not in self.finished:
+                remove_bundle(self.weights(planned.weights))
 
     def _archive(self) -> None:
         """Keep the run as it stands, as a run folder of its own."""
@@ -184,7 +192,7 @@ class RunFolder:
         while (target := self.path / "earlier" / str(number)).exists():
             number += 1
         partial = temporary_name(target)
-        skipped = shutil.ignore_patterns("earlier", "swm_cache", "mlflow*", ".*")
+        skipped = shutil.ignore_patterns("earlier", "resume", "swm_cache", "mlflow*", ".*")
         shutil.copytree(self.path, partial, ignore=skipped, copy_function=_link_or_copy)
         partial.rename(target)
         notice(f"Extending the run. Its state so far is kept in {target}")

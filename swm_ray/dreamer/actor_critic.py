@@ -84,7 +84,9 @@ class ActorCritic(nn.Module):
         gain = advantages if self.through_dynamics else policy.log_probability(actions) * advantages
         entropy, predicted = policy.entropy(), logits[:-1].log_softmax(dim=-1)
         slow = two_hot_mean(self.slow_critic(fixed[:-1]))
-        error = two_hot_loss(predicted, returns) + config.slow_weight * two_hot_loss(predicted, slow)
+        error = two_hot_loss(predicted, returns) + config.slow_weight * two_hot_loss(
+            predicted, slow
+        )
         return {
             "actor_loss": -weights * (gain + config.entropy * entropy),
             "critic_loss": weights * error,

@@ -60,7 +60,9 @@ class Atc(nn.Module):
         self.projection = nn.Linear(encoder.width, width) if config.projection else nn.Identity()
         self.predictor = None
         if units := config.predictor:
-            self.predictor = nn.Sequential(nn.Linear(width, units), nn.ReLU(), nn.Linear(units, width))
+            self.predictor = nn.Sequential(
+                nn.Linear(width, units), nn.ReLU(), nn.Linear(units, width)
+            )
         self.matrix = nn.Linear(width, width, bias=False) if config.bilinear else nn.Identity()
         self.target_encoder = copy.deepcopy(encoder).requires_grad_(False)
         self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
@@ -79,7 +81,9 @@ class Atc(nn.Module):
         positives = workers.gather(self.target_projection(self.target_encoder(later)), size)
 
         logits, own = contrast(predictions, positives, workers.rows(size).start, config.negatives)
-        losses = functional.cross_entropy(logits.float().flatten(0, 1), own.flatten(), reduction="none")
+        losses = functional.cross_entropy(
+            logits.float().flatten(0, 1), own.flatten(), reduction="none"
+        )
         counted = same_episode(batch.first, offset).flatten() | (not config.mask_ends)
         weights = counted / workers.total(counted.sum()).clamp_min(1)
         return {

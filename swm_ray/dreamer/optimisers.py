@@ -33,7 +33,9 @@ class Optimisers:
             weights = optimiser.param_groups[0]["params"]
             if workers.count > 1:
                 total = workers.total(torch.cat([weight.grad.flatten() for weight in weights]))
-                for weight, part in zip(weights, total.split([w.numel() for w in weights]), strict=True):
+                for weight, part in zip(
+                    weights, total.split([w.numel() for w in weights]), strict=True
+                ):
                     weight.grad.copy_(part.view_as(weight))
             nn.utils.clip_grad_norm_(weights, self._clips[name], foreach=True)
             optimiser.step()

@@ -27,5 +27,7 @@ class ReturnScale(nn.Module):
 
     def forward(self, returns: Tensor) -> Tensor:
         values = returns.detach().flatten()
-        self.range.lerp_(torch.stack([values.quantile(0.05), values.quantile(0.95)]), 1 - self.decay)
+        self.range.lerp_(
+            torch.stack([values.quantile(0.05), values.quantile(0.95)]), 1 - self.decay
+        )
         return (self.range[1] - self.range[0]).clamp_min(1.0)

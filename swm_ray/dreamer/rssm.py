@@ -43,7 +43,9 @@ class Rssm(nn.Module):
         joint = hidden(nn.Linear(recurrent + embedding, units, bias=False)).weight.detach()
         self.from_recurrent = nn.Parameter(joint[:, :recurrent].contiguous())
         self.from_embedding = nn.Parameter(joint[:, recurrent:].contiguous())
-        self.posterior_head = nn.Sequential(norm(units), nn.SiLU(), output(nn.Linear(units, latent)))
+        self.posterior_head = nn.Sequential(
+            norm(units), nn.SiLU(), output(nn.Linear(units, latent))
+        )
 
     def initial(self) -> State:
         recurrent = self.start.tanh()
@@ -81,7 +83,9 @@ class Rssm(nn.Module):
         states, posteriors = [], []
         steps = (part.unbind(dim=1) for part in (seen, clip_action(actions) * ~fresh, fresh))
         for evidence, action, restart in zip(*steps, strict=True):
-            state = State(*(torch.where(restart, *pair) for pair in zip(initial, state, strict=True)))
+            state = State(
+                *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))
+            )
             recurrent = self.advance(state, action)
             logits = self.posterior_head(torch.addmm(evidence, recurrent, self.from_recurrent.T))
             posteriors.append(self._probabilities(logits))

@@ -78,7 +78,9 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         cells[tuple(self._clutter.T)] = _CLUTTER[np.arange(self.distractors) % len(_CLUTTER)]
         cells[-1, self._left : self._left + self.paddle] = _WHITE
         image = cells.repeat(self.cell, axis=0).repeat(self.cell, axis=1)
-        top, left = (n * self.cell + (self.cell - self.ball) // 2 for n in (self._row, self._column))
+        top, left = (
+            n * self.cell + (self.cell - self.ball) // 2 for n in (self._row, self._column)
+        )
         image[top : top + self.ball, left : left + self.ball] = _WHITE
         return image
 

@@ -113,7 +113,9 @@ class Layout:
 
     def random_action(self, rng: np.random.Generator) -> NDArray[np.float32]:
         width = self.action_width
-        draw = np.arange(width) == rng.integers(width) if self.choices else rng.uniform(-1, 1, width)
+        draw = (
+            np.arange(width) == rng.integers(width) if self.choices else rng.uniform(-1, 1, width)
+        )
         return draw.astype(np.float32)
 
     def _blank(self, kind: str) -> list[NDArray]:

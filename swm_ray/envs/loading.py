@@ -2,6 +2,8 @@
 
 import hashlib
 import importlib
+import inspect
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +11,25 @@ import gymnasium as gym
 import numpy as np
 
 from swm_ray.config.common import EnvConfig
+from swm_ray.config.dreamer import DreamerEnvConfig
+from swm_ray.envs.pixel_noise import PixelNoise
+from swm_ray.envs.repeat import ActionRepeat
 from swm_ray.errors import InputError
 
 Env = gym.Env[Any, Any]
 
+_FORWARDED = {
+    "action_repeat": "action_repeat",
+    "image_size": "size",
+    "difficulty": "difficulty",
+    "dynamic": "dynamic",
+    "backgrounds": "backgrounds",
+}
 _GOAL_METHODS = ("sample_task", "goal_distance", "is_success")
 
 
-def build_env(config: EnvConfig) -> Env:
+def build_env(config: EnvConfig, split: str = "train") -> Env:
+    """A class with a `split` argument is told whether it serves training or evaluation."""
     module, _, name = config.entry_point.partition(":")
     try:
         factory = getattr(importlib.import_module(module), name)
@@ -25,13 +38,53 @@ def build_env(config: EnvConfig) -> Env:
             f"env.entry_point: cannot load '{config.entry_point}': {error}. "
             "Install its package, or run from the folder that holds it"
         ) from None
+    accepted, arguments = _parameters(factory), dict(config.kwargs)
+    if isinstance(config, DreamerEnvConfig):
+        arguments |= _forwarded(config, accepted) | (
+            {"split": split} if "split" in accepted else {}
+        )
     try:
-        env = factory(**config.kwargs)
+        env = factory(**arguments)
+    except InputError:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(f"env.kwargs: {config.entry_point} refused them: {error}") from None
     if not isinstance(env, gym.Env):
         raise InputError(f"env.entry_point: '{config.entry_point}' is no Gymnasium environment")
-    return env
+    if not isinstance(config, DreamerEnvConfig):
+        return env
+    return wrap_env(env, config, 1 if "action_repeat" in accepted else config.action_repeat)
+
+
+def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int) -> Env:
+    if repeat > 1:
+        env = ActionRepeat(env, repeat)
+    return PixelNoise(env, config.p_shift, config.noise) if config.p_shift else env
+
+
+def protocol(env: Env) -> dict[str, Any]:
+    """What an environment says of the rules that it follows."""
+    return env.get_wrapper_attr("protocol")() if env.has_wrapper_attr("protocol") else {}
+
+
+def _parameters(factory: Any) -> Collection[str]:
+    try:
+        return inspect.signature(factory).parameters
+    except (TypeError, ValueError):
+        return ()
+
+
+def _forwarded(config: DreamerEnvConfig, accepted: Collection[str]) -> dict[str, Any]:
+    arguments = {}
+    for key, argument in _FORWARDED.items():
+        value = getattr(config, key)
+        if argument in config.kwargs and (value is not None or key != "image_size"):
+            raise InputError(f"env.kwargs.{argument}: set env.{key} instead")
+        if value is not None and argument in accepted:
+            arguments[argument] = value
+        elif value is not None and key != "action_repeat":
+            raise InputError(f"env.{key}: '{config.name}' has no such setting. Leave it out")
+    return arguments
 
 
 def check_goal_env(config: EnvConfig, needs_proprio: bool) -> None:

@@ -28,7 +28,9 @@ class Stream:
 
     def step(self, action: NDArray[np.float32]) -> Finished | None:
         """Act, and reset at an episode's end. `latest` is then the step to act on next."""
-        observation, reward, terminated, truncated, _ = self.env.step(self.layout.env_action(action))
+        observation, reward, terminated, truncated, _ = self.env.step(
+            self.layout.env_action(action)
+        )
         if not math.isfinite(reward := float(reward)):
             raise RunError(f"the environment gave a reward of {reward}")
         self._record(observation, action, reward, False, terminated)
@@ -48,7 +50,9 @@ class Stream:
         nothing = np.zeros(self.layout.action_width, np.float32)
         self._record(self.env.reset(seed=seed)[0], nothing, 0.0, True, False)
 
-    def _record(self, seen: Any, action: NDArray, reward: float, first: bool, terminal: bool) -> None:
+    def _record(
+        self, seen: Any, action: NDArray, reward: float, first: bool, terminal: bool
+    ) -> None:
         self.latest: dict[str, Any] = self.layout.read(seen) | {
             "action": action,
             "reward": np.float32(reward),

@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.config.stages import StageKeys, digest
+from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import usable
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
 from swm_ray.log import notice
+from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.stages.collect import Collect
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
-from swm_ray.runtime.training.task import Lineage, TrainingTask
+from swm_ray.runtime.training.task import TrainingTask
 
 _VIEW_SHARD_FRAMES = 128
 
@@ -28,7 +30,7 @@ class Artifacts:
     def __init__(
         self,
         run: RunFolder,
-        keys: StageKeys,
+        keys: StageKeys[SwmConfig],
         cache: Path,
         session: Session,
         on_point: Callable[[str, int, dict[str, float]], None],

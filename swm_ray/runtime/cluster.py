@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from swm_ray import __version__
-from swm_ray.config.common import RuntimeConfig
+from swm_ray.config.common import MachineConfig
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.local import joins_cluster, local_ray, prepare_environment
@@ -21,7 +21,7 @@ _NODE_CHECK_SECONDS = 300
 
 
 @contextmanager
-def connect(runtime: RuntimeConfig, shared: Sequence[Path] = ()) -> Iterator[Resources]:
+def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Resources]:
     """Use the Ray that is connected or that RAY_ADDRESS names, and else start a private one."""
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     with ExitStack() as stack:

@@ -2,58 +2,88 @@
 
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
 
 from swm_ray import __version__
-from swm_ray.analysis.outcomes import ANIMATION, Outcome, episode_path, planning_metrics
-from swm_ray.config.stages import digest, own_settings
+from swm_ray.analysis.outcomes import Outcome, episode_path, planning_metrics, replan_curves
+from swm_ray.analysis.returns import Played, return_metrics
+from swm_ray.config.methods import RunConfig
+from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.config.swm import SwmConfig
-from swm_ray.data.bundle import remove_bundle, usable
+from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
+from swm_ray.runtime.pipeline import Measured
 from swm_ray.runtime.session import Session
 
 
-class Evaluation(NamedTuple):
-    folder: Path
-    outcomes: list[Outcome]
-    metrics: dict[str, float]
+def evaluation_stage(run: RunFolder, config: RunConfig, session: Session) -> Measured:
+    key = _key(run, config)
+    metrics, facts = _evaluate(run, config, session, run.evaluation(key))
+    return metrics, facts | {"evaluation": key}
 
 
-def evaluation_key(run: RunFolder, config: SwmConfig) -> str:
-    """Leaves the number of episodes out: more episodes add to those that are there."""
-    settings = own_settings(config, "plan")
-    del settings["eval.episodes"]
-    world = source_digest(config.env)
-    return digest(run.finished["dynamics"].key, settings, world, config.runtime.device, __version__)
-
-
-def evaluate(run: RunFolder, config: SwmConfig, session: Session, folder: Path) -> Evaluation:
-    paths = [episode_path(folder, index) for index in range(config.eval.episodes)]
-    for path in paths[: config.eval.animations]:
-        if not (path / ANIMATION).exists():
-            remove_bundle(path)
-    missing = [index for index, path in enumerate(paths) if not usable(path)]
-    if missing:
-        from swm_ray.runtime.stages.plan import PlanEpisodes
-
-        solved = [Outcome.read(path).solved for path in paths if path.exists()]
-
-        def tally(index: int) -> str:
-            solved.append(Outcome.read(paths[index]).solved)
-            return f"{sum(solved)} solved"
-
-        job = PlanEpisodes(run.path, config, folder)
-        session.work("plan", job, missing, len(paths), "episodes", note=tally)
-    outcomes = [Outcome.read(path) for path in paths]
-    return Evaluation(folder, outcomes, planning_metrics(outcomes, config.planner.plans))
-
-
-def evaluate_run(run: RunFolder, config: SwmConfig) -> dict[str, float]:
+def evaluate_run(run: RunFolder, config: RunConfig) -> dict[str, float]:
     """The run's metrics under other settings. A read-only run folder stays as it is."""
     with tempfile.TemporaryDirectory(prefix="swm-ray-") as scratch:
         writable = os.access(run.path, os.W_OK)
-        folder = run.evaluation(evaluation_key(run, config)) if writable else Path(scratch)
+        folder = run.evaluation(_key(run, config)) if writable else Path(scratch)
         with Session(config.runtime, [run.path if writable else folder]) as session:
-            return run.metrics() | evaluate(run, config, session, folder).metrics
+            trained = run.metrics(stages_of(config)[:-1])
+            return trained | _evaluate(run, config, session, folder)[0]
+
+
+def _key(run: RunFolder, config: RunConfig) -> str:
+    """Leaves the number of episodes out: more episodes add to those that are there."""
+    *_, trained, last = stages_of(config)
+    settings = own_settings(config, last)
+    del settings["eval.episodes"]
+    weights = run.weights_digest("dynamics" if trained == "dynamics" else "agent")
+    world = config.env.model_dump(), source_digest(config.env)
+    return digest(
+        run.finished[trained].key, weights, settings, world, config.runtime.device, __version__
+    )
+
+
+def _evaluate(run: RunFolder, config: RunConfig, session: Session, folder: Path) -> Measured:
+    paths = [episode_path(folder, index) for index in range(config.eval.episodes)]
+    for path in paths[: config.eval.animations]:
+        if usable(path) and not read_bundle(path)["filmed"]:
+            remove_bundle(path)
+    if missing := [index for index, path in enumerate(paths) if not usable(path)]:
+        from swm_ray.runtime.stages.episodes import PlanEpisodes, PlayEpisodes
+
+        job = (
+            PlanEpisodes(run.path, config, folder)
+            if isinstance(config, SwmConfig)
+            else PlayEpisodes(run.path, config, folder)
+        )
+        label = stages_of(config)[-1]
+        session.work(label, job, missing, len(paths), "episodes", note=_tally(config, paths))
+    if isinstance(config, SwmConfig):
+        outcomes, plans = [Outcome.read(path) for path in paths], config.planner.plans
+        facts = {"curves": replan_curves(outcomes, plans), "device": outcomes[0].device}
+        return planning_metrics(outcomes, plans), facts
+    played = [Played.read(path) for path in paths]
+    episodes = [{"seed": one.seed, "return": one.total, "length": one.length} for one in played]
+    return return_metrics(played, config.env.name), {
+        "episodes": episodes,
+        "device": played[0].device,
+    }
+
+
+def _tally(config: RunConfig, paths: list[Path]) -> Callable[[int], str]:
+    plans = isinstance(config, SwmConfig)
+
+    def score(path: Path) -> float:
+        return Outcome.read(path).solved if plans else Played.read(path).total
+
+    scores = [score(path) for path in paths if path.exists()]
+
+    def note(index: int) -> str:
+        scores.append(score(paths[index]))
+        return f"{sum(scores)} solved" if plans else f"mean return {fmean(scores):.3g}"
+
+    return note

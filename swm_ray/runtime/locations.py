@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from swm_ray.config.swm import SwmConfig
+from swm_ray.config.methods import RunConfig
 from swm_ray.errors import InputError
 
 
@@ -40,10 +40,11 @@ def tracking_folder(run: Path) -> Path:
     return run.parent if os.access(parent, os.W_OK) else run
 
 
-def locate(config: SwmConfig, out: str | Path) -> Locations:
+def locate(config: RunConfig, out: str | Path) -> Locations:
     run = anchor(out)
     shared = tracking_folder(run)
-    cache = anchor(config.runtime.cache) if config.runtime.cache else shared / "swm_cache"
+    named = getattr(config.runtime, "cache", None)
+    cache = anchor(named) if named else shared / "swm_cache"
     for name, path in (("--out", run), ("runtime.cache", cache)):
         nearest = next(folder for folder in (path, *path.parents) if folder.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):

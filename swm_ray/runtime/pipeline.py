@@ -1,160 +1,46 @@
-"""`train swm`: the stages in order, each skipped if the run folder already has it."""
+"""What every method's pipeline does around its stages."""
 
 import time
 from collections.abc import Callable
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from swm_ray.analysis.outcomes import replan_curves
+from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import StageKeys, own_settings, stages_of
-from swm_ray.config.swm import SwmConfig
-from swm_ray.data.bundle import copy_bundle, read_bundle, usable
-from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder, StageRecord
-from swm_ray.data.splits import held_out
-from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError
-from swm_ray.log import notice
 from swm_ray.report.results import write_results
-from swm_ray.runtime.backbone_source import find_weights, is_repository
-from swm_ray.runtime.evaluation import evaluate, evaluation_key
-from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.preflight import warn_if_disk_is_short
-from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Tracker
 
-if TYPE_CHECKING:
-    from swm_ray.runtime.artifacts import Artifacts
-
-Measured = tuple[dict[str, float], dict[str, Any]]
+Measured = tuple[dict[str, float], dict[str, Any]]  # metrics and facts
 
 
-def train_swm(config: SwmConfig, places: Locations, until: str) -> RunFolder:
-    run = RunFolder(places.run)
-    run.check_accepts(config)
-    keys = _stage_keys(config, run)
-    with run.claim(config):
-        notice(f"Run folder: {run.path}\nCache: {places.cache}")
-        if "dynamics" not in run.finished:
-            warn_if_disk_is_short(config, places.cache)
-        with (
-            Tracker(run, config, places.tracking) as tracker,
-            Session(config.runtime, [run.path, places.cache]) as session,
-        ):
-            Pipeline(run, keys, places.cache, session, tracker).advance(until)
-    return run
-
-
-def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys:
-    """Fingerprint the files that the config names, and refuse if they changed under the run."""
-    bundle, named = run.weights("backbone"), config.backbone
-    has_own = "encode" in run.finished and usable(bundle)
-    if has_own and (is_repository(named) or not Path(named.weights).expanduser().exists()):
-        weights = read_bundle(bundle)["source_sha256"]
-    else:
-        weights = file_digest(find_weights(named))
-    keys = StageKeys(config, {"collect": source_digest(config.env), "encode": weights})
-    for stage, key in (("collect", "env.entry_point"), ("encode", "backbone.weights")):
-        if stage in run.finished and run.finished[stage].facts["input"] != keys.inputs[stage]:
-            raise InputError(
-                f"{run.path}: the file behind {key} has changed since this run used it. "
-                "Choose another --out"
-            )
-    return keys
-
-
-class Pipeline:
-    def __init__(
-        self, run: RunFolder, keys: StageKeys, cache: Path, session: Session, tracker: Tracker
-    ) -> None:
-        self.run, self.keys, self.cache, self.config = run, keys, cache, keys.config
-        self.session, self.tracker = session, tracker
-
-    def advance(self, until: str) -> None:
-        for stage in stages_of(self.config, until):
-            if stage in self.run.finished:
-                notice(f"{stage:<9} already done")
-            if stage != "collect":
-                self._ensure_backbone()
-            if stage in ("sae", "dynamics") and stage in self.run.finished:
-                self._ensure_weights(stage)
-            if stage not in self.run.finished:
-                self._compute(stage, getattr(self, f"_{stage}"))
-            self.tracker.log_curves(self.run.curves(stage))
-        self.tracker.log_metrics(self.run.metrics())
-        if "plan" in self.run.finished:
-            from swm_ray.report.page import write_report
-
-            write_report(self.run, self.config, write_results(self.run, self.config))
-            self.tracker.log_files([self.run.results_path, self.run.report_path])
-
-    def _compute(self, stage: str, work: Callable[[], Measured]) -> None:
-        began = time.monotonic()
-        self.run.start(stage, self.config)
-        try:
-            metrics, facts = work()
-        except Exception:
-            self.run.abandon(stage)
-            raise
-        facts["input"] = self.keys.inputs.get(stage)
-        settings, seconds = own_settings(self.config, stage), time.monotonic() - began
-        self.run.finish(
-            stage, StageRecord(self.keys.output(stage), settings, seconds, metrics, facts)
+def check_input(run: RunFolder, keys: StageKeys, stage: str, key: str) -> None:
+    """Refuse if the file that a key names has changed under the run."""
+    if stage in run.finished and run.finished[stage].facts["input"] != keys.inputs[stage]:
+        raise InputError(
+            f"{run.path}: the file behind {key} has changed since this run used it. "
+            "Choose another --out"
         )
 
-    def _collect(self) -> Measured:
-        episodes, data = self._artifacts.episodes, self.config.data
-        return {}, {
-            "dataset": {
-                "collector": data.collector,
-                "hash": episodes.content_hash(),
-                "episodes": data.episodes,
-                "held_out_episodes": int(held_out(range(data.episodes), data.holdout).sum()),
-                "frames": int(episodes.lengths.sum()),
-            }
-        }
 
-    def _encode(self) -> Measured:
-        _, patches, width = self._artifacts.features.array(0, "tokens").shape
-        return {}, {"patches": patches, "width": width}
+def compute(run: RunFolder, keys: StageKeys, stage: str, work: Callable[[], Measured]) -> None:
+    began = time.monotonic()
+    run.start(stage, keys.config)
+    try:
+        metrics, facts = work()
+    except Exception:
+        run.abandon(stage)
+        raise
+    facts["input"] = keys.inputs.get(stage)
+    settings, seconds = own_settings(keys.config, stage), time.monotonic() - began
+    run.finish(stage, StageRecord(keys.output(stage), settings, seconds, metrics, facts))
 
-    def _sae(self) -> Measured:
-        from swm_ray.runtime.stages.sae import held_out_metrics
 
-        self._ensure_weights("sae")
-        return {f"sae/{name}": v for name, v in held_out_metrics(self._artifacts.codes).items()}, {}
+def publish(run: RunFolder, config: RunConfig, tracker: Tracker) -> None:
+    tracker.log_curves(run.curves())
+    tracker.log_metrics(run.metrics())
+    if stages_of(config)[-1] in run.finished:
+        from swm_ray.report.page import write_report
 
-    def _dynamics(self) -> Measured:
-        self._ensure_weights("dynamics")
-        metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
-        return {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}, {}
-
-    def _plan(self) -> Measured:
-        key = evaluation_key(self.run, self.config)
-        evaluation = evaluate(self.run, self.config, self.session, self.run.evaluation(key))
-        curves = replan_curves(evaluation.outcomes, self.config.planner.plans)
-        device = evaluation.outcomes[0].device
-        return evaluation.metrics, {"evaluation": key, "curves": curves, "device": device}
-
-    def _ensure_backbone(self) -> None:
-        bundle, source = self.run.weights("backbone"), self.keys.inputs["encode"]
-        if not usable(bundle):
-            from swm_ray.runtime.stages.backbone import convert_backbone
-
-            config = self.config.backbone
-            convert_backbone(config, find_weights(config), bundle, source)
-
-    def _ensure_weights(self, stage: str) -> None:
-        """A finished stage's weights are never trained anew, since later ones depend on them."""
-        bundle = self.run.weights(stage)
-        if stage in self.run.finished:
-            read_bundle(bundle)
-        else:
-            copy_bundle(getattr(self._artifacts, stage)(), bundle)
-
-    @cached_property
-    def _artifacts(self) -> "Artifacts":
-        from swm_ray.runtime.artifacts import Artifacts
-
-        return Artifacts(self.run, self.keys, self.cache, self.session, self.tracker.log_point)
+        write_report(run, config, write_results(run, config))
+        tracker.log_files([run.results_path, run.report_path])

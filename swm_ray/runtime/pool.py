@@ -61,7 +61,7 @@ class ActorPool:
             try:
                 ray.get(call)
             except RayTaskError as error:
-                raise _failure(error) from None
+                raise explain_failure(error) from None
             except RayError as error:
                 losses[item] += 1
                 if losses[item] > self.retries * (1 if item is not None else shape.workers):
@@ -98,7 +98,7 @@ class ActorPool:
         return ready[0]
 
 
-def _failure(error: RayTaskError) -> Exception:
+def explain_failure(error: RayTaskError) -> Exception:
     cause = error.cause
     if isinstance(cause, InputError | RunError):
         return cause

@@ -4,9 +4,12 @@ import math
 import shutil
 from pathlib import Path
 
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.methods import RunConfig
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.episodes import pack_frame
 from swm_ray.envs.collectors import COLLECTORS
+from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import build_env, check_goal_env
 from swm_ray.errors import InputError, suggest
 from swm_ray.log import notice
@@ -17,14 +20,30 @@ from swm_ray.runtime.resources import Resources, this_machine
 _USUAL_PATCH, _USUAL_WIDTH = 16, 768
 
 
-def check_machine(config: SwmConfig) -> None:
+def check_machine(config: RunConfig) -> None:
     """A cluster's size is known only once it is joined."""
     if not joins_cluster():
         Resources([this_machine()], config.runtime)
 
 
-def check_training(config: SwmConfig, has_backbone: bool) -> None:
-    check_goal_env(config.env, config.dynamics.proprio)
+def check_env(config: RunConfig) -> None:
+    if isinstance(config, SwmConfig):
+        check_goal_env(config.env, config.dynamics.proprio)
+        return
+    with build_env(config.env) as env:
+        layout = Layout.of(env.observation_space, env.action_space)
+        layout.read(env.reset(seed=0)[0])
+    side = min((layout.image_shape or (math.inf,))[:2])
+    if config.atc.enabled and config.atc.shift >= side:
+        raise InputError(
+            f"atc.shift ({config.atc.shift}) must be less than the frame's side ({side})"
+        )
+
+
+def check_training(config: RunConfig, has_backbone: bool) -> None:
+    check_env(config)
+    if isinstance(config, DreamerConfig):
+        return
     if (collector := config.data.collector) not in COLLECTORS:
         raise InputError(
             f"data.collector: '{collector}' is unknown. {suggest(collector, COLLECTORS)}"
@@ -38,8 +57,13 @@ def check_training(config: SwmConfig, has_backbone: bool) -> None:
             raise InputError(f"{key} ({flat[key]}) is less than runtime.train_workers ({workers})")
 
 
-def expected_disk(config: SwmConfig) -> dict[str, int]:
-    """Bytes of each store, if no episode ends early."""
+def expected_disk(config: RunConfig) -> dict[str, int]:
+    """Bytes of each store, if no episode ends early and all frames compress like the first."""
+    if isinstance(config, DreamerConfig):
+        with build_env(config.env) as env:
+            step = Layout.of(env.observation_space, env.action_space).read(env.reset(seed=0)[0])
+        kept = min(config.train.steps, config.train.capacity)
+        return {"replay": kept * sum(len(pack_frame(part)) for part in step.values())}
     found, data, sae = architecture(config.backbone), config.data, config.sae
     patches = (config.backbone.image_size // (found.patch or _USUAL_PATCH)) ** 2
     frame_tokens = 2 * patches * (found.width or _USUAL_WIDTH)

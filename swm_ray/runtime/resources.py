@@ -1,11 +1,13 @@
 """How many workers a stage gets. A request that the nodes can never meet is refused."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from swm_ray.config.common import RuntimeConfig
+from swm_ray.config.common import MachineConfig, RuntimeConfig
+from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.errors import InputError
 
 _MOST_THREADS = 8  # more do not speed up models of this size
@@ -24,10 +26,20 @@ class Shape(NamedTuple):
     gpu: bool
 
 
+class DreamerShape(NamedTuple):
+    learner: Shape
+    runner_cpus: float
+
+    @property
+    def own(self) -> Shape:
+        """Of the actor that holds the algorithm. A single learner lives inside it."""
+        return self.learner if self.learner.workers == 1 else Shape(1, 0, gpu=False)
+
+
 @dataclass(frozen=True)
 class Resources:
     nodes: Sequence[Node]
-    runtime: RuntimeConfig
+    runtime: MachineConfig
 
     def __post_init__(self) -> None:
         if not any(node.cpus for node in self.nodes):
@@ -35,20 +47,18 @@ class Resources:
         if self.runtime.device == "cuda" and not self.gpu:
             raise InputError("runtime.device is cuda, but there is no GPU. Use 'auto' or 'cpu'")
         most = self._places(1, self.gpu)
-        for key in ("workers", "train_workers"):
-            if (asked := getattr(self.runtime, key) or 0) > most:
+        for key in ("workers", "train_workers", "learners"):
+            if (asked := getattr(self.runtime, key, 0) or 0) > most:
                 raise InputError(
                     f"runtime.{key} is {asked}, but only {most} fit on the "
-                    f"{'GPUs' if self.gpu else 'CPUs'} there are. Lower it, or leave it null"
+                    f"{'GPUs' if self.gpu else 'CPUs'} there are. Lower it"
                 )
+        if isinstance(self.runtime, DreamerRuntimeConfig):
+            self.dreamer()
 
     @property
     def gpu(self) -> bool:
         return self.runtime.device != "cpu" and self._places(1, gpu=True) > 0
-
-    @property
-    def device(self) -> str:
-        return "cuda" if self.gpu else "cpu"
 
     def actors(self, runs_model: bool) -> Shape:
         """One thread each, so that an actor's arithmetic is the same on any cluster."""
@@ -56,9 +66,26 @@ class Resources:
         return Shape(self.runtime.workers or self._places(1, gpu), 1, gpu)
 
     def trainers(self, batch: int) -> Shape:
+        assert isinstance(self.runtime, RuntimeConfig)
         count = self.runtime.train_workers or (min(self._places(1, True), batch) if self.gpu else 1)
         sizes = range(1, _MOST_THREADS + 1)
         return Shape(count, max(n for n in sizes if self._places(n, self.gpu) >= count), self.gpu)
+
+    def dreamer(self) -> DreamerShape:
+        """Runners and learners take turns, so runners share CPUs where there are too few."""
+        runtime, total = self.runtime, self._places(1, gpu=False)
+        assert isinstance(runtime, DreamerRuntimeConfig)
+        most = max(1, min(_MOST_THREADS, (total - runtime.env_runners) // runtime.learners))
+        wanted = [runtime.threads] if runtime.threads else range(most, 0, -1)
+        threads = next((n for n in wanted if self._places(n, self.gpu) >= runtime.learners), None)
+        if threads is None:
+            raise InputError(
+                f"runtime.threads is {runtime.threads}, but the nodes cannot give that many CPUs "
+                "to each learner. Lower it, or leave it null"
+            )
+        free = total - threads * runtime.learners
+        share = 100 // math.ceil(max(1, runtime.env_runners) / free) / 100 if free else 0
+        return DreamerShape(Shape(runtime.learners, threads, self.gpu), share)
 
     def _places(self, cpus: int, gpu: bool) -> int:
         fits = (min(node.cpus // cpus, node.gpus if gpu else node.cpus) for node in self.nodes)

@@ -6,19 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swm_ray.config.common import RuntimeConfig
+from swm_ray.config.common import MachineConfig
 from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
 
 if TYPE_CHECKING:
+    from swm_ray.runtime.lineage import Lineage
     from swm_ray.runtime.pool import ActorPool, Job
     from swm_ray.runtime.training.driver import OnPoint
-    from swm_ray.runtime.training.task import Lineage, TrainingTask
+    from swm_ray.runtime.training.task import TrainingTask
 
 
 class Session(ExitStack):
-    def __init__(self, runtime: RuntimeConfig, shared: Sequence[Path]) -> None:
+    def __init__(self, runtime: MachineConfig, shared: Sequence[Path]) -> None:
         super().__init__()
         self.runtime, self.shared = runtime, shared
 

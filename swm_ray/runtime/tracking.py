@@ -11,8 +11,8 @@ from typing import Any, Self
 
 import filelock
 
+from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
-from swm_ray.config.swm import SwmConfig
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.log import notice
 
@@ -50,7 +50,7 @@ def open_client(uri: str) -> Any:
 class Tracker:
     """One MLflow run for each run folder and config. Logging a point twice stores it once."""
 
-    def __init__(self, run: RunFolder, config: SwmConfig, folder: Path) -> None:
+    def __init__(self, run: RunFolder, config: RunConfig, folder: Path) -> None:
         self.run, self.config, self.folder = run, config, folder
         self.uri = tracking_uri(folder)
         self._pending: dict[tuple[str, int], float] = {}

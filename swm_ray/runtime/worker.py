@@ -20,7 +20,7 @@ def restore_home() -> None:
 def prepare_torch(shape: Shape) -> "torch.device":
     import torch
 
-    torch.set_num_threads(shape.cpus)
+    torch.set_num_threads(max(1, shape.cpus))
     if not shape.gpu:
         return torch.device("cpu")
     if not torch.cuda.is_available():

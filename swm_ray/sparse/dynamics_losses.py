@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from swm_ray.objective import Loss
 from swm_ray.sparse.codes import SparseCodes
 from swm_ray.sparse.dynamics import Dynamics, Latent
-from swm_ray.objective import Loss
 
 
 class Windows(NamedTuple):

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from swm_ray.config.swm import SaeConfig
-from swm_ray.sparse.codes import keep_top_k
 from swm_ray.objective import Loss, Workers
+from swm_ray.sparse.codes import keep_top_k
 from swm_ray.sparse.sae import SparseAutoencoder
 
 _FIRING = 1e-5

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from swm_ray.config.swm import PlannerConfig
 from swm_ray.errors import InputError
+from swm_ray.precision import autocast
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.codes import SparseCodes
 from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics import Dynamics, Latent
 from swm_ray.sparse.planners import Search, solve
-from swm_ray.precision import autocast
 from swm_ray.sparse.sae import SparseAutoencoder
 
 Observation = ArrayLike | Mapping[str, Any]

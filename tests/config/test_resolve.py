@@ -7,7 +7,9 @@ from swm_ray.config.cards import PRESETS
 from swm_ray.config.layers import parse_overrides
 from swm_ray.config.reference import reference_page
 from swm_ray.config.resolve import config_text, read_config, resolve, revise
-from swm_ray.config.stages import STAGES, StageKeys, own_settings
+from swm_ray.config.stages import StageKeys, own_settings, stages_of
+
+STAGES = stages_of(resolve())
 
 
 def with_words(*words):

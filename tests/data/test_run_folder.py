@@ -2,8 +2,10 @@ import pytest
 
 from swm_ray import InputError
 from swm_ray.config.resolve import resolve
-from swm_ray.config.stages import STAGES, own_settings
+from swm_ray.config.stages import own_settings, stages_of
 from swm_ray.data.run_folder import RunFolder, StageRecord
+
+STAGES = stages_of(resolve())
 
 
 def config(**settings):

@@ -12,12 +12,12 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
 from swm_ray.envs.wall import advance
 from swm_ray.errors import RunError
+from swm_ray.objective import Workers
+from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.sae import SaeTask
 from swm_ray.runtime.training.learner import Learner
-from swm_ray.runtime.training.task import Lineage
-from swm_ray.objective import Workers
 from swm_ray.weights import load_tensors
 
 CPU = torch.device("cpu")

@@ -5,11 +5,11 @@ import torch
 from toy_models import CHANNELS, random_windows, tiny_dynamics
 
 from swm_ray.config.swm import BackboneConfig, CemConfig, GdConfig, PlannerConfig, SaeConfig
+from swm_ray.objective import Workers
 from swm_ray.runtime.training.task import to_device
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics_losses import DynamicsObjective
-from swm_ray.objective import Workers
 from swm_ray.sparse.planners import Search, solve
 from swm_ray.sparse.sae import SparseAutoencoder
 from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective

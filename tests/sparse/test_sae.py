@@ -6,8 +6,8 @@ from torch.testing import assert_close
 
 from swm_ray.analysis.reconstruction import ReconstructionSums
 from swm_ray.config.swm import SaeConfig
-from swm_ray.sparse.codes import keep_top_k, select_top_k
 from swm_ray.objective import Workers
+from swm_ray.sparse.codes import keep_top_k, select_top_k
 from swm_ray.sparse.sae import SparseAutoencoder, geometric_median
 from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective, contrastive_loss
 from swm_ray.sparse.views import jitter_colour

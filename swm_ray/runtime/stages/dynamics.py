@@ -15,12 +15,12 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.errors import RunError
+from swm_ray.objective import Workers
+from swm_ray.precision import autocast
 from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.dynamics import Dynamics, Sizes
 from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
-from swm_ray.objective import Workers
-from swm_ray.precision import autocast
 
 _NUMBER_SAMPLES = 65_536  # of actions and proprioception, for their normalisers
 _VISUAL_SAMPLES = 1024

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.errors import RunError
+from swm_ray.precision import autocast
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.backbone import Backbone
-from swm_ray.precision import autocast
 from swm_ray.sparse.views import jitter_colour
 from swm_ray.weights import load_model
 

@@ -17,13 +17,13 @@ from swm_ray.config.swm import SaeConfig, SwmConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.objective import Workers
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.stages.encode import to_half
 from swm_ray.runtime.training.task import TrainingTask
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.codes import SparseCodes
-from swm_ray.objective import Workers
 from swm_ray.sparse.sae import SparseAutoencoder
 from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
 from swm_ray.weights import load_model

@@ -14,15 +14,17 @@ import filelock
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 
+from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import usable
 from swm_ray.data.files import temporary_name
 from swm_ray.errors import RunError
 from swm_ray.log import notice
+from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.local import NO_NAME_SERVER, joins_cluster
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
 from swm_ray.runtime.training.loop import FAILURE, JOURNAL, TrainingLoop
-from swm_ray.runtime.training.task import Lineage, TrainingTask
+from swm_ray.runtime.training.task import TrainingTask
 
 OnPoint = Callable[[int, dict[str, float]], None]
 
@@ -38,6 +40,7 @@ def train(
         scratch = temporary_name(lineage.root / "train")
         scratch.mkdir()
         shape = resources.trainers(task.smallest_batch)
+        assert isinstance(resources.runtime, RuntimeConfig)
         loop = TrainingLoop(task, lineage, resources.runtime, shape, scratch)
         try:
             with Progress(task.name, task.config.steps, "updates") as progress:

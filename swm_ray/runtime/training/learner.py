@@ -5,38 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from swm_ray.runtime.training.task import TrainingTask, to_device
-from swm_ray.seeds import derive_seed
 from swm_ray.objective import Workers
 from swm_ray.precision import autocast
+from swm_ray.runtime.training.task import TrainingTask, to_device
+from swm_ray.seeds import derive_seed
 from swm_ray.weights import load_tensors, save_tensors
-
-
-class _Sum(torch.autograd.Function):
-    """Every worker uses the sum, so each part's gradient is the sum of all of theirs."""
-
-    @staticmethod
-    def forward(context: Any, part: Tensor) -> Tensor:
-        total = part.clone(memory_format=torch.contiguous_format)
-        distributed.all_reduce(total)
-        return total
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return _Sum.forward(context, gradient)
-
-
-class ProcessGroup(Workers):
-    """The workers of `torch.distributed`."""
-
-    def __init__(self) -> None:
-        self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
-
-    def total(self, part: Tensor) -> Tensor:
-        return _Sum.apply(part) if self.count > 1 else part
 
 
 class Learner:

@@ -15,11 +15,13 @@ from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import remove_bundle, usable
 from swm_ray.data.files import write_bytes
 from swm_ray.errors import InputError, RunError
-from swm_ray.runtime.resources import Shape
-from swm_ray.runtime.training.learner import Learner, ProcessGroup
-from swm_ray.runtime.training.task import Curves, Lineage, TrainingTask
-from swm_ray.runtime.worker import prepare_torch, restore_home
 from swm_ray.objective import Workers
+from swm_ray.runtime.lineage import Curves, Lineage
+from swm_ray.runtime.process_group import ProcessGroup
+from swm_ray.runtime.resources import Shape
+from swm_ray.runtime.training.learner import Learner
+from swm_ray.runtime.training.task import TrainingTask
+from swm_ray.runtime.worker import prepare_torch, restore_home
 from swm_ray.weights import save_model
 
 JOURNAL = "journal.jsonl"

@@ -1,8 +1,7 @@
 """What a trained stage tells the training loop."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import nn
@@ -11,22 +10,6 @@ from swm_ray.config.swm import TrainingConfig
 from swm_ray.objective import Workers
 
 Model = TypeVar("Model", bound=nn.Module)
-Curves = dict[str, list[tuple[int, float]]]
-
-
-class Lineage(NamedTuple):
-    """The folder of one model's training, shared by every budget."""
-
-    root: Path
-
-    def export(self, steps: int) -> Path:
-        return self.root / f"steps-{steps}"
-
-    def checkpoint(self, step: int) -> Path:
-        return self.root / "checkpoints" / f"{step:012d}"
-
-    def checkpoint_steps(self) -> list[int]:
-        return sorted(int(path.name) for path in (self.root / "checkpoints").glob("[0-9]*"))
 
 
 class TrainingTask(ABC, Generic[Model]):

@@ -1,0 +1,56 @@
+"""The methods: each one's schema, and which settings each of its stages reads."""
+
+from typing import NamedTuple, TypeVar
+
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.swm import SwmConfig
+
+RunConfig = SwmConfig | DreamerConfig
+Config = TypeVar("Config", bound=RunConfig)
+
+
+class Stage(NamedTuple):
+    reads: tuple[str, ...]  # keys or sections, apart from those of the stages before it
+    budget: str | None = None  # the key whose increase extends it
+    weights: str | None = None  # the bundle that it adds to the run folder
+    ignores: tuple[str, ...] = ()
+
+
+class Method(NamedTuple):
+    schema: type[RunConfig]
+    default_env: str
+    stages: dict[str, Stage]  # the last one evaluates
+
+    @property
+    def budgets(self) -> list[str]:
+        return [stage.budget for stage in self.stages.values() if stage.budget]
+
+
+METHODS = {
+    "swm": Method(
+        SwmConfig,
+        "wall",
+        {
+            "collect": Stage(
+                ("seed", "env", "data"), "data.episodes", ignores=("env.name", "data.holdout")
+            ),
+            "encode": Stage(("backbone",), weights="backbone"),
+            "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae"),
+            "dynamics": Stage(("data.holdout", "dynamics"), "dynamics.steps", "dynamics"),
+            "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("eval.animations",)),
+        },
+    ),
+    "dreamer": Method(
+        DreamerConfig,
+        "catch",
+        {
+            "train": Stage(
+                ("seed", "env", "model", "atc", "policy", "train"),
+                "train.steps",
+                "agent",
+                ignores=("env.name",),
+            ),
+            "evaluate": Stage(("eval",), "eval.episodes", ignores=("eval.animations",)),
+        },
+    ),
+}

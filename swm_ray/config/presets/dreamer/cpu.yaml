@@ -1,0 +1,27 @@
+# Small networks and few updates, for 64 x 64 frames on two cores.
+model:
+  recurrent: 256
+  latents: 16
+  classes: 16
+  units: 256
+  cnn_depth: 8
+  vector_units: 128
+  vector_layers: 2
+  learning_rate: 1.0e-3
+atc:
+  projection: 128
+  predictor: 256
+policy:
+  horizon: 10
+  learning_rate: 3.0e-4
+train:
+  steps: 10_000
+  prefill: 1000
+  batch: 8
+  length: 24
+  ratio: 48
+  collect: 4
+  evaluate_every: 2500
+  evaluate_episodes: 1
+eval:
+  episodes: 10

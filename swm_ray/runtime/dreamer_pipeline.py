@@ -1,0 +1,96 @@
+"""`train dreamer`: train in an actor that is restarted if it is lost, then evaluate."""
+
+from typing import Any
+
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.stages import StageKeys
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.envs.loading import source_digest
+from swm_ray.errors import InputError, RunError
+from swm_ray.log import notice
+from swm_ray.runtime.evaluation import evaluation_stage
+from swm_ray.runtime.lineage import Lineage
+from swm_ray.runtime.local import NO_NAME_SERVER, joins_cluster
+from swm_ray.runtime.locations import Locations
+from swm_ray.runtime.pipeline import Measured, check_input, compute, publish
+from swm_ray.runtime.progress import Progress
+from swm_ray.runtime.resources import DreamerShape
+from swm_ray.runtime.session import Session
+from swm_ray.runtime.tracking import Tracker
+
+
+def train_dreamer(config: DreamerConfig, places: Locations, until: str | None) -> RunFolder:
+    run, keys = RunFolder(places.run), StageKeys(config, {"train": source_digest(config.env)})
+    check_input(run, keys, "train", "env.entry_point")
+    lineage = Lineage(run.path / "resume" / keys.lineage("train"))
+    if (reached := max(lineage.checkpoint_steps(), default=0)) > config.train.steps:
+        raise InputError(
+            f"{run.path}: has reached {reached} agent steps, which is more than train.steps "
+            f"({config.train.steps}). Raise it, or choose another --out"
+        )
+    with run.claim(config):
+        notice(f"Run folder: {run.path}")
+        with (
+            Tracker(run, config, places.tracking) as tracker,
+            Session(config.runtime, [run.path]) as session,
+        ):
+            if "train" not in run.finished:
+                compute(run, keys, "train", lambda: _train(run, config, lineage, session, tracker))
+            if until != "train" and "evaluate" not in run.finished:
+                compute(run, keys, "evaluate", lambda: evaluation_stage(run, config, session))
+            publish(run, config, tracker)
+    return run
+
+
+class _Host:
+    """Only the actor imports RLlib, which takes seconds."""
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        from swm_ray.runtime.rllib.trainer import Trainer
+
+        if method == "start":
+            self.trainer = Trainer()
+        return getattr(self.trainer, method)(*arguments)
+
+
+def _train(
+    run: RunFolder, config: DreamerConfig, lineage: Lineage, session: Session, tracker: Tracker
+) -> Measured:
+    shape = session.resources.dreamer()
+    import ray
+
+    from swm_ray.runtime.pool import explain_failure
+
+    for _ in range(config.runtime.retries + 1):
+        host = _start_host(shape)
+        try:
+            steps, curves = ray.get(host.call.remote("start", config, shape, run.path, lineage))
+            tracker.log_curves(curves)
+            if steps:
+                notice(f"train: resuming from agent step {steps}")
+            with Progress("train", config.train.steps, "agent steps", steps) as progress:
+                while steps < config.train.steps:
+                    steps, point = ray.get(host.call.remote("advance"))
+                    tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
+                    returned = point.get("train/return")
+                    progress.update(steps, "" if returned is None else f"return {returned:.3g}")
+            return ray.get(host.call.remote("finish"))
+        except ray.exceptions.RayTaskError as error:
+            if not isinstance(error.cause, ray.exceptions.RayActorError):
+                raise explain_failure(error) from None
+            lost = error
+        except ray.exceptions.RayError as error:
+            lost = error
+        finally:
+            ray.kill(host)
+        notice("A worker was lost. Training starts again from the last checkpoint")
+    raise RunError(f"a worker was lost too often: {lost}")
+
+
+def _start_host(shape: DreamerShape) -> Any:
+    import ray
+
+    private_group = shape.learner.workers > 1 and not joins_cluster()
+    options = {"num_cpus": shape.own.cpus, "num_gpus": int(shape.own.gpu)}
+    environment = {"env_vars": NO_NAME_SERVER} if private_group else None
+    return ray.remote(_Host).options(**options, runtime_env=environment).remote()

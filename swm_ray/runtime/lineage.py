@@ -1,0 +1,21 @@
+"""Where the training of one model keeps its state."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+Curves = dict[str, list[tuple[int, float]]]
+
+
+class Lineage(NamedTuple):
+    """The folder of one model's training, shared by every budget."""
+
+    root: Path
+
+    def export(self, steps: int) -> Path:
+        return self.root / f"steps-{steps}"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.root / "checkpoints" / f"{step:012d}"
+
+    def checkpoint_steps(self) -> list[int]:
+        return sorted(int(path.name) for path in (self.root / "checkpoints").glob("[0-9]*"))

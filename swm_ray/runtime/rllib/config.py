@@ -1,0 +1,105 @@
+"""The algorithm's RLlib config."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, Self
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+from swm_ray.config.cards import is_shipped
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.resolve import resolve
+from swm_ray.config.section import flatten
+from swm_ray.errors import InputError
+from swm_ray.runtime.rllib.learner import DreamerLearner
+from swm_ray.runtime.rllib.module import DreamerModule
+from swm_ray.runtime.rllib.runner import FOREIGN_ENV, DreamerEnvRunner
+
+_OWN_NAMES = {"lr": "model.learning_rate", "gamma": "policy.discount", "grad_clip": "model.clip"}
+
+
+class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
+    """`environment` takes a card's name, or whatever RLlib takes.
+
+    `training(preset=..., settings=...)` takes the keys of `swm-ray train dreamer`.
+    """
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        from swm_ray.runtime.rllib.algorithm import DreamerATC
+
+        super().__init__(algo_class=algo_class or DreamerATC)
+        self.preset = "cpu"
+        self.settings: dict[str, Any] = {}
+        self.lr = self.gamma = self.grad_clip = None
+        self.num_env_runners = 0
+        self.env_runner_cls = DreamerEnvRunner
+        # The runners have no connectors to merge, and get their weights after each update.
+        self.merge_env_runner_states = self.broadcast_env_runner_states = False
+        self._dont_auto_sync_env_runner_states = True
+
+    def training(
+        self, *, preset: str | None = None, settings: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> Self:
+        for name in kwargs.keys() & {"train_batch_size", "train_batch_size_per_learner", "model"}:
+            raise InputError(f"Dreamer has no '{name}'. Use settings={{'train.batch': ...}}")
+        super().training(**kwargs)
+        self.preset = preset or self.preset
+        self.settings = self.settings | flatten(settings or {})
+        return self
+
+    @property
+    def dreamer(self) -> DreamerConfig:
+        """The checked settings. RLlib's own keys win where it has one."""
+        card = self.env if isinstance(self.env, str) and _is_card(self.env) else None
+        given = {"method": "dreamer", "preset": self.preset}
+        if card:
+            given |= {f"env.kwargs.{key}": value for key, value in self.env_config.items()}
+        elif self.env is not None:
+            given |= {"env.entry_point": FOREIGN_ENV, "env.name": "env"}
+        given |= flatten(self.settings)
+        own = {ours: getattr(self, theirs) for theirs, ours in _OWN_NAMES.items()}
+        own |= {"seed": self.seed, "runtime.learners": self.num_learners or None}
+        own |= {"runtime.env_runners": self.num_env_runners}
+        own |= {
+            "train.envs": self.num_envs_per_env_runner if self.num_envs_per_env_runner > 1 else None
+        }
+        given |= {key: value for key, value in own.items() if value is not None}
+        return _resolved(card, json.dumps(given, default=_plain))
+
+    def validate(self) -> None:
+        if not (self.enable_rl_module_and_learner and self.enable_env_runner_and_connector_v2):
+            raise InputError("Dreamer runs on RLlib's new API stack alone")
+        if self.is_multi_agent or self.is_offline:
+            raise InputError("Dreamer trains a single agent, online")
+        if self.env is None and "env.entry_point" not in self.settings:
+            raise InputError("Dreamer needs an environment. Call .environment(...)")
+        _ = self.dreamer
+        super().validate()
+
+    def get_default_learner_class(self) -> type:
+        return DreamerLearner
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=DreamerModule)
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return {"agent": self.dreamer.agent.model_dump(), "seed": self.dreamer.seed}
+
+
+def _is_card(name: str) -> bool:
+    return is_shipped(name) or name.lower().endswith((".yaml", ".yml"))
+
+
+def _plain(value: Any) -> Any:
+    """Tune's samples are NumPy scalars."""
+    return value.item() if hasattr(value, "item") else str(value)
+
+
+@lru_cache(maxsize=16)
+def _resolved(card: str | None, settings: str) -> DreamerConfig:
+    config = resolve(card, settings=json.loads(settings).items())
+    assert isinstance(config, DreamerConfig)
+    return config

@@ -1,0 +1,63 @@
+"""The update as an RLlib Learner."""
+
+from typing import Any
+
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
+
+from swm_ray.dreamer.optimisers import Optimisers
+from swm_ray.objective import Workers
+from swm_ray.runtime.process_group import ProcessGroup
+from swm_ray.seeds import derive_seed
+
+
+class DreamerLearner(TorchLearner):  # type: ignore[misc]
+    _weights_seq_no: int  # RLlib's count of updates, which its checkpoints restore
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        settings = self.config.dreamer
+        self._run_seed, self._batch = settings.seed, settings.train.batch
+        self._workers = ProcessGroup() if self.config.num_learners > 1 else Workers()
+        self._recent: list[torch.Tensor] = []
+        self._names: list[str] = []
+        if self.device.type == "cuda":
+            torch.set_float32_matmul_precision("high")
+        self.optimisers = Optimisers(self.module[module_id].model)
+        for name, optimiser in self.optimisers.named.items():
+            weights = optimiser.param_groups[0]["params"]
+            self.register_optimizer(
+                module_id=module_id, optimizer_name=name, optimizer=optimiser, params=weights
+            )
+
+    def compute_loss_for_module(self, *, fwd_out: dict[str, Any], **kwargs: Any) -> torch.Tensor:
+        self._names = list(fwd_out["metrics"])
+        self._recent.append(torch.stack([part.float() for part in fwd_out["metrics"].values()]))
+        return fwd_out["value"]
+
+    def take_metrics(self) -> dict[str, float]:
+        """This learner's part of the means since the last call."""
+        recent, self._recent = self._recent, []
+        means = torch.stack(recent).mean(dim=0).tolist() if recent else []
+        return dict(zip(self._names, means, strict=False))
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """RLlib would keep the current weights when it is given an earlier checkpoint."""
+        self._weights_seq_no = 0 if WEIGHTS_SEQ_NO in state else self._weights_seq_no
+        super().set_state(state)
+
+    def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
+        seed = derive_seed(self._run_seed, "update", self._weights_seq_no, self._workers.rank)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        output = self.module[DEFAULT_MODULE_ID].forward_train(
+            batch[DEFAULT_MODULE_ID], workers=self._workers, size=self._batch
+        )
+        loss = self.compute_loss_for_module(fwd_out=output)
+        self.optimisers.step(loss, self._workers)
+        return {}, {}, {}  # a loss returned here would be logged, at the price of a host sync
+
+    def _make_modules_ddp_if_necessary(self) -> None:
+        """`Optimisers` sums the gradients itself."""

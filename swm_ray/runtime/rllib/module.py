@@ -1,0 +1,50 @@
+"""The networks as an RLModule."""
+
+from typing import Any
+
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.torch import TorchRLModule
+
+from swm_ray.agent import sizes_of
+from swm_ray.config.dreamer import AgentConfig
+from swm_ray.dreamer.inputs import Observations, Sequences
+from swm_ray.dreamer.model import Dreamer, Memory
+from swm_ray.envs.layout import Layout
+from swm_ray.objective import Workers
+from swm_ray.precision import autocast
+from swm_ray.seeds import derive_seed
+
+
+class DreamerModule(TorchRLModule):  # type: ignore[misc]
+    """Batches hold the `image`, `vector` and `first` of a stream's steps, and the memory."""
+
+    def setup(self) -> None:
+        self.layout = Layout.of(self.observation_space, self.action_space)
+        with torch.random.fork_rng(devices=[]):  # every learner starts from the same weights
+            torch.default_generator.manual_seed(derive_seed(self.model_config["seed"], "weights"))
+            self.model = Dreamer(AgentConfig(**self.model_config["agent"]), sizes_of(self.layout))
+
+    def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> dict[str, Any]:
+        """Copies. For inference, they are the weights that acting reads and no others."""
+        acting = tuple(f"model.{part}." for part in self.model.acting_parts)
+        return {
+            name: value.to("cpu", copy=True).numpy()
+            for name, value in self.state_dict().items()
+            if not inference_only or name.startswith(acting)
+        }
+
+    def _forward(self, batch: dict[str, Any], **options: Any) -> dict[str, Any]:
+        seen = Observations(batch.get("image"), batch.get("vector"))
+        memory = batch.get(Columns.STATE_IN) or self.model.blank_memory(len(batch["first"]))
+        memory = self.model.act(seen, batch["first"], Memory(*memory), options.get("generator"))
+        return {Columns.ACTIONS: memory.action, Columns.STATE_OUT: memory}
+
+    def _forward_train(
+        self, batch: dict[str, Any], workers: Workers | None = None, size: int | None = None
+    ) -> dict[str, Any]:
+        sequences = Sequences(*map(batch.get, Sequences._fields))  # type: ignore[arg-type]
+        with autocast(self.model.device):
+            return dict(
+                self.model(sequences, workers or Workers(), size or len(sequences.first))._asdict()
+            )

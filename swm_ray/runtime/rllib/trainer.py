@@ -1,0 +1,120 @@
+"""The actor that holds the algorithm for `train dreamer`."""
+
+import math
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from swm_ray.agent import Agent
+from swm_ray.analysis.imagination import held_out_metrics, imagined_frames, random_sequences
+from swm_ray.analysis.playing import episode_seed
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.data.files import write_bytes
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.envs.loading import protocol
+from swm_ray.errors import RunError
+from swm_ray.report.frames import labelled_rows
+from swm_ray.runtime.lineage import Curves, Lineage
+from swm_ray.runtime.resources import DreamerShape
+from swm_ray.runtime.rllib import checkpoints
+from swm_ray.runtime.rllib.config import DreamerATCConfig
+from swm_ray.runtime.worker import prepare_torch, restore_home
+from swm_ray.weights import save_agent
+
+
+def rllib_config(config: DreamerConfig, shape: DreamerShape) -> DreamerATCConfig:
+    runtime, learner = config.runtime, shape.learner
+    settings = config.model_dump(mode="json", exclude={"runtime", "method", "preset"})
+    built = DreamerATCConfig().training(preset=config.preset, settings=settings)
+    built.env_runners(
+        num_env_runners=runtime.env_runners, num_cpus_per_env_runner=shape.runner_cpus
+    )
+    built.fault_tolerance(
+        max_num_env_runner_restarts=runtime.retries, delay_between_env_runner_restarts_s=1
+    )
+    built.learners(
+        num_learners=learner.workers if learner.workers > 1 else 0,
+        num_cpus_per_learner=learner.cpus,
+        num_gpus_per_learner=int(learner.gpu),
+    )
+    return built
+
+
+class Trainer:
+    def start(
+        self, config: DreamerConfig, shape: DreamerShape, run: Path, lineage: Lineage
+    ) -> tuple[int, Curves]:
+        """Build the algorithm, and go on from the newest checkpoint if there is one."""
+        restore_home()
+        prepare_torch(shape.own)
+        self.config, self.run, self.lineage = config, RunFolder(run), lineage
+        self.algorithm = rllib_config(config, shape).build_algo()
+        self.algorithm.step_limit = config.train.steps
+        self.runner = self.algorithm.env_runner
+        train, layout = config.train, self.runner.module.layout
+        self.held_out = random_sequences(
+            self.runner.evaluation_env, layout, train.batch, train.length, config.seed
+        )
+        progress = checkpoints.restore(self.algorithm, lineage)
+        self.curves: Curves = progress["curves"] if progress else {}
+        if not progress:
+            self._record(self._measure())
+        self._saved_at = time.monotonic()
+        return self.algorithm.agent_steps, self.curves
+
+    def advance(self) -> tuple[int, dict[str, float]]:
+        before, train = self.algorithm.agent_steps, self.config.train
+        point = {k: v for k, v in self.algorithm.train().items() if k.startswith("train/")}
+        steps = self.algorithm.agent_steps
+        if not all(map(math.isfinite, point.values())):
+            raise RunError(
+                f"a loss was no longer finite by agent step {steps}. "
+                "Lower model.learning_rate or policy.learning_rate"
+            )
+        last = steps >= train.steps
+        if last or steps // train.evaluate_every > before // train.evaluate_every:
+            point |= self._measure()
+        self._record(point)
+        if last or time.monotonic() - self._saved_at >= self.config.runtime.checkpoint_seconds:
+            checkpoints.save(self.algorithm, self.lineage, {"curves": self.curves})
+            self._saved_at = time.monotonic()
+        return steps, point
+
+    def finish(self) -> tuple[dict[str, float], dict[str, Any]]:
+        """Export the agent, and return the run's metrics and facts."""
+        agent, env = self._agent(), self.runner.evaluation_env
+        facts: dict[str, Any] = {"protocol": protocol(env)}
+        if agent.layout.image_shape:
+            frames, context = imagined_frames(
+                agent, env, episode_seed(self.config.seed, "shown", 0)
+            )
+            picture = labelled_rows(frames, ["true", "reconstructed", "imagined"], context)
+            write_bytes(self.run.imagination_path, picture)
+        save_agent(self.run.weights("agent"), agent, curves=self.curves)
+        metrics = {f"train/{name}": count for name, count in self.algorithm.counters.items()}
+        held_out = (name for name in self.curves if name.startswith("held_out/"))
+        self.algorithm.stop()
+        return metrics | {name: self.curves[name][-1][1] for name in held_out}, facts
+
+    def _agent(self) -> Agent:
+        """The local runner's module, with all of the learner's weights."""
+        module = self.runner.module
+        if not self.algorithm.learner_group.is_local:
+            module.set_state(self.algorithm.weights())
+        return Agent(module.model, module.layout)
+
+    @torch.no_grad()
+    def _measure(self) -> dict[str, float]:
+        metrics = held_out_metrics(self._agent().model, self.held_out)
+        point = {f"held_out/{name}": value for name, value in metrics.items()}
+        if count := self.config.train.evaluate_episodes:
+            (played,) = self.runner.sample(num_episodes=count)
+            point["held_out/return"] = fmean(episode.total for episode in played.episodes)
+        return point
+
+    def _record(self, point: dict[str, float]) -> None:
+        for name, value in point.items():
+            self.curves.setdefault(name, []).append((self.algorithm.agent_steps, value))

@@ -1,0 +1,132 @@
+"""`train swm`: the stages in order, each skipped if the run folder already has it."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from swm_ray.config.stages import StageKeys, stages_of
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.bundle import copy_bundle, read_bundle, usable
+from swm_ray.data.files import file_digest
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.splits import held_out
+from swm_ray.envs.loading import source_digest
+from swm_ray.log import notice
+from swm_ray.runtime.backbone_source import find_weights, is_repository
+from swm_ray.runtime.evaluation import evaluation_stage
+from swm_ray.runtime.locations import Locations
+from swm_ray.runtime.pipeline import Measured, check_input, compute, publish
+from swm_ray.runtime.preflight import warn_if_disk_is_short
+from swm_ray.runtime.session import Session
+from swm_ray.runtime.tracking import Tracker
+
+if TYPE_CHECKING:
+    from swm_ray.runtime.artifacts import Artifacts
+
+
+def train_swm(config: SwmConfig, places: Locations, until: str | None) -> RunFolder:
+    run = RunFolder(places.run)
+    run.check_accepts(config)
+    keys = _stage_keys(config, run)
+    with run.claim(config):
+        notice(f"Run folder: {run.path}\nCache: {places.cache}")
+        if "dynamics" not in run.finished:
+            warn_if_disk_is_short(config, places.cache)
+        with (
+            Tracker(run, config, places.tracking) as tracker,
+            Session(config.runtime, [run.path, places.cache]) as session,
+        ):
+            Pipeline(run, keys, places.cache, session, tracker).advance(until)
+    return run
+
+
+def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
+    """Fingerprint the files that the config names, and refuse if they changed under the run."""
+    bundle, named = run.weights("backbone"), config.backbone
+    has_own = "encode" in run.finished and usable(bundle)
+    if has_own and (is_repository(named) or not Path(named.weights).expanduser().exists()):
+        weights = read_bundle(bundle)["source_sha256"]
+    else:
+        weights = file_digest(find_weights(named))
+    keys = StageKeys(config, {"collect": source_digest(config.env), "encode": weights})
+    check_input(run, keys, "collect", "env.entry_point")
+    check_input(run, keys, "encode", "backbone.weights")
+    return keys
+
+
+class Pipeline:
+    def __init__(
+        self,
+        run: RunFolder,
+        keys: StageKeys[SwmConfig],
+        cache: Path,
+        session: Session,
+        tracker: Tracker,
+    ) -> None:
+        self.run, self.keys, self.cache, self.config = run, keys, cache, keys.config
+        self.session, self.tracker = session, tracker
+
+    def advance(self, until: str | None) -> None:
+        for stage in stages_of(self.config, until):
+            if stage in self.run.finished:
+                notice(f"{stage:<9} already done")
+            if stage != "collect":
+                self._ensure_backbone()
+            if stage in ("sae", "dynamics") and stage in self.run.finished:
+                self._ensure_weights(stage)
+            if stage not in self.run.finished:
+                compute(self.run, self.keys, stage, getattr(self, f"_{stage}"))
+            self.tracker.log_curves(self.run.curves())
+        publish(self.run, self.config, self.tracker)
+
+    def _collect(self) -> Measured:
+        episodes, data = self._artifacts.episodes, self.config.data
+        return {}, {
+            "dataset": {
+                "collector": data.collector,
+                "hash": episodes.content_hash(),
+                "episodes": data.episodes,
+                "held_out_episodes": int(held_out(range(data.episodes), data.holdout).sum()),
+                "frames": int(episodes.lengths.sum()),
+            }
+        }
+
+    def _encode(self) -> Measured:
+        _, patches, width = self._artifacts.features.array(0, "tokens").shape
+        return {}, {"patches": patches, "width": width}
+
+    def _sae(self) -> Measured:
+        from swm_ray.runtime.stages.sae import held_out_metrics
+
+        self._ensure_weights("sae")
+        return {f"sae/{name}": v for name, v in held_out_metrics(self._artifacts.codes).items()}, {}
+
+    def _dynamics(self) -> Measured:
+        self._ensure_weights("dynamics")
+        metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
+        return {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}, {}
+
+    def _plan(self) -> Measured:
+        return evaluation_stage(self.run, self.config, self.session)
+
+    def _ensure_backbone(self) -> None:
+        bundle, source = self.run.weights("backbone"), self.keys.inputs["encode"]
+        if not usable(bundle):
+            from swm_ray.runtime.stages.backbone import convert_backbone
+
+            config = self.config.backbone
+            convert_backbone(config, find_weights(config), bundle, source)
+
+    def _ensure_weights(self, stage: str) -> None:
+        """A finished stage's weights are never trained anew, since later ones depend on them."""
+        bundle = self.run.weights(stage)
+        if stage in self.run.finished:
+            read_bundle(bundle)
+        else:
+            copy_bundle(getattr(self._artifacts, stage)(), bundle)
+
+    @cached_property
+    def _artifacts(self) -> "Artifacts":
+        from swm_ray.runtime.artifacts import Artifacts
+
+        return Artifacts(self.run, self.keys, self.cache, self.session, self.tracker.log_point)
