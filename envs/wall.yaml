@@ -13,6 +13,7 @@ presets:
   paper:
     swm:
       data: {collector: wall_walk, episodes: 1920, steps: 50}
+      sae: {patches: 1_920_000, steps: 4700}  # ten epochs over a tenth of the data
       dynamics:
         steps: 194_400  # 100 epochs over 1,728 episodes of 36 windows
       planner:

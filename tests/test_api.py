@@ -160,7 +160,9 @@ def test_the_paper_preset_has_the_published_sizes_and_trains_and_plans(tmp_path,
         codes.values[None], codes.indices[None], torch.rand(1, 4, 2), torch.rand(1, 15, 2)
     )
     DynamicsObjective(dynamics)(window).value.backward()
-    assert all(weight.grad.abs().max() > 0 for weight in dynamics.parameters())
+    before = [weight.detach().clone() for weight in dynamics.parameters()]
+    torch.optim.AdamW(dynamics.parameters(), config.dynamics.learning_rate, weight_decay=0).step()
+    assert not any(map(torch.equal, before, dynamics.parameters()))
 
     few = cem.model_copy(update={"samples": 2, "elites": 1, "iterations": 1})
     planner = config.planner.model_copy(update={"name": "cem", "cem": few})

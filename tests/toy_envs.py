@@ -11,7 +11,7 @@ from swm_ray.envs.wall import WallEnv
 
 
 class Slider(gym.Env):
-    """A dot on a line, with lopsided actions. It draws into one buffer, and may end early."""
+    """A dot on a line, with lopsided actions. It works in place, and may end early."""
 
     def __init__(self, tolerance=0.05, ends_after=None):
         self.action_space = gym.spaces.Box(np.float32([-0.02]), np.float32([0.1]))
@@ -21,13 +21,14 @@ class Slider(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.state = np.array((options or {}).get("state", self.np_random.uniform(size=1)))
+        self.state = np.asarray((options or {}).get("state", self.np_random.uniform(size=1)))
         self.left = self.ends_after and self.np_random.integers(*self.ends_after)
         return self.look()
 
     def step(self, action):
         assert self.action_space.contains(action), action
-        self.state = (self.state + action) % 1
+        self.state += action
+        self.state %= 1
         self.left = self.left and self.left - 1
         observation, info = self.look()
         return observation, 0.0, self.left == 0, False, info
@@ -45,6 +46,11 @@ class Slider(gym.Env):
 
     def is_success(self, state, goal):
         return self.goal_distance(state, goal) < self.tolerance
+
+
+class Unsettable(Slider):
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)
 
 
 class Faulty(WallEnv):

@@ -11,7 +11,7 @@ class DiesOnce(DynamicsTask):
     flag: Path
 
     def batch(self, step, workers):
-        if step == 13 and self.flag.exists():
+        if step == 12 and self.flag.exists():
             self.flag.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().batch(step, workers)

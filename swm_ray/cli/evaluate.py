@@ -11,6 +11,7 @@ def declare(parser: Parser) -> None:
     add("words", nargs="*", metavar="key=value", help="planner.*, eval.* or runtime.* settings")
     add("--config", metavar="FILE", help="YAML with such settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
+    add("--fresh", action="store_true", help="reuse no stored episode, as for timing")
     add("--dry-run", action="store_true", help="print the resolved config")
     parser.add_json()
 
@@ -42,7 +43,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.report.summary import summary
     from swm_ray.runtime.evaluation import evaluate_run
 
-    metrics = evaluate_run(folder, config)
+    metrics = evaluate_run(folder, config, arguments.fresh)
     if arguments.json:
         return Answer.of_json({"metrics": metrics})
     return Answer.of_rows(summary(metrics, config))

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> Answer:
     folder = RunFolder(places.run)
     if arguments.out or not arguments.dry_run:
         folder.check_accepts(config)
-    preflight.check_training(config, has_backbone="encode" in folder.finished)
+    preflight.check_training(config, has_backbone=folder.has_backbone)
     if not arguments.dry_run:
         preflight.check_machine(config)
     if arguments.dry_run:
@@ -99,7 +99,7 @@ def _default_out(config: "RunConfig", env: str | None) -> Path:
     from swm_ray.config.stages import digest
 
     plain = resolve(env, settings=[("method", config.method), ("preset", config.preset)]).flat()
-    free = ("runtime.", "eval.animations", *METHODS[config.method].budgets)
+    free = ("runtime.", "planner.chunk", *METHODS[config.method].budgets)
     changed = {
         k: v for k, v in config.flat().items() if v != plain.get(k) and not k.startswith(free)
     }

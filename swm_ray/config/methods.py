@@ -37,7 +37,7 @@ METHODS = {
             "encode": Stage(("backbone",), weights="backbone"),
             "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae"),
             "dynamics": Stage(("data.holdout", "dynamics"), "dynamics.steps", "dynamics"),
-            "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("eval.animations",)),
+            "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("planner.chunk",)),
         },
     ),
     "dreamer": Method(
@@ -50,7 +50,7 @@ METHODS = {
                 "agent",
                 ignores=("env.name",),
             ),
-            "evaluate": Stage(("eval",), "eval.episodes", ignores=("eval.animations",)),
+            "evaluate": Stage(("eval",), "eval.episodes"),
         },
     ),
 }

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from swm_ray.config.cards import PRESETS, Card, is_shipped
-from swm_ray.config.layers import COMMAND_LINE, make_layer, merge
+from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
 from swm_ray.config.methods import METHODS, Config, RunConfig
 from swm_ray.config.yaml_text import dump_yaml, read_yaml
+from swm_ray.config.swm import SwmConfig
+from swm_ray.log import notice
 from swm_ray.errors import InputError, suggest
 
 Settings = Iterable[tuple[str, Any]]
@@ -50,7 +52,13 @@ def resolve(env: str | None = None, file: Path | None = None, settings: Settings
                 raise InputError(
                     f"{file}: is for {saved.get(key)}, but --env names '{env}'. Drop one"
                 )
-    return merge(schema, [*layers, saved, given, make_layer(schema, "", [("method", method)])])
+    if saved.get("format") and saved.get("preset") not in (None, preset):
+        raise InputError(
+            f"{file}: sets every key as under the {saved.get('preset')} preset, so '{preset}' "
+            "would change nothing. Drop one of them"
+        )
+    config = merge(schema, [*layers, saved, given, make_layer(schema, "", [("method", method)])])
+    return _with_warnings(config, given)
 
 
 def read_config(path: Path) -> RunConfig:
@@ -81,11 +89,19 @@ def revise(config: Config, *sources: tuple[str, Settings]) -> Config:
                     f"{source}: '{dotted}' was fixed when the run was trained. Only "
                     f"{'.*, '.join(free)}.* can change. Train another run to change the rest"
                 )
-    return merge(schema, layers)
+    return _with_warnings(merge(schema, layers), layers[-1])
 
 
 def config_text(config: RunConfig) -> str:
     return dump_yaml(config.model_dump(mode="json"))
+
+
+def _with_warnings(config: Config, given: Layer) -> Config:
+    if isinstance(config, SwmConfig):
+        for section, *rest in given.values:
+            if section == "planner" and (cause := config.planner.unread(".".join(rest))):
+                notice(f"warning: planner.{'.'.join(rest)} has no effect, because {cause}")
+    return config
 
 
 def _choice(key: str, known: Collection[str], sources: Sources) -> str | None:

@@ -211,6 +211,17 @@ class PlannerConfig(Section):
     gd: GdConfig = GdConfig()
     mpc: MpcConfig = MpcConfig()
 
+    def unread(self, key: str) -> str | None:
+        """Why a key of this section has no effect, if it has none."""
+        section, in_mpc = key.partition(".")[0], self.name == "mpc"
+        if section in ("mpc", "max_replans") and not in_mpc:
+            return f"planner.name is {self.name}"
+        if section in ("cem", "gd") and section != (self.mpc.inner if in_mpc else self.name):
+            return f"planner.mpc.inner is {self.mpc.inner}" if in_mpc else f"planner.name is {self.name}"
+        if key == "cem.iterations" and in_mpc and self.mpc.cem_iterations:
+            return "MPC reads planner.mpc.cem_iterations"
+        return None
+
     @property
     def plans(self) -> int:
         return self.max_replans if self.name == "mpc" else 1

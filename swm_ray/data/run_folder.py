@@ -60,6 +60,10 @@ class RunFolder:
     def weights(self, name: str) -> Path:
         return self.path / "weights" / name
 
+    @property
+    def has_backbone(self) -> bool:
+        return "encode" in self.finished | self.started and self.weights("backbone").exists()
+
     def weights_digest(self, name: str) -> str:
         return digest(read_bundle(self.weights(name))["files"])
 
@@ -183,7 +187,9 @@ class RunFolder:
             self.results_path.unlink(missing_ok=True)
             self.report_path.unlink(missing_ok=True)
         for name, planned in METHODS[config.method].stages.items():
-            if planned.weights and name not in self.finished:
+            # The backbone's source may be gone, and no budget changes it.
+            kept = name in self.finished or (not planned.budget and name in self.started)
+            if planned.weights and not kept:
                 remove_bundle(self.weights(planned.weights))
 
     def _archive(self) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import inspect
+import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -30,14 +31,7 @@ _GOAL_METHODS = ("sample_task", "goal_distance", "is_success")
 
 def build_env(config: EnvConfig, split: str = "train") -> Env:
     """A class with a `split` argument is told whether it serves training or evaluation."""
-    module, _, name = config.entry_point.partition(":")
-    try:
-        factory = getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"env.entry_point: cannot load '{config.entry_point}': {error}. "
-            "Install its package, or run from the folder that holds it"
-        ) from None
+    factory = _factory(config)
     accepted, arguments = _parameters(factory), dict(config.kwargs)
     if isinstance(config, DreamerEnvConfig):
         arguments |= _forwarded(config, accepted) | (
@@ -65,6 +59,19 @@ def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int) -> Env:
 def protocol(env: Env) -> dict[str, Any]:
     """What an environment says of the rules that it follows."""
     return env.get_wrapper_attr("protocol")() if env.has_wrapper_attr("protocol") else {}
+
+
+def _factory(config: EnvConfig) -> Any:
+    module, _, name = config.entry_point.partition(":")
+    try:
+        return getattr(importlib.import_module(module), name)
+    except Exception as error:  # importing runs the user's code
+        absent = isinstance(error, ModuleNotFoundError)
+        remedy = "Install it, or run from the folder that holds it" if absent else "Mend that file"
+        raise InputError(
+            f"env.entry_point: cannot load '{config.entry_point}': "
+            f"{type(error).__name__}: {error}. {remedy}"
+        ) from None
 
 
 def _parameters(factory: Any) -> Collection[str]:
@@ -106,6 +113,10 @@ def check_goal_env(config: EnvConfig, needs_proprio: bool) -> None:
         is_rgb = image.dtype == np.uint8 and image.ndim == 3 and image.shape[2] == 3
         require(is_rgb, f"uint8 [height, width, 3] images, not {image.dtype} {list(image.shape)}")
         require("state" in info, "info['state']")
+        world: Any = env.unwrapped
+        for state in world.sample_task(np.random.default_rng(0)):
+            reached = env.reset(seed=0, options={"state": np.array(state)})[1]["state"]
+            require(world.is_success(reached, state), "reset() to go to options['state']")
         require(
             "proprio" in observation or not needs_proprio, "obs['proprio'] for dynamics.proprio"
         )
@@ -113,8 +124,8 @@ def check_goal_env(config: EnvConfig, needs_proprio: bool) -> None:
 
 def source_digest(config: EnvConfig) -> str:
     """A hash of the file that defines a user's environment, so that an edit misses the cache."""
-    name = config.entry_point.partition(":")[0]
-    file = getattr(importlib.import_module(name), "__file__", None)
+    name = getattr(_factory(config), "__module__", None) or config.entry_point.partition(":")[0]
+    file = getattr(sys.modules.get(name), "__file__", None)
     if name.startswith("swm_ray.") or file is None:
         return ""
     return hashlib.sha256(Path(file).read_bytes()).hexdigest()

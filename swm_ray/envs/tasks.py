@@ -37,8 +37,9 @@ class Attempt:
     def __init__(self, env: Env, task: Task, film: bool = False) -> None:
         self.env, self.task = env, task
         self.world: Any = env.unwrapped
-        self.goal = _copy(env.reset(seed=task.seed, options={"state": task.goal})[0])
-        observation, info = env.reset(seed=task.seed, options={"state": task.start})
+        # Copies, because an environment may keep the array that it is given, and move it.
+        self.goal = _copy(env.reset(seed=task.seed, options={"state": np.array(task.goal)})[0])
+        observation, info = env.reset(seed=task.seed, options={"state": np.array(task.start)})
         self.observation, self.state = _copy(observation), info["state"]
         self.frames = [self.observation["image"]] if film else []
         self.ended = False

@@ -3,16 +3,19 @@
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import fmean
 
 from swm_ray import __version__
 from swm_ray.analysis.outcomes import Outcome, episode_path, planning_metrics, replan_curves
 from swm_ray.analysis.returns import Played, return_metrics
-from swm_ray.config.methods import RunConfig
+from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
+from swm_ray.data.files import TEMPORARY
+from swm_ray.log import notice
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
 from swm_ray.runtime.pipeline import Measured
@@ -25,22 +28,24 @@ def evaluation_stage(run: RunFolder, config: RunConfig, session: Session) -> Mea
     return metrics, facts | {"evaluation": key}
 
 
-def evaluate_run(run: RunFolder, config: RunConfig) -> dict[str, float]:
-    """The run's metrics under other settings. A read-only run folder stays as it is."""
-    with tempfile.TemporaryDirectory(prefix="swm-ray-") as scratch:
-        writable = os.access(run.path, os.W_OK)
-        folder = run.evaluation(_key(run, config)) if writable else Path(scratch)
-        with Session(config.runtime, [run.path if writable else folder]) as session:
-            trained = run.metrics(stages_of(config)[:-1])
-            return trained | _evaluate(run, config, session, folder)[0]
+def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, float]:
+    """The run's metrics under other settings. A fresh evaluation neither reads nor keeps any."""
+    folder, writable = run.evaluation(_key(run, config)), os.access(run.path, os.W_OK)
+    with ExitStack() as stack:
+        if fresh or not writable:
+            scratch = tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=run.path if writable else None)
+            folder = Path(stack.enter_context(scratch))
+        session = stack.enter_context(Session(config.runtime, [folder]))
+        return run.metrics(stages_of(config)[:-1]) | _evaluate(run, config, session, folder)[0]
 
 
 def _key(run: RunFolder, config: RunConfig) -> str:
     """Leaves the number of episodes out: more episodes add to those that are there."""
     *_, trained, last = stages_of(config)
     settings = own_settings(config, last)
-    del settings["eval.episodes"]
-    weights = run.weights_digest("dynamics" if trained == "dynamics" else "agent")
+    del settings["eval.episodes"], settings["eval.animations"]
+    names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
+    weights = [run.weights_digest(name) for name in names if name]
     world = config.env.model_dump(), source_digest(config.env)
     return digest(
         run.finished[trained].key, weights, settings, world, config.runtime.device, __version__
@@ -52,7 +57,10 @@ def _evaluate(run: RunFolder, config: RunConfig, session: Session, folder: Path)
     for path in paths[: config.eval.animations]:
         if usable(path) and not read_bundle(path)["filmed"]:
             remove_bundle(path)
-    if missing := [index for index, path in enumerate(paths) if not usable(path)]:
+    missing = [index for index, path in enumerate(paths) if not usable(path)]
+    if len(missing) < len(paths):
+        notice(f"{len(paths) - len(missing)} episodes and their timings are taken from {folder}")
+    if missing:
         from swm_ray.runtime.stages.episodes import PlanEpisodes, PlayEpisodes
 
         job = (

@@ -36,7 +36,7 @@ def find_run(path: str) -> Path:
 
 def tracking_folder(run: Path) -> Path:
     """Beside the run, or inside it where its parent is read-only, as above a mounted volume."""
-    parent = next(folder for folder in run.parents if folder.exists())
+    parent = next((folder for folder in run.parents if folder.exists()), run)
     return run.parent if os.access(parent, os.W_OK) else run
 
 

@@ -40,7 +40,9 @@ def publish(run: RunFolder, config: RunConfig, tracker: Tracker) -> None:
     tracker.log_curves(run.curves())
     tracker.log_metrics(run.metrics())
     if stages_of(config)[-1] in run.finished:
-        from swm_ray.report.page import write_report
+        results = write_results(run, config)
+        if not run.report_path.exists():
+            from swm_ray.report.page import write_report
 
-        write_report(run, config, write_results(run, config))
+            write_report(run, config, results)
         tracker.log_files([run.results_path, run.report_path])

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from swm_ray.config.stages import StageKeys, stages_of
 from swm_ray.config.swm import SwmConfig
-from swm_ray.data.bundle import copy_bundle, read_bundle, usable
+from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
 from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.splits import held_out
 from swm_ray.envs.loading import source_digest
+from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
@@ -43,7 +44,7 @@ def train_swm(config: SwmConfig, places: Locations, until: str | None) -> RunFol
 def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
     """Fingerprint the files that the config names, and refuse if they changed under the run."""
     bundle, named = run.weights("backbone"), config.backbone
-    has_own = "encode" in run.finished and usable(bundle)
+    has_own = run.has_backbone and usable(bundle)
     if has_own and (is_repository(named) or not Path(named.weights).expanduser().exists()):
         weights = read_bundle(bundle)["source_sha256"]
     else:
@@ -111,11 +112,14 @@ class Pipeline:
 
     def _ensure_backbone(self) -> None:
         bundle, source = self.run.weights("backbone"), self.keys.inputs["encode"]
-        if not usable(bundle):
+        if not usable(bundle) or read_bundle(bundle)["source_sha256"] != source:
             from swm_ray.runtime.stages.backbone import convert_backbone
 
             config = self.config.backbone
-            convert_backbone(config, find_weights(config), bundle, source)
+            if file_digest(file := find_weights(config)) != source:
+                raise InputError(f"backbone.weights: {file} is not the file that this run used")
+            remove_bundle(bundle)
+            convert_backbone(config, file, bundle, source)
 
     def _ensure_weights(self, stage: str) -> None:
         """A finished stage's weights are never trained anew, since later ones depend on them."""

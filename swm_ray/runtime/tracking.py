@@ -59,7 +59,7 @@ class Tracker:
         self._status = "RUNNING"
         self._error: Exception | None = None
         self._client: Any = None
-        self._run_id = ""
+        self._run_id, self._moved = "", False
         self._logged: dict[str, set[int]] = {}
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
@@ -129,7 +129,8 @@ class Tracker:
                     self._logged[name].add(step)
                     del self._pending[name, step]
         for file in files:
-            self._client.log_artifact(self._run_id, str(file))
+            if not self._moved:
+                self._client.log_artifact(self._run_id, str(file))
             with self._lock:
                 self._files.remove(file)
 
@@ -139,17 +140,18 @@ class Tracker:
         # Runs that create the database or the experiment at the same moment would collide.
         with filelock.FileLock(self.folder / ".mlflow.lock"):
             client = self._client = open_client(self.uri)
+            local = own_database or self.uri.startswith("sqlite:")
+            files = (self.folder / "mlflow_artifacts").as_uri() if local else None
             if found := client.get_experiment_by_name(name):
                 experiment = found.experiment_id
+                self._moved = own_database and found.artifact_location != files
             else:
-                local = own_database or self.uri.startswith("sqlite:")
-                files = (self.folder / "mlflow_artifacts").as_uri() if local else None
                 experiment = client.create_experiment(name, files)
         from mlflow.entities import Param
 
         # MLflow's parameters cannot change, so an extended run is a new one there.
         parameters = {k: v for k, v in config.flat().items() if not k.startswith("runtime.")}
-        del parameters["eval.animations"]
+        parameters.pop("planner.chunk", None)  # a resumed run may change it
         identity = digest(self.run.id, parameters)
         runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{identity}'")
         tags = {_IDENTITY: identity, "swm_ray.run_folder": str(self.run.path)}
@@ -157,3 +159,8 @@ class Tracker:
         client.update_run(run.info.run_id, "RUNNING")
         client.log_batch(run.info.run_id, params=[Param(k, str(v)) for k, v in parameters.items()])
         self._run_id = run.info.run_id
+        if self._moved:
+            notice(
+                f"warning: MLflow's experiment '{name}' keeps its files where {self.folder} used "
+                "to be, so this run adds none. Another runtime.experiment would take them"
+            )

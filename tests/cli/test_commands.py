@@ -22,6 +22,7 @@ REFUSALS = {
     "train --seed 1 seed=2": "given twice",
     "train --until dinamics": "Did you mean 'dynamics'",
     "train --out notes.txt": "--out: ",
+    "train --out /": "--out: ",
     "train --out .": "holds files and is not a run",
     "train runtime.cache=notes.txt/cache": "runtime.cache: ",
     "train runtime.workers=100000": "runtime.workers is 100000",

@@ -94,6 +94,27 @@ def test_a_resolved_config_repeats_itself(tmp_path, preset):
     assert resolve(file=tmp_path / "config.yaml") == read_config(tmp_path / "config.yaml") == config
 
 
+def test_a_stored_config_cannot_take_another_presets_name(tmp_path):
+    (tmp_path / "config.yaml").write_text(config_text(resolve()))
+    with pytest.raises(InputError, match="'paper' would change nothing"):
+        resolve(file=tmp_path / "config.yaml", settings=[("preset", "paper")])
+
+
+@pytest.mark.parametrize(
+    ("words", "warned"),
+    [
+        ("planner.cem.iterations=3", False),
+        ("planner.cem.iterations=3 preset=paper", True),
+        ("planner.gd.steps=3", True),
+        ("planner.gd.steps=3 planner.mpc.inner=gd", False),
+        ("planner.max_replans=3 planner.name=cem", True),
+    ],
+)
+def test_a_key_that_the_planner_does_not_read_gets_a_warning(capsys, words, warned):
+    with_words(*words.split())
+    assert ("has no effect" in capsys.readouterr().err) is warned
+
+
 def test_a_trained_run_changes_its_planner_but_not_its_model_or_devices():
     trained = with_words("runtime.device=cuda", "runtime.workers=64")
     revised = revise(trained, ("here", [("planner", {"name": "gd"}), ("sae.top_k", 128)]))
@@ -134,7 +155,7 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     config = resolve()
     read = {key for stage in STAGES for key in own_settings(config, stage)}
     unread = {key for key in config.flat().keys() - read if not key.startswith("runtime.")}
-    assert unread == {"format", "method", "preset", "env.name", "eval.animations"}
+    assert unread == {"format", "method", "preset", "env.name", "planner.chunk"}
 
 
 def test_the_documented_keys_are_the_schemas():

@@ -50,6 +50,16 @@ def test_a_larger_budget_reopens_later_stages_and_keeps_the_earlier_results(tmp_
     assert (earlier.results_path.read_text(), earlier.config()) == ("first", config())
 
 
+def test_more_episodes_keep_the_backbone_and_drop_the_trained_weights(tmp_path):
+    run = run_with(tmp_path, STAGES)
+    for name in ("backbone", "sae", "dynamics"):
+        run.weights(name).mkdir(parents=True)
+    for _ in range(2):
+        with run.claim(config(data__episodes=10**6)):
+            assert [path.name for path in (tmp_path / "weights").iterdir()] == ["backbone"]
+            assert run.has_backbone
+
+
 def test_two_commands_cannot_hold_one_folder(tmp_path):
     with RunFolder(tmp_path).claim(config()), pytest.raises(InputError, match="another command"):
         RunFolder(tmp_path).claim(config()).__enter__()

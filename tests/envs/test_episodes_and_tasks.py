@@ -6,7 +6,7 @@ from swm_ray import InputError, make_env
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.swm import DataConfig
 from swm_ray.envs.collectors import COLLECTORS
-from swm_ray.envs.loading import check_goal_env
+from swm_ray.envs.loading import check_goal_env, source_digest
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.envs.tasks import Attempt, draw_task
 from swm_ray.errors import RunError
@@ -47,11 +47,33 @@ def test_the_goal_image_survives_an_environment_that_reuses_its_buffer():
     assert Attempt(env, task).goal["image"][0, :, 0].argmax() == int(task.goal[0] * 32)
 
 
+def test_an_attempt_leaves_the_task_as_it_was():
+    env = Slider()
+    task = draw_task(env, 0, 0)
+    Attempt(env, task).act(np.float32([[0.1]]))
+    assert task.start == draw_task(env, 0, 0).start
+
+
+def test_an_edit_to_a_reexported_class_changes_its_fingerprint(tmp_path, monkeypatch):
+    (package := tmp_path / "reexporter").mkdir()
+    (package / "__init__.py").write_text("from .inner import Mine")
+    (package / "inner.py").write_text("class Mine: pass")
+    (tmp_path / "unparsable.py").write_text("class")
+    monkeypatch.syspath_prepend(tmp_path)
+    config = EnvConfig(name="e", entry_point="reexporter:Mine")
+    before = source_digest(config)
+    (package / "inner.py").write_text("class Mine: speed = 2")
+    assert source_digest(config) != before
+    with pytest.raises(InputError, match="SyntaxError"):
+        source_digest(EnvConfig(name="e", entry_point="unparsable:Mine"))
+
+
 @pytest.mark.parametrize(
     ("entry_point", "kwargs", "cause"),
     [
         ("nowhere:Env", {}, "No module named 'nowhere'"),
         ("toy_envs:Slider", {"size": 3}, "env.kwargs: .* 'size'"),
+        ("toy_envs:Unsettable", {}, "reset.. to go to options"),
         ("builtins:dict", {}, "no Gymnasium environment"),
         ("gymnasium.envs.classic_control:CartPoleEnv", {}, "Box of actions"),
         ("gymnasium.envs.classic_control:PendulumEnv", {}, "'sample_task'"),

@@ -74,13 +74,17 @@ def test_a_finished_command_repeats_nothing_and_mlflow_has_it_once(cli, smoke_ru
 
 def test_evaluate_tries_other_settings_on_a_moved_run(cli, smoke_run, tmp_path):
     moved = shutil.copytree(smoke_run, tmp_path / "moved")
-    same = json.loads(cli("evaluate", moved, "--json").out)
-    assert same == {"metrics": results(smoke_run)["metrics"]}
+    same = json.loads(cli("evaluate", moved, "--json", "--fresh").out)
+    differing = same["metrics"].items() ^ results(smoke_run)["metrics"].items()
+    assert {name for name, _ in differing} == {"plan/seconds_per_plan"}
     other = cli("evaluate", moved, "planner.name=gd", "--seed", 7, "eval.episodes=3", "--json")
     metrics = json.loads(other.out)["metrics"]
     assert (metrics["plan/episodes"], metrics["plan/max_replans"]) == (3, 1)
     assert metrics["plan/start_distance"] != same["metrics"]["plan/start_distance"]
     assert results(moved) == results(smoke_run)
+    assert "4 episodes and their timings are taken from" in cli("evaluate", moved).err
+    shutil.rmtree(moved / "weights/sae")
+    assert cli("evaluate", moved).status == 2
 
 
 def test_an_extended_run_equals_the_unbroken_one(cli, smoke_run, tmp_path, monkeypatch):

@@ -90,7 +90,7 @@ def test_a_killed_worker_resumes_to_the_same_weights(tasks, smoke_run, tmp_path,
 def test_a_diverged_loss_is_named_and_the_last_good_checkpoint_stays(tasks, tmp_path):
     with pytest.raises(RunError, match="dynamics loss was no longer finite by update 6"):
         train(Diverges(**vars(tasks["dynamics"])), tmp_path, checkpoint_seconds=1e-6, retries=0)
-    assert Lineage(tmp_path).checkpoint_steps() == [2, 4]
+    assert Lineage(tmp_path).checkpoint_steps() == [4, 5]
 
 
 @pytest.mark.parametrize("name", ["sae", "dynamics"])

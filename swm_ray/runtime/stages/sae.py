@@ -17,6 +17,7 @@ from swm_ray.config.swm import SaeConfig, SwmConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.log import notice
 from swm_ray.objective import Workers
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.stages.encode import to_half
@@ -57,6 +58,8 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         held = held_out(range(config.data.episodes), config.data.holdout)
         count = sae.patches and math.ceil(sae.patches / features.array(0, "tokens").shape[1])
         frames = WindowIndex.of(episodes.lengths, ~held, span=1).sample(count, seed)
+        if count and len(frames) < count:
+            notice(f"warning: sae.patches asks for {count} frames, and training has {len(frames)}")
         others = WindowIndex.of(episodes.lengths, held, span=1).sample(None, seed)
         views = views_of(frames[: sae.view_frames]) if sae.contrastive_weight else None
         return cls(sae, config.seed, features, views, frames, others)

@@ -63,21 +63,20 @@ class TrainingLoop:
             recent.append(torch.stack([part.float() for part in parts.values()]))
             step, last = learner.step, learner.step == config.steps
             validates = last or step % config.validate_every == 0
-            if not (validates or step % config.log_every == 0):
-                continue
-            means = workers.total(torch.stack(recent).mean(dim=0)).tolist()
-            recent.clear()
-            point = {f"train_{name}": mean for name, mean in zip(parts, means, strict=True)}
-            self._require_finite(point, step)
-            if leads and validates:
-                point |= self._validate(learner)
-            if leads:
-                self._tell(step, point)
-                for name, value in point.items():
-                    curves.setdefault(name, []).append((step, value))
-                if last or time.monotonic() - saved_at >= self.runtime.checkpoint_seconds:
-                    self._save(learner, curves)
-                    saved_at = time.monotonic()
+            if validates or step % config.log_every == 0:
+                means = workers.total(torch.stack(recent).mean(dim=0)).tolist()
+                recent.clear()
+                point = {f"train_{name}": mean for name, mean in zip(parts, means, strict=True)}
+                self._require_finite(point, step)
+                if leads:
+                    point |= self._validate(learner) if validates else {}
+                    self._tell(step, point)
+                    for name, value in point.items():
+                        curves.setdefault(name, []).append((step, value))
+            if leads and (last or time.monotonic() - saved_at >= self.runtime.checkpoint_seconds):
+                self._require_finite({name: part.item() for name, part in parts.items()}, step)
+                self._save(learner, curves)
+                saved_at = time.monotonic()
         if leads:
             final, path = self._validate(learner), self.lineage.export(config.steps)
             save_model(path, learner.finished_model(), metrics=final, curves=curves)
