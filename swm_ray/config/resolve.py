@@ -7,10 +7,10 @@ from typing import Any
 from swm_ray.config.cards import PRESETS, Card, is_shipped
 from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
 from swm_ray.config.methods import METHODS, Config, RunConfig
-from swm_ray.config.yaml_text import dump_yaml, read_yaml
 from swm_ray.config.swm import SwmConfig
-from swm_ray.log import notice
+from swm_ray.config.yaml_text import dump_yaml, read_yaml
 from swm_ray.errors import InputError, suggest
+from swm_ray.log import notice
 
 Settings = Iterable[tuple[str, Any]]
 Sources = Mapping[str, list[tuple[str, Any]]]

@@ -217,7 +217,11 @@ class PlannerConfig(Section):
         if section in ("mpc", "max_replans") and not in_mpc:
             return f"planner.name is {self.name}"
         if section in ("cem", "gd") and section != (self.mpc.inner if in_mpc else self.name):
-            return f"planner.mpc.inner is {self.mpc.inner}" if in_mpc else f"planner.name is {self.name}"
+            return (
+                f"planner.mpc.inner is {self.mpc.inner}"
+                if in_mpc
+                else f"planner.name is {self.name}"
+            )
         if key == "cem.iterations" and in_mpc and self.mpc.cem_iterations:
             return "MPC reads planner.mpc.cem_iterations"
         return None

@@ -15,9 +15,9 @@ from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import TEMPORARY
-from swm_ray.log import notice
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
+from swm_ray.log import notice
 from swm_ray.runtime.pipeline import Measured
 from swm_ray.runtime.session import Session
 
@@ -33,7 +33,9 @@ def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, fl
     folder, writable = run.evaluation(_key(run, config)), os.access(run.path, os.W_OK)
     with ExitStack() as stack:
         if fresh or not writable:
-            scratch = tempfile.TemporaryDirectory(prefix=TEMPORARY, dir=run.path if writable else None)
+            scratch = tempfile.TemporaryDirectory(
+                prefix=TEMPORARY, dir=run.path if writable else None
+            )
             folder = Path(stack.enter_context(scratch))
         session = stack.enter_context(Session(config.runtime, [folder]))
         return run.metrics(stages_of(config)[:-1]) | _evaluate(run, config, session, folder)[0]
