@@ -1,24 +1,15 @@
 """`doctor`: each part that a run depends on is tried for real."""
 
 import os
-import subprocess
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.config.swm import BackboneConfig
-from swm_ray.errors import RunError
+from swm_ray.envs.headless import find_backend
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.local import joins_cluster
-
-_GL_PACKAGES = "libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6"
-_RENDER = """
-from dm_control import suite
-frame = suite.load("cartpole", "balance").physics.render(32, 32, camera_id=0)
-assert frame.std() > 0, "the frame is blank"
-"""
 
 
 class Finding(NamedTuple):
@@ -46,18 +37,7 @@ def _devices() -> str:
 
 
 def _renderer() -> str:
-    """In a child process, because a broken GL library crashes the one that loads it."""
-    usual = ["egl", "osmesa"] if sys.platform == "linux" else ["glfw"]
-    for backend in [os.environ["MUJOCO_GL"]] if os.environ.get("MUJOCO_GL") else usual:
-        settings = os.environ | {"MUJOCO_GL": backend}
-        child = subprocess.run(
-            [sys.executable, "-c", _RENDER], env=settings, capture_output=True, timeout=120
-        )
-        if child.returncode == 0:
-            return f"MuJoCo renders with {backend}"
-    raise RunError(
-        f"MuJoCo cannot render with {backend}. On Debian: apt-get install {_GL_PACKAGES}"
-    )
+    return f"MuJoCo renders with {find_backend()}"
 
 
 def _weights() -> str:
