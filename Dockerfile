@@ -26,8 +26,7 @@ RUN pip install --no-cache-dir -c constraints.txt . \
     && useradd --create-home --uid 1000 swm \
     && install -d -o swm -g swm /home/swm/runs
 
-ENV MUJOCO_GL=egl \
-    NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
 USER 1000
 WORKDIR /home/swm
 CMD ["python", "-m", "swm_ray.train"]

@@ -31,7 +31,7 @@ def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
 
 
 def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel | Agent":
-    """A run's trained model or agent. Sections override its settings, as in `planner={"name": "cem"}`.
+    """A run's model or agent. Sections override its settings, as in `planner={"name": "cem"}`.
 
     It runs on a GPU if there is one, unless `runtime={"device": "cpu"}`.
     """

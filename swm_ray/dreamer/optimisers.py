@@ -13,15 +13,14 @@ class Optimisers:
         world, policy = model.config.model, model.config.policy
         shared = [*model.world.parameters(), *(model.atc.parameters() if model.atc else ())]
         parts = {
-            "world_model": (shared, world, 1e-8),
-            "actor": (model.behaviour.actor.parameters(), policy, 1e-5),
-            "critic": (model.behaviour.critic.parameters(), policy, 1e-5),
+            "world_model": (shared, world.learning_rate, 1e-8),
+            "actor": (model.behaviour.actor.parameters(), policy.learning_rate, 1e-5),
+            "critic": (model.behaviour.critic.parameters(), policy.learning_rate, 1e-5),
         }
         self.named: dict[str, torch.optim.Optimizer] = {}
         self._clips = {"world_model": world.clip, "actor": policy.clip, "critic": policy.clip}
-        for name, (weights, config, epsilon) in parts.items():
+        for name, (weights, rate, epsilon) in parts.items():
             trained = [weight for weight in weights if weight.requires_grad]
-            rate = config.learning_rate
             self.named[name] = torch.optim.Adam(trained, rate, eps=epsilon, fused=True)
 
     def step(self, loss: Tensor, workers: Workers) -> None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 def lambda_returns(rewards: Tensor, values: Tensor, discounts: Tensor, mix: float) -> Tensor:
     """R_t = r_{t+1} + d_{t+1} ((1 - λ) v_{t+1} + λ R_{t+1}), with R_H = v_H.
 
-    Each argument is [H, N], for the states after the first. The result is for those before the last.
+    Each argument is [H, N], for the states after the first. Returns are of those before the last.
     """
     immediate, carried = rewards + discounts * values * (1 - mix), discounts * mix
     returns = [values[-1]]

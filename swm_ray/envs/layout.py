@@ -47,7 +47,7 @@ class Part:
             return values.astype(np.float32).ravel()
         if values.ndim == 3 and values.shape[2] not in _CHANNELS:
             values = values.transpose(1, 2, 0)
-        if (values.dtype, self.low, self.high) != (np.uint8, 0, 255):
+        if values.dtype != np.uint8 or (self.low, self.high) != (0, 255):
             values = np.rint(((values - self.low) / (self.high - self.low)).clip(0, 1) * 255)
         return np.atleast_3d(values).astype(np.uint8)
 
@@ -64,7 +64,7 @@ class Layout:
     def of(cls, observations: gym.Space, actions: gym.Space) -> Self:
         parts = list(_parts(observations, []))
         if isinstance(actions, gym.spaces.Discrete):
-            layout = cls(parts, [int(actions.start) + n for n in range(actions.n)], None)
+            layout = cls(parts, [int(actions.start) + n for n in range(int(actions.n))], None)
         elif isinstance(actions, gym.spaces.Box) and actions.is_bounded():
             layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
         else:
@@ -78,7 +78,7 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
+        return cls([Part(**part) for part in stored["parts"]], stored["choices"], stored["bounds"])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -94,7 +94,7 @@ class Layout:
 
     @property
     def action_width(self) -> int:
-        return len(self.choices) if self.choices else np.size(self.bounds) // 2
+        return len(self.choices) if self.choices else np.array(self.bounds).size // 2
 
     def read(self, observation: Any) -> dict[str, NDArray]:
         """The `image` and the `vector`, as far as there are any."""
@@ -130,7 +130,7 @@ def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
         for key in inner if isinstance(inner, dict) else range(len(inner)):
             yield from _parts(inner[key], [*path, key])
     elif isinstance(space, gym.spaces.Discrete):
-        yield Part(path, "class", [], int(space.start), int(space.start + space.n - 1))
+        yield Part(path, "class", [], int(space.start), int(space.start) + int(space.n) - 1)
     elif isinstance(space, gym.spaces.Box) and _is_image(space):
         low, high = float(space.low.min()), float(space.high.max())
         if not (math.isfinite(low) and math.isfinite(high) and low < high):

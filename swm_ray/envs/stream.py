@@ -24,6 +24,7 @@ class Stream:
     def __init__(self, env: Env, layout: Layout, seed: int) -> None:
         self.env, self.layout = env, layout
         self._steps: list[dict[str, Any]] = []
+        self._episode: Finished
         self._reset(seed % 2**31)
 
     def step(self, action: NDArray[np.float32]) -> Finished | None:

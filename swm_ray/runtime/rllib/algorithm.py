@@ -75,7 +75,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         parts: Counter[str] = Counter()
         for part in self._on_learners(lambda learner: learner.take_metrics()):
             parts.update(part)
-        own = {**parts, **self.counters}
+        own: dict[str, float] = {**parts, **self.counters}
         if self._episodes:
             own["return"] = fmean(episode.total for episode in self._episodes)
             self._episodes.clear()

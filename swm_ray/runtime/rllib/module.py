@@ -11,6 +11,7 @@ from swm_ray.config.dreamer import AgentConfig
 from swm_ray.dreamer.inputs import Observations, Sequences
 from swm_ray.dreamer.model import Dreamer, Memory
 from swm_ray.envs.layout import Layout
+from swm_ray.errors import InputError
 from swm_ray.objective import Workers
 from swm_ray.precision import autocast
 from swm_ray.seeds import derive_seed
@@ -27,12 +28,24 @@ class DreamerModule(TorchRLModule):  # type: ignore[misc]
 
     def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> dict[str, Any]:
         """Copies. For inference, they are the weights that acting reads and no others."""
-        acting = tuple(f"model.{part}." for part in self.model.acting_parts)
+        state = self.state_dict()
         return {
-            name: value.to("cpu", copy=True).numpy()
-            for name, value in self.state_dict().items()
-            if not inference_only or name.startswith(acting)
+            name: state[name].to("cpu", copy=True).numpy() for name in self._names(inference_only)
         }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Takes all weights, or those that acting reads."""
+        if state.keys() != self.state_dict().keys() and set(state) != set(self._names(True)):
+            raise InputError(
+                "These weights are of another Dreamer. Check the model and atc settings"
+            )
+        self.load_state_dict(
+            {name: torch.tensor(value) for name, value in state.items()}, strict=False
+        )
+
+    def _names(self, acting_only: bool) -> list[str]:
+        acting = tuple(f"model.{part}." for part in self.model.acting_parts)
+        return [name for name in self.state_dict() if not acting_only or name.startswith(acting)]
 
     def _forward(self, batch: dict[str, Any], **options: Any) -> dict[str, Any]:
         seen = Observations(batch.get("image"), batch.get("vector"))

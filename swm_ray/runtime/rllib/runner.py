@@ -38,7 +38,8 @@ class Fragment(NamedTuple):
     def env_steps(self) -> int:
         return self.steps
 
-    agent_steps = env_steps
+    def agent_steps(self) -> int:
+        return self.steps
 
 
 class DreamerEnvRunner(EnvRunner):  # type: ignore[misc]
@@ -50,7 +51,7 @@ class DreamerEnvRunner(EnvRunner):  # type: ignore[misc]
         self.settings, self._creator = config.dreamer, env_creator
         self._envs = [self._build("train", 0)]
         self._streams: list[Stream] = []
-        self._evaluated = 0
+        self._evaluated = self._turn = 0
         spec = config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
         self.module = spec.build()
 
