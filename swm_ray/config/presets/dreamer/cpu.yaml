@@ -15,13 +15,13 @@ policy:
   horizon: 10
   learning_rate: 3.0e-4
 train:
-  steps: 10_000
+  steps: 8000
   prefill: 1000
   batch: 8
   length: 24
   ratio: 48
   collect: 4
-  evaluate_every: 2500
+  evaluate_every: 1000
   evaluate_episodes: 1
 eval:
   episodes: 10

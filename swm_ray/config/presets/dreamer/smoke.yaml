@@ -26,3 +26,5 @@ train:
   evaluate_episodes: 0
 eval:
   episodes: 2
+runtime:
+  threads: 1  # these networks are too small to gain from more
