@@ -68,3 +68,32 @@ class Faulty(WallEnv):
         except FileNotFoundError:
             return super().step(action)
         return os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Counting(gym.Env):
+    """It shows its frame number, pays 1 a frame, and times out after ten."""
+
+    observation_space = gym.spaces.Box(0, 10, (1,))
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.frame = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.frame += 1
+        return np.float32([self.frame]), 1.0, False, self.frame == 10, {}
+
+
+class DiesLate(Counting):
+    """It kills its process at its 220th step, if a flag file exists."""
+
+    def __init__(self, flag):
+        self.flag, self.steps = Path(flag), 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 220 and self.flag.exists():
+            self.flag.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().step(action)
