@@ -68,7 +68,7 @@ def test_a_larger_budget_goes_on_from_the_last_whole_checkpoint(cli, run, tmp_pa
     copy = shutil.copytree(run, tmp_path / "run")
     command = (*COMMAND, "--out", copy, "atc.offset=2", "--until", "train")
     assert "model.units is 16 there" in cli(*command, "model.units=8").err
-    assert "290 agent steps" in cli(*command, "train.steps=200").err
+    assert "train.steps is 290 there" in cli(*command, "train.steps=200").err
     assert "method is not swm" in cli("train", "swm", "--out", copy).err
 
     max(copy.glob("resume/*/checkpoints/*")).joinpath("algorithm_state.pkl").write_bytes(b"cut")

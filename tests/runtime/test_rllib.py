@@ -144,7 +144,7 @@ def test_a_tuner_takes_the_config_with_a_search_space(tmp_path):
     space = smoke(atc__offset=tune.grid_search([8]))
     options = tune.RunConfig(storage_path=str(tmp_path), stop={"train/updates": 1}, verbose=0)
     (trial,) = tune.Tuner(DreamerATC, param_space=space, run_config=options).fit()
-    assert trial.metrics["train/atc_chance"] in (0, pytest.approx(1 / (4 * 8), rel=0.5))
+    assert trial.metrics["train/atc_pairs"] == 0  # Catch's episodes are shorter than that
     assert trial.metrics["config"]["settings"]["atc.offset"] == 8
     assert DreamerATC.from_checkpoint(trial.checkpoint.path).agent_steps == 201
 

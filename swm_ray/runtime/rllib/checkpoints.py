@@ -48,6 +48,8 @@ def restore(algorithm: DreamerATC, lineage: Lineage) -> dict[str, Any] | None:
                 raise
             notice(f"{path} is damaged. Going back to the checkpoint before it")
         else:
+            for later in steps[steps.index(step) + 1 :]:
+                remove_bundle(lineage.checkpoint(later))
             return dict(record["progress"])
     return None
 

@@ -42,7 +42,7 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
     def training(
         self, *, preset: str | None = None, settings: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> Self:
-        for name in kwargs.keys() & {"train_batch_size", "train_batch_size_per_learner", "model"}:
+        for name in kwargs.keys() & {"train_batch_size", "train_batch_size_per_learner"}:
             raise InputError(f"Dreamer has no '{name}'. Use settings={{'train.batch': ...}}")
         super().training(**kwargs)
         self.preset = preset or self.preset
