@@ -18,3 +18,4 @@ presets:
       train: {steps: 12_000, prefill: 500, batch: 16, length: 8, ratio: 32,
               evaluate_every: 1000, evaluate_episodes: 50}
       eval: {episodes: 200, animations: 4}
+      runtime: {threads: 1}  # these networks are too small to gain from more
