@@ -1,5 +1,6 @@
 """Dispatch to a verb, and turn its ending into an exit status."""
 
+import io
 import os
 import signal
 import sys
@@ -21,6 +22,8 @@ def main(words: Sequence[str] | None = None) -> int:
     # `python -m` can import from the current folder, so `swm-ray` can too.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # YAML and JSON are UTF-8 in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return _dispatch(words)

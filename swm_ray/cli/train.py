@@ -1,5 +1,6 @@
 """Train a method and evaluate it. The same command resumes a run."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -108,4 +109,5 @@ def _default_out(config: "RunConfig", env: str | None) -> Path:
         config.preset != "cpu" and config.preset,
         changed and digest(changed)[:6],
     ]
-    return Path("runs", "-".join(part for part in parts if isinstance(part, str)).replace("/", "-"))
+    name = "-".join(part for part in parts if isinstance(part, str)).replace("/", "-")
+    return Path("runs", os.fsdecode(name.encode()))  # an ASCII locale could not name it otherwise

@@ -26,6 +26,8 @@ def resolve(env: str | None = None, file: Path | None = None, settings: Settings
     Unless it is given, the method is the first one that the card serves.
     """
     tree = read_yaml(file) if file else {}
+    if file and not tree:
+        notice(f"warning: {file} holds no settings")
     for key in [k for k, v in tree.items() if k.strip().lower() == "env" and isinstance(v, str)]:
         named = tree.pop(key)
         env = env or (

@@ -1,9 +1,11 @@
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 import yaml
@@ -82,6 +84,13 @@ def test_a_dry_run_prints_the_config_and_nothing_is_written(cli, tmp_path):
     assert (status, yaml.safe_load(out)) == (0, expected.model_dump(mode="json"))
     assert "features 14.7 GB" in out  # 1,920 x 51 frames of 196 x 384 halves
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_name_with_accents_survives_an_ascii_locale():
+    Path("card.yaml").write_bytes("env: {name: café, entry_point: 'toy_envs:Slider'}".encode())
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "swm_ray.train", "--env", "card.yaml", "--dry-run"]
+    assert yaml.safe_load(subprocess.check_output(command, env=ascii_only))["env"]["name"] == "café"
 
 
 def test_the_expected_disk_use_is_near_the_real_one(cli, smoke_run):
