@@ -1,5 +1,9 @@
 # Atari100k on ALE, as atari/breakout.
 member: game
+spellings: [alien, amidar, assault, asterix, bank_heist, battle_zone, boxing, breakout,
+  chopper_command, crazy_climber, demon_attack, freeway, frostbite, gopher, hero, jamesbond,
+  kangaroo, krull, kung_fu_master, ms_pacman, pong, private_eye, qbert, road_runner, seaquest,
+  up_n_down]
 env:
   name: atari
   entry_point: swm_ray.envs.atari:AtariEnv

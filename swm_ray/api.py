@@ -25,9 +25,10 @@ def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
     is_run = os.path.isfile(os.path.join(name, "state.json"))
     file = RunFolder.open(name).config_path if is_run else None
     card = None if is_run else name
+    split = kwargs.pop("split", "eval")
     keys = type(resolve(card, file).env).model_fields
     settings = [(f"env.{k}" if k in keys else f"env.kwargs.{k}", v) for k, v in kwargs.items()]
-    return build_env(resolve(card, file, settings).env, "eval")
+    return build_env(resolve(card, file, settings).env, split)
 
 
 def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel | Agent":

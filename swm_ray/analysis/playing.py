@@ -4,7 +4,9 @@ from numpy.typing import NDArray
 
 from swm_ray.agent import Agent
 from swm_ray.analysis.returns import Played
+from swm_ray.config.dreamer import LONGEST_EPISODE
 from swm_ray.envs.loading import Env
+from swm_ray.errors import RunError
 from swm_ray.precision import device_name
 from swm_ray.seeds import derive_seed
 
@@ -26,6 +28,8 @@ def play_episode(agent: Agent, env: Env, seed: int, film: list[NDArray] | None =
             film.append(step["image"])
         if ended:
             return Played(seed, total, length, device_name(agent.model.device))
+        if length == LONGEST_EPISODE:
+            raise RunError(f"an episode has not ended in {length} steps. Set env.time_limit")
         action = agent.layout.env_action(agent.choose(step))
         observation, reward, terminated, truncated, _ = env.step(action)
         total, length, ended = total + float(reward), length + 1, terminated or truncated

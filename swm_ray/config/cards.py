@@ -25,7 +25,10 @@ def is_shipped(name: str) -> bool:
 
 
 class Card:
-    """In a suite's card, `member` names the argument that takes what follows the slash."""
+    """In a suite's card, `member` names the argument that takes what follows the slash.
+
+    `spellings` lists members that get one name, however they were typed.
+    """
 
     def __init__(self, name: str) -> None:
         suite, _, self._member = name.strip().partition("/")
@@ -39,7 +42,9 @@ class Card:
         else:
             hint = suggest(suite, shipped_cards())
             raise InputError(f"unknown environment '{name}'. {hint} A card's path works too.")
-        self._top = self._parts(read_yaml(self.path), ("env", "member", "presets", *METHODS), "")
+        self._top = self._parts(
+            read_yaml(self.path), ("env", "member", "spellings", "presets", *METHODS), ""
+        )
         if bool(self._member) != ("member" in self._top):
             form = f"{self.path.stem}/<{self._top['member']}>" if not self._member else suite
             raise InputError(f"unknown environment '{name}'. Write it as {form}")
@@ -48,6 +53,10 @@ class Card:
     def methods(self) -> list[str]:
         """Those that the card has a section for, or all if it has none."""
         return [method for method in METHODS if method in self._top] or list(METHODS)
+
+    @property
+    def member_key(self) -> str | None:
+        return f"env.kwargs.{self._top['member']}" if self._member else None
 
     def layers(self, method: str, preset: str) -> tuple[Layer, Layer]:
         """The settings below the preset, and those above it."""
@@ -66,11 +75,11 @@ class Card:
             raise InputError(f"{source}: a card needs 'env.entry_point', written as module:Class")
         name = base.values.setdefault(("env", "name"), self.path.stem)
         if self._member:
-            member = re.sub(
-                r"(?<=[a-zA-Z])(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])|[- ]", "_", self._member
-            )
-            base.values["env", "name"] = f"{name}/{member.lower()}"
-            base.values["env", "kwargs", str(self._top["member"])] = member.lower()
+            member = re.sub("[- ]", "_", self._member.lower())
+            known = {str(word).replace("_", ""): word for word in self._top.get("spellings") or ()}
+            member = known.get(member.replace("_", ""), member)
+            base.values["env", "name"] = f"{name}/{member}"
+            base.values["env", "kwargs", str(self._top["member"])] = member
         return base, chosen.get(preset, Layer(source, {}))
 
     def _mapping(self, value: Any, key: str) -> dict[str, Any]:

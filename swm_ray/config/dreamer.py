@@ -1,8 +1,9 @@
 """Settings of DreamerV3 with ATC. The defaults are the published values of size S."""
 
+import os
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from swm_ray.config.common import EnvConfig, MachineConfig
 from swm_ray.config.section import (
@@ -19,13 +20,22 @@ from swm_ray.config.section import (
     require,
 )
 
+LONGEST_EPISODE = 120_000
+
 Rate = Annotated[float, Field(gt=0, le=1)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 Layers = Annotated[int, Field(ge=1, le=64)]
 
 
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
 class DreamerEnvConfig(EnvConfig):
     action_repeat: Width = Field(1, description="Frames that one agent step lasts.")
+    time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
+        None, description="Agent steps after which an episode is cut short."
+    )
     image_size: Annotated[int, Field(ge=8, le=1024)] | None = Field(
         None, description="Side of the frames. Null: the environment's own."
     )
@@ -33,7 +43,7 @@ class DreamerEnvConfig(EnvConfig):
         None, description="Distracting Control's strength."
     )
     dynamic: bool | None = Field(None, description="Whether its distractions move.")
-    backgrounds: Text | None = Field(
+    backgrounds: Annotated[Text, AfterValidator(_absolute)] | None = Field(
         None, description="DAVIS, or a folder of clips. Null: generated clips."
     )
     p_shift: Unit = Field(0.0, description="Probability that noise replaces a pixel.")

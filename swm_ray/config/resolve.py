@@ -20,7 +20,12 @@ _FREE_AFTER_TRAINING = ("planner", "eval", "runtime")
 _APPEARANCE = ("difficulty", "dynamic", "backgrounds", "p_shift", "noise")
 
 
-def resolve(env: str | None = None, file: Path | None = None, settings: Settings = ()) -> RunConfig:
+def resolve(
+    env: str | None = None,
+    file: Path | None = None,
+    settings: Settings = (),
+    origin: str = COMMAND_LINE,
+) -> RunConfig:
     """Defaults, card, preset, the card's section for that preset, file, then `settings`.
 
     Unless it is given, the method is the first one that the card serves.
@@ -33,7 +38,7 @@ def resolve(env: str | None = None, file: Path | None = None, settings: Settings
         env = env or (
             str(file.parent / named) if file and (file.parent / named).is_file() else named
         )
-    sources = {COMMAND_LINE: list(settings), str(file): list(tree.items())}
+    sources = {origin: list(settings), str(file): list(tree.items())}
     card = Card(env) if env else None
     method = _choice("method", METHODS, sources) or (card.methods[0] if card else "swm")
     preset = _choice("preset", PRESETS, sources) or "cpu"
@@ -49,6 +54,11 @@ def resolve(env: str | None = None, file: Path | None = None, settings: Settings
     if card:
         below, above = card.layers(method, preset)
         layers = [below, *layers, above]
+        for layer in (saved, given):
+            if (member := card.member_key) and layer.get(member) not in (None, below.get(member)):
+                raise InputError(
+                    f"{layer.source}: {member} contradicts '{below.get('env.name')}'. Use --env"
+                )
         for key in ("env.entry_point", "env.name") if env and saved.get("env.entry_point") else ():
             if saved.get(key) not in (None, below.get(key)):
                 raise InputError(

@@ -24,6 +24,22 @@ _INDEX = "replay.json"
 class _Chunk:
     arrays: Steps
     saved: Path | None = None  # a file that holds this chunk, once it is full
+    stamp: tuple[int, ...] = ()
+
+    def remember(self, path: Path) -> None:
+        self.saved, self.stamp = path, _stamp(path)
+
+    def link(self, path: Path) -> bool:
+        """Whether `path` now holds this chunk without a write. Its file may have been replaced."""
+        intact = self.saved is not None and _stamp(self.saved) == self.stamp
+        if intact and self.saved == path:
+            return True
+        path.unlink(missing_ok=True)  # writing through it would change another checkpoint's link
+        if intact and self.saved:
+            with suppress(OSError):
+                os.link(self.saved, path)
+                return True
+        return False
 
 
 @dataclass
@@ -88,9 +104,10 @@ class Replay:
             for number, chunk in enumerate(stream.chunks, stream.start // self.chunk):
                 filled = min(self.chunk, stream.stop - number * self.chunk)
                 path = folder / f"{index}-{number}.npz"
-                if not _link(chunk.saved, path):
+                if not chunk.link(path):
                     _write(path, {key: values[:filled] for key, values in chunk.arrays.items()})
-                chunk.saved = path if filled == self.chunk else None
+                if filled == self.chunk:
+                    chunk.remember(path)
         spans = {name: [stream.start, stream.stop] for name, stream in self._streams.items()}
         write_json(folder / _INDEX, {"chunk": self.chunk, "streams": spans})
 
@@ -110,7 +127,7 @@ class Replay:
             for number in range(start // self.chunk, -(-stop // self.chunk)):
                 steps = _read(path := folder / f"{index}-{number}.npz")
                 full = len(steps["first"]) == self.chunk
-                chunk = _Chunk(steps, path) if full else _Chunk(self._room_for(steps))
+                chunk = _Chunk(steps, path, _stamp(path)) if full else _Chunk(self._room_for(steps))
                 for key, values in steps.items():
                     chunk.arrays[key][: len(values)] = values
                 streams[name].chunks.append(chunk)
@@ -145,15 +162,11 @@ def _own_tail(chunks: list[Steps]) -> list[Steps]:
     return chunks[:-1] + [{key: v.copy() for key, v in tail.items()} for tail in chunks[-1:]]
 
 
-def _link(source: Path | None, path: Path) -> bool:
-    if source == path and path.exists():
-        return True
-    path.unlink(missing_ok=True)  # writing through it would change another checkpoint's link
-    if source:
-        with suppress(OSError):
-            os.link(source, path)
-            return True
-    return False
+def _stamp(path: Path) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return ()
 
 
 def _write(path: Path, steps: Steps) -> None:

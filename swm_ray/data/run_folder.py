@@ -141,8 +141,8 @@ class RunFolder:
         finally:
             lock.release()
 
-    def start(self, stage: str, config: RunConfig) -> None:
-        self.started[stage] = own_settings(config, stage)
+    def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
+        self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint
         self._save()
 
     def abandon(self, stage: str) -> None:
@@ -157,6 +157,7 @@ class RunFolder:
     def _read_state(self) -> None:
         state = read_json(self._state_path) if self._state_path.is_file() else {}
         self.id: str = state.get("id") or secrets.token_hex(8)
+        self.inputs: dict[str, str | None] = state.get("inputs", {})
         self.started: dict[str, dict[str, Any]] = state.get("started", {})
         self.finished = {
             name: StageRecord(**done) for name, done in state.get("finished", {}).items()
@@ -164,7 +165,10 @@ class RunFolder:
 
     def _save(self) -> None:
         finished = {stage: asdict(record) for stage, record in self.finished.items()}
-        write_json(self._state_path, {"id": self.id, "started": self.started, "finished": finished})
+        write_json(
+            self._state_path,
+            {"id": self.id, "inputs": self.inputs, "started": self.started, "finished": finished},
+        )
 
     def _check_empty(self) -> None:
         if self.path.exists() and not self.path.is_dir():

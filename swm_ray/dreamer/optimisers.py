@@ -23,6 +23,11 @@ class Optimisers:
             trained = [weight for weight in weights if weight.requires_grad]
             self.named[name] = torch.optim.Adam(trained, rate, eps=epsilon, fused=True)
 
+    def reset_rates(self) -> None:
+        """Loading an optimiser's state also loads the learning rate that it had."""
+        for optimiser in self.named.values():
+            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"]
+
     def step(self, loss: Tensor, workers: Workers) -> None:
         """Descend the sum of every worker's loss."""
         for optimiser in self.named.values():

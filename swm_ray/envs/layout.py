@@ -1,6 +1,5 @@
 """How an environment's observations and actions map to an agent's image, vector and action."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Self
@@ -13,6 +12,7 @@ from swm_ray.errors import InputError
 
 _CHANNELS = (1, 2, 3, 4)
 _SMALLEST_IMAGE = 8
+_PIXEL_RANGES = ((0, 255), (0, 1), (-1, 1))
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Part:
     shape: list[int]
     low: float
     high: float
+    whole: bool = False  # of an image: whether its pixels are integers
 
     @property
     def name(self) -> str:
@@ -41,6 +42,14 @@ class Part:
             raise InputError(f"{self.name} has shape {list(values.shape)}, not {self.shape}")
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"{self.name} holds a number that is not finite")
+        slack = (self.high - self.low) / 2 if self.kind == "image" else 0
+        if self.whole and values.dtype.kind == "f":
+            raise InputError(f"{self.name} holds {values.dtype}, but its space has whole numbers")
+        if (
+            self.kind != "vector"
+            and not self.low - slack <= values.min() <= values.max() <= self.high + slack
+        ):
+            raise InputError(f"{self.name} lies outside its space's [{self.low:g}, {self.high:g}]")
         if self.kind == "class":
             return (np.arange(self.low, self.high + 1) == values).astype(np.float32)
         if self.kind == "vector":
@@ -65,10 +74,16 @@ class Layout:
         parts = list(_parts(observations, []))
         if isinstance(actions, gym.spaces.Discrete):
             layout = cls(parts, [int(actions.start) + n for n in range(int(actions.n))], None)
-        elif isinstance(actions, gym.spaces.Box) and actions.is_bounded():
+        elif (
+            isinstance(actions, gym.spaces.Box)
+            and actions.is_bounded()
+            and actions.low.dtype.kind == "f"
+        ):
             layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
         else:
-            raise InputError(f"Dreamer needs Discrete or bounded Box actions, not {actions}")
+            raise InputError(
+                f"Dreamer needs Discrete or bounded Box actions of floats, not {actions}"
+            )
         if len({image.shape[:2] for image in layout._blank("image")}) > 1:
             names = ", ".join(f"{p.name} {p.shape}" for p in parts if p.kind == "image")
             raise InputError(f"the observation's images must have one size, but are {names}")
@@ -120,7 +135,7 @@ class Layout:
 
     def _blank(self, kind: str) -> list[NDArray]:
         leaves = (Part([], kind, p.shape, p.low, p.high) for p in self.parts if p.kind == kind)
-        return [leaf.read(np.zeros(leaf.shape)) for leaf in leaves]
+        return [leaf.read(np.full(leaf.shape, leaf.low)) for leaf in leaves]
 
 
 def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
@@ -133,9 +148,9 @@ def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
         yield Part(path, "class", [], int(space.start), int(space.start) + int(space.n) - 1)
     elif isinstance(space, gym.spaces.Box) and _is_image(space):
         low, high = float(space.low.min()), float(space.high.max())
-        if not (math.isfinite(low) and math.isfinite(high) and low < high):
-            raise InputError(f"{name} looks like an image, so its Box needs finite bounds")
-        yield Part(path, "image", list(space.shape), low, high)
+        if not 0 < high - low <= 255:
+            raise InputError(f"{name} looks like an image, so it needs bounds at most 255 apart")
+        yield Part(path, "image", list(space.shape), low, high, space.low.dtype.kind != "f")
     elif isinstance(space, gym.spaces.Box) and len(space.shape) > 2:
         raise InputError(
             f"{name} has shape {list(space.shape)}. An image needs 1 to 4 channels, and sides of "
@@ -150,7 +165,8 @@ def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
 def _is_image(space: gym.spaces.Box) -> bool:
     shape = space.shape
     if len(shape) == 2:
-        return min(shape) >= _SMALLEST_IMAGE and space.is_bounded()
+        bounds = float(space.low.min()), float(space.high.max())
+        return min(shape) >= _SMALLEST_IMAGE and bounds in _PIXEL_RANGES
     if len(shape) != 3:
         return False
     channels, *sides = shape[::-1] if shape[2] in _CHANNELS else shape

@@ -53,6 +53,8 @@ def build_env(config: EnvConfig, split: str = "train") -> Env:
 def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int) -> Env:
     if repeat > 1:
         env = ActionRepeat(env, repeat)
+    if config.time_limit:
+        env = gym.wrappers.TimeLimit(env, config.time_limit)
     return PixelNoise(env, config.p_shift, config.noise) if config.p_shift else env
 
 
@@ -82,6 +84,8 @@ def _parameters(factory: Any) -> Collection[str]:
 
 
 def _forwarded(config: DreamerEnvConfig, accepted: Collection[str]) -> dict[str, Any]:
+    if "split" in config.kwargs:
+        raise InputError("env.kwargs.split: training and evaluation each get their own. Drop it")
     arguments = {}
     for key, argument in _FORWARDED.items():
         value = getattr(config, key)
@@ -123,9 +127,13 @@ def check_goal_env(config: EnvConfig, needs_proprio: bool) -> None:
 
 
 def source_digest(config: EnvConfig) -> str:
-    """A hash of the file that defines a user's environment, so that an edit misses the cache."""
+    """A hash of what no setting shows: a user's own class, and the names of their clips."""
     name = getattr(_factory(config), "__module__", None) or config.entry_point.partition(":")[0]
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if name.startswith("swm_ray.") or file is None:
-        return ""
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    file = None if name.startswith("swm_ray.") else getattr(sys.modules.get(name), "__file__", None)
+    content = Path(file).read_bytes() if file else b""
+    if folder := getattr(config, "backgrounds", None):
+        from swm_ray.envs.distracting.splits import select_clips
+
+        splits = (select_clips(folder, split).clips for split in ("train", "eval"))
+        content += repr([[clip.name for clip in clips] for clips in splits]).encode()
+    return hashlib.sha256(content).hexdigest() if content else ""

@@ -21,15 +21,25 @@ from swm_ray.runtime.tracking import Tracker
 
 def train_dreamer(config: DreamerConfig, places: Locations, until: str | None) -> RunFolder:
     run, keys = RunFolder(places.run), StageKeys(config, {"train": source_digest(config.env)})
-    check_input(run, keys, "train", "env.entry_point")
+    check_input(run, keys, "train", "env.entry_point or env.backgrounds")
     lineage = Lineage(run.path / "resume" / keys.lineage("train"))
     if (reached := max(lineage.checkpoint_steps(), default=0)) > config.train.steps:
         raise InputError(
             f"{run.path}: has reached {reached} agent steps, which is more than train.steps "
             f"({config.train.steps}). Raise it, or choose another --out"
         )
+    done = run.finished.get("train")
+    if done and config.train.steps > done.settings["train.steps"] and not reached:
+        raise InputError(
+            f"{run.path}: has no checkpoint under resume/, so it cannot be extended. "
+            "Restore that folder, or choose another --out"
+        )
     with run.claim(config):
         notice(f"Run folder: {run.path}")
+        if not (reached or done) and any(run.path.glob("resume/*/checkpoints/[0-9]*")):
+            notice("The failed attempt had other settings or files, so training starts anew")
+        if config.train.steps <= config.train.prefill:
+            notice("warning: train.steps does not pass train.prefill, so there will be no update")
         with (
             Tracker(run, config, places.tracking) as tracker,
             Session(config.runtime, [run.path]) as session,
@@ -66,6 +76,8 @@ def _train(
         try:
             steps, curves = ray.get(host.call.remote("start", config, shape, run.path, lineage))
             tracker.log_curves(curves)
+            if config.atc.enabled and not curves["held_out/atc_pairs"][0][1]:
+                notice("warning: no sampled episode outlasts atc.offset, so ATC has no pairs")
             if steps:
                 notice(f"train: resuming from agent step {steps}")
             with Progress("train", config.train.steps, "agent steps", steps) as progress:

@@ -16,29 +16,27 @@ Measured = tuple[dict[str, float], dict[str, Any]]  # metrics and facts
 
 def check_input(run: RunFolder, keys: StageKeys, stage: str, key: str) -> None:
     """Refuse if the file that a key names has changed under the run."""
-    if stage in run.finished and run.finished[stage].facts["input"] != keys.inputs[stage]:
+    if stage in run.finished | run.started and run.inputs.get(stage) != keys.inputs[stage]:
         raise InputError(
-            f"{run.path}: the file behind {key} has changed since this run used it. "
-            "Choose another --out"
+            f"{run.path}: what {key} names has changed since this run used it. Choose another --out"
         )
 
 
 def compute(run: RunFolder, keys: StageKeys, stage: str, work: Callable[[], Measured]) -> None:
     began = time.monotonic()
-    run.start(stage, keys.config)
+    run.start(stage, keys.config, keys.inputs.get(stage))
     try:
         metrics, facts = work()
     except Exception:
         run.abandon(stage)
         raise
-    facts["input"] = keys.inputs.get(stage)
     settings, seconds = own_settings(keys.config, stage), time.monotonic() - began
     run.finish(stage, StageRecord(keys.output(stage), settings, seconds, metrics, facts))
 
 
 def publish(run: RunFolder, config: RunConfig, tracker: Tracker) -> None:
-    tracker.log_curves(run.curves())
-    tracker.log_metrics(run.metrics())
+    tracker.log_curves(curves := run.curves())
+    tracker.log_metrics({name: v for name, v in run.metrics().items() if name not in curves})
     if stages_of(config)[-1] in run.finished:
         results = write_results(run, config)
         if not run.report_path.exists():

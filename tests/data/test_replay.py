@@ -57,6 +57,16 @@ def test_a_save_writes_only_new_steps_and_stands_alone(tmp_path):
     assert (windows(restored, 6) == windows(replay, 6)).all()
 
 
+def test_files_that_another_buffer_replaced_are_not_linked(tmp_path):
+    ours, theirs = Replay(30, chunk=4), Replay(30, chunk=4)
+    for replay, first in ((ours, 0), (theirs, 123_456)):
+        replay.add("a", steps(first, 4))
+        replay.save(tmp_path / "shared")
+    ours.save(tmp_path / "own")
+    theirs.load(tmp_path / "own")
+    assert set(windows(theirs, 4)) == {0}
+
+
 def test_a_state_is_not_changed_by_later_steps():
     replay, other = Replay(30, chunk=4), Replay(30, chunk=4)
     replay.add("a", steps(0, 6))

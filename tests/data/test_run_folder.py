@@ -2,8 +2,9 @@ import pytest
 
 from swm_ray import InputError
 from swm_ray.config.resolve import resolve
-from swm_ray.config.stages import own_settings, stages_of
+from swm_ray.config.stages import StageKeys, own_settings, stages_of
 from swm_ray.data.run_folder import RunFolder, StageRecord
+from swm_ray.runtime.pipeline import check_input
 
 STAGES = stages_of(resolve())
 
@@ -58,6 +59,13 @@ def test_more_episodes_keep_the_backbone_and_drop_the_trained_weights(tmp_path):
         with run.claim(config(data__episodes=10**6)):
             assert [path.name for path in (tmp_path / "weights").iterdir()] == ["backbone"]
             assert run.has_backbone
+
+
+def test_an_edited_input_is_refused_while_its_stage_is_unfinished(tmp_path):
+    run_with(tmp_path, []).start("collect", config(), "before")
+    check_input(RunFolder(tmp_path), StageKeys(config(), {"collect": "before"}), "collect", "it")
+    with pytest.raises(InputError, match="has changed"):
+        check_input(RunFolder(tmp_path), StageKeys(config(), {"collect": "after"}), "collect", "it")
 
 
 def test_two_commands_cannot_hold_one_folder(tmp_path):

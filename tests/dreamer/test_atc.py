@@ -59,6 +59,17 @@ def test_the_loss_matches_the_equation_term_by_term(negatives, masked):
     assert metrics["atc_chance"].item() == pytest.approx(1 / len(terms))
 
 
+def test_anchors_and_positives_are_both_shifted():
+    model, seen = tiny_dreamer(), []
+    batch = random_sequences(model)
+    for encoder in (model.world.encoder, model.atc.target_encoder):
+        encoder.register_forward_pre_hook(lambda _, given: seen.append(given[0].image))
+    atc_metrics(model, batch)
+    for shifted, original in zip(seen[1:], (batch.image[:, :-4], batch.image[:, 4:]), strict=True):
+        moves = [original.roll(by, axis) == shifted for by in (-1, 1) for axis in (2, 3)]
+        assert torch.stack(moves)[..., 1:-1, 1:-1, :].flatten(3).all(dim=3).any(dim=0).all()
+
+
 def test_a_batch_without_pairs_costs_nothing():
     model = tiny_dreamer()
     batch = random_sequences(model)

@@ -4,8 +4,8 @@ from torch.testing import assert_close
 from toy_dreamer import BATCH, LENGTH, random_sequences, tiny_dreamer
 
 from swm_ray.config.resolve import resolve
-from swm_ray.dreamer.distributions import two_hot_mean
-from swm_ray.dreamer.inputs import Sizes
+from swm_ray.dreamer.distributions import two_hot_loss, two_hot_mean
+from swm_ray.dreamer.inputs import Observations, Sequences, Sizes
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.rssm import State
@@ -77,8 +77,23 @@ def test_the_world_model_loss_weights_its_terms_as_published():
     assert_close(losses["continue"], -torch.where(batch.terminal, 1 - going_on, going_on).log())
 
 
-def test_the_actor_loss_matches_equation_six():
-    model = with_actor("discrete", **{"policy.entropy": 0.1})
+def test_the_prior_gets_the_dynamics_weight():
+    model = tiny_dreamer({"model.free_bits": 0})
+    batch = random_sequences(model)
+    # The prior also draws each episode's first state, so only part of its gradient is the KL's.
+    outputs = []
+    model.world.rssm.prior_head.register_forward_hook(lambda *call: outputs.append(call[2]))
+    losses, _ = model.world.losses(batch, model.world.encoder(batch.observations))
+    total, alone = (
+        torch.autograd.grad(losses[name].sum(), outputs[-1], retain_graph=True)[0]
+        for name in ("world_model", "kl")
+    )
+    assert_close(total, 0.5 * alone)
+
+
+@pytest.mark.parametrize("kind", ACTORS)
+def test_the_actor_and_critic_losses_match_their_equations(kind):
+    model = with_actor(kind, **{"policy.entropy": 0.1})
     behaviour, world = model.behaviour, model.world
     behaviour.return_scale.range[1] = 50
     starts = State(torch.randn(2, 3, 16), torch.rand(2, 3, 16))
@@ -96,9 +111,14 @@ def test_the_actor_loss_matches_equation_six():
     low, high = behaviour.return_scale.range
     weight = (~terminal).flatten().float()
     for t in range(3):
-        policy = torch.distributions.OneHotCategorical(behaviour.policy(features[t]).probabilities)
-        gain = policy.log_prob(actions[t]) * (returns[t] - value[t]) / (high - low)
+        policy = behaviour.policy(features[t])
+        gain = (returns[t] - value[t]) / (high - low)
+        gain = gain if kind == "dynamics" else gain * policy.log_probability(actions[t])
         assert_close(terms["actor_loss"][t], -weight * (gain + 0.1 * policy.entropy()))
+        predicted = behaviour.critic(features[t]).log_softmax(dim=-1)
+        targets = (returns[t], two_hot_mean(behaviour.slow_critic(features[t])))
+        errors = sum(two_hot_loss(predicted, target) for target in targets)
+        assert_close(terms["critic_loss"][t], weight * errors)
         weight = weight * discount[t + 1]
     assert terms["actor_loss"][1].any()
 
@@ -125,6 +145,21 @@ def test_only_dynamics_gradients_keep_the_graph_of_imagination(kind):
     model = with_actor(kind)
     features, _, _ = model.behaviour.imagine(model.world, State(*torch.zeros(2, 1, 16)))
     assert features.requires_grad is (kind == "dynamics")
+
+
+def test_gradients_through_the_dynamics_find_the_best_action():
+    settings = {"policy": {"learning_rate": 1e-3, "horizon": 1}, "atc.enabled": False}
+    settings["model"] = {"learning_rate": 5e-3, "bins": 63}
+    model = tiny_dreamer(settings, image=None, vector=1, discrete=False)
+    optimisers, first = Optimisers(model), torch.tensor([True, False]).expand(64, 2)
+    for _ in range(600):
+        action = torch.rand(64, 2, 3) * 2 - 1
+        reward = -3 * (action[..., 0] + 0.4).square() * ~first
+        batch = Sequences(None, (~first).float()[..., None], action, reward, first, ~first)
+        optimisers.step(model(batch, Workers(), 64).value, Workers())
+    seen = Observations(None, torch.zeros(64, 1))
+    chosen = model.act(seen, first[:, 0], model.blank_memory(64), None, sample=False).action
+    assert chosen[:, 0].mean().item() == pytest.approx(-0.4, abs=0.2)
 
 
 @pytest.mark.parametrize(

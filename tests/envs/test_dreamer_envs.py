@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from gymnasium.utils.env_checker import check_env
+from PIL import Image
 
 from swm_ray import InputError, make_env
 from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.config.resolve import resolve
+from swm_ray.envs.atari100k import GAMES
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import build_env, protocol
+from swm_ray.envs.loading import build_env, protocol, source_digest
 from swm_ray.envs.stream import Stream
 
 
@@ -76,6 +78,24 @@ def test_grey_float_and_channel_first_pixels_become_uint8_images(space, shape):
     assert (low.dtype, low.max(), high.min()) == (np.uint8, 0, 255)
 
 
+def test_a_table_of_numbers_is_no_image():
+    layout = Layout.of(Box(-1000, 1000, (10, 8)), Discrete(2))
+    assert layout.read(np.full((10, 8), 0.25))["vector"].tolist() == [0.25] * 80
+
+
+@pytest.mark.parametrize(
+    ("space", "value", "cause"),
+    [
+        (Box(0, 255, (8, 8, 3), np.uint8), np.full((8, 8, 3), 0.5), "whole numbers"),
+        (Box(0, 1, (8, 8, 3)), np.full((8, 8, 3), 200), "outside"),
+        (Discrete(3), 3, "outside"),
+    ],
+)
+def test_values_on_another_scale_are_refused(space, value, cause):
+    with pytest.raises(InputError, match=cause):
+        Layout.of(space, Discrete(2)).read(value)
+
+
 def test_nested_observations_and_lopsided_actions_survive_storage():
     space = Dict(a=Tuple([Discrete(3, start=1), Box(0, 1, (2,))]), b=Box(0, 1, (8, 8, 1)))
     layout = Layout.from_json(
@@ -91,10 +111,11 @@ def test_nested_observations_and_lopsided_actions_survive_storage():
 @pytest.mark.parametrize(
     ("observations", "actions", "cause"),
     [
-        (Box(-np.inf, np.inf, (16, 16, 3)), Discrete(2), "finite bounds"),
+        (Box(-np.inf, np.inf, (16, 16, 3)), Discrete(2), "at most 255 apart"),
         (Box(0, 1, (16, 16, 7)), Discrete(2), "1 to 4 channels"),
         (Dict(a=Box(0, 1, (8, 8, 3)), b=Box(0, 1, (9, 9, 3))), Discrete(2), "one size"),
         (Dict(note=gym.spaces.Text(5)), Discrete(2), r"obs\['note'\] is a Text"),
+        (Box(0, 1, (2,)), Box(0, 5, (2,), np.int64), "of floats"),
         (Box(0, 1, (2,)), Box(-np.inf, np.inf, (2,)), "bounded Box actions"),
     ],
 )
@@ -116,4 +137,30 @@ def test_cards_pass_their_settings_and_the_split_to_the_environment():
             "p_shift": 0.05,
         }
         assert protocol(env).items() >= expected.items()
-    assert resolve("atari/UpNDown").env.name == "atari/up_n_down"
+    with make_env("distracting/cheetah_run", split="train") as env:
+        assert protocol(env)["split"] == "train"
+
+
+def test_every_benchmark_game_has_one_name_and_cannot_be_swapped():
+    for game in GAMES:
+        assert resolve(f"atari/{game.replace('_', '').title()}").env.name == f"atari/{game}"
+    with pytest.raises(InputError, match="contradicts 'atari/breakout'"):
+        resolve("atari/breakout", settings=[("env.kwargs.game", "pong")])
+
+
+def test_a_new_clip_changes_the_fingerprint_and_the_folder_is_kept_absolute(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = resolve("distracting/cheetah_run", settings=[("env.backgrounds", ".")]).env
+    assert config.backgrounds == str(tmp_path)
+    digests = set()
+    for name in "abcd":
+        (tmp_path / name).mkdir()
+        Image.new("RGB", (8, 8)).save(tmp_path / name / "0.png")
+        digests |= {source_digest(config)} if name > "b" else set()
+    assert len(digests) == 2
+
+
+def test_a_time_limit_truncates():
+    env = make_env("catch", time_limit=2)
+    env.reset(seed=0)
+    assert [env.step(1)[2:4] for _ in range(2)] == [(False, False), (False, True)]

@@ -54,6 +54,8 @@ def test_results_report_and_mlflow_hold_the_run(run):
     assert logged.data.metrics.items() >= metrics.items()
     curve = client.get_metric_history(logged.info.run_id, "held_out/world_model_loss")
     assert sorted(point.step for point in curve) == [0, 150, 290]
+    updates = client.get_metric_history(logged.info.run_id, "train/updates")
+    assert [point.value for point in sorted(updates, key=lambda p: p.step)] == [0, 0, 2, 9, 15, 20]
 
 
 def test_a_moved_run_acts_without_ray_as_it_did_in_its_evaluation(run, tmp_path):
@@ -70,6 +72,10 @@ def test_a_larger_budget_goes_on_from_the_last_whole_checkpoint(cli, run, tmp_pa
     assert "model.units is 16 there" in cli(*command, "model.units=8").err
     assert "train.steps is 290 there" in cli(*command, "train.steps=200").err
     assert "method is not swm" in cli("train", "swm", "--out", copy).err
+
+    (copy / "resume").rename(tmp_path / "aside")
+    assert "cannot be extended" in cli(*command, "train.steps=352").err
+    (tmp_path / "aside").rename(copy / "resume")
 
     max(copy.glob("resume/*/checkpoints/*")).joinpath("algorithm_state.pkl").write_bytes(b"cut")
     ending = cli(*command, "train.steps=352", "runtime.env_runners=1")

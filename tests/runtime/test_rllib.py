@@ -1,5 +1,6 @@
 """The algorithm as an RLlib user drives it."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import ray
@@ -112,6 +113,15 @@ def test_a_gymnasium_id_trains_on_vectors_and_evaluates_on_its_own_environment()
     assert results["env_runners"]["episode_len_mean"] == 200
     assert results["evaluation"]["env_runners"]["num_episodes"] == 2
     assert len(algorithm.replay) == 201 + 2
+    env = gym.make("Pendulum-v1")
+    assert env.action_space.contains(algorithm.get_agent().act(env.reset(seed=0)[0]))
+
+
+def test_a_restore_keeps_the_configs_learning_rate():
+    algorithm = smoke().training(lr=0.5).build_algo()
+    algorithm.set_state(smoke().build_algo().get_state())
+    (state,) = learner_states(algorithm)
+    assert state["optimizer"]["default_policy_world_model"]["state"]["param_groups"][0]["lr"] == 0.5
 
 
 def test_a_tune_trial_renders_mujoco_and_trains_in_a_process_that_loaded_mesa_first(tmp_path):
@@ -141,16 +151,21 @@ def test_a_tune_trial_renders_mujoco_and_trains_in_a_process_that_loaded_mesa_fi
 
 
 def test_a_tuner_takes_the_config_with_a_search_space(tmp_path):
-    space = smoke(atc__offset=tune.grid_search([8]))
+    space = smoke(atc__offset=tune.grid_search([2]))
     options = tune.RunConfig(storage_path=str(tmp_path), stop={"train/updates": 1}, verbose=0)
     (trial,) = tune.Tuner(DreamerATC, param_space=space, run_config=options).fit()
-    assert trial.metrics["train/atc_pairs"] == 0  # Catch's episodes are shorter than that
-    assert trial.metrics["config"]["settings"]["atc.offset"] == 8
+    assert trial.metrics["train/atc_chance"] == pytest.approx(1 / (4 * (16 - 2)))
     assert DreamerATC.from_checkpoint(trial.checkpoint.path).agent_steps == 201
 
 
 def test_bad_settings_are_refused_by_name():
     with pytest.raises(InputError, match=r"Did you mean 'atc\.offset'"):
         smoke(atc__ofset=2).build_algo()
+    with pytest.raises(InputError, match="does not read RLlib's 'train_batch_size_per_learner'"):
+        smoke().training(train_batch_size_per_learner=8).build_algo()
+    with pytest.raises(InputError, match="Use env_runners"):
+        smoke(runtime__env_runners=2).build_algo()
+    with pytest.raises(InputError, match="needs a card"):
+        smoke("Pendulum-v1", env__image_size=32).build_algo()
     with pytest.raises(InputError, match="leaves no pairs"):
         smoke(atc__offset=16).build_algo()

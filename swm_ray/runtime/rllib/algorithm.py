@@ -19,6 +19,7 @@ from ray.rllib.core import (
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils import metrics as names
 
+from swm_ray.agent import Agent
 from swm_ray.data.replay import Replay
 from swm_ray.envs.stream import Finished
 from swm_ray.errors import RunError
@@ -90,6 +91,12 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
         state = self.learner_group.get_state(component, inference_only=inference_only)
         return state[COMPONENT_LEARNER][COMPONENT_RL_MODULE][DEFAULT_MODULE_ID]
+
+    def get_agent(self) -> Agent:
+        """A copy of the agent as it stands, on the CPU. It acts as `swm_ray.load`'s does."""
+        spec = self.config.get_rl_module_spec(spaces=self.spaces)
+        (module := spec.build()).set_state(self.weights())
+        return Agent(module.model, module.layout, self.settings.eval.actions == "sample")
 
     def get_checkpointable_components(self) -> list[tuple[str, Any]]:
         return [(COMPONENT_LEARNER_GROUP, self.learner_group)]

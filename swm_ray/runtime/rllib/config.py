@@ -11,13 +11,23 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from swm_ray.config.cards import is_shipped
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.resolve import resolve
-from swm_ray.config.section import flatten
 from swm_ray.errors import InputError
 from swm_ray.runtime.rllib.learner import DreamerLearner
 from swm_ray.runtime.rllib.module import DreamerModule
 from swm_ray.runtime.rllib.runner import FOREIGN_ENV, DreamerEnvRunner
 
 _OWN_NAMES = {"lr": "model.learning_rate", "gamma": "policy.discount", "grad_clip": "model.clip"}
+_UNREAD = (
+    "_model_config",
+    "_train_batch_size_per_learner",
+    "clip_rewards",
+    "evaluation_duration_unit",
+    "grad_clip_by",
+    "minibatch_size",
+    "num_epochs",
+    "train_batch_size",
+)
+_WRAPPERS = ("env.action_repeat", "env.time_limit", "env.p_shift", "env.noise")
 
 
 class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
@@ -42,11 +52,14 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
     def training(
         self, *, preset: str | None = None, settings: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> Self:
-        for name in kwargs.keys() & {"train_batch_size", "train_batch_size_per_learner"}:
-            raise InputError(f"Dreamer has no '{name}'. Use settings={{'train.batch': ...}}")
         super().training(**kwargs)
         self.preset = preset or self.preset
-        self.settings = self.settings | flatten(settings or {})
+        self.settings = self.settings | _dotted(settings or {})
+        return self
+
+    def update_from_dict(self, changes: dict[str, Any]) -> Self:
+        settings = self.settings | _dotted(changes.get("settings", {}))
+        super().update_from_dict(changes | {"settings": settings})
         return self
 
     @property
@@ -58,13 +71,15 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
             given |= {f"env.kwargs.{key}": value for key, value in self.env_config.items()}
         elif self.env is not None:
             given |= {"env.entry_point": FOREIGN_ENV, "env.name": "env"}
-        given |= flatten(self.settings)
+        given |= _dotted(self.settings)
         own = {ours: getattr(self, theirs) for theirs, ours in _OWN_NAMES.items()}
         own |= {"seed": self.seed, "runtime.learners": self.num_learners or None}
         own |= {"runtime.env_runners": self.num_env_runners}
         own |= {
             "train.envs": self.num_envs_per_env_runner if self.num_envs_per_env_runner > 1 else None
         }
+        if self.in_evaluation and not self.explore:
+            own["eval.actions"] = "mode"
         given |= {key: value for key, value in own.items() if value is not None}
         return _resolved(card, json.dumps(given, default=_plain))
 
@@ -75,7 +90,21 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
             raise InputError("Dreamer trains a single agent, online")
         if self.env is None and "env.entry_point" not in self.settings:
             raise InputError("Dreamer needs an environment. Call .environment(...)")
-        _ = self.dreamer
+        stock = AlgorithmConfig()
+        for name in _UNREAD:
+            if getattr(self, name) != getattr(stock, name):
+                raise InputError(
+                    f"Dreamer does not read RLlib's '{name.lstrip('_')}'. "
+                    "Its own keys go in training(settings=...)"
+                )
+        foreign = self.dreamer.env.entry_point == FOREIGN_ENV
+        for key in self.settings:
+            if key.startswith("runtime."):
+                raise InputError(
+                    f"'{key}' is for the command line. Use env_runners() or learners()"
+                )
+            if foreign and key.startswith("env.") and key not in _WRAPPERS:
+                raise InputError(f"'{key}' needs a card. Use environment(env_config=...)")
         super().validate()
 
     def get_default_learner_class(self) -> type:
@@ -89,6 +118,15 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
         return {"agent": self.dreamer.agent.model_dump(), "seed": self.dreamer.seed}
 
 
+def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Tune's `grid_search` is a mapping too, but stands for one value."""
+    flat = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping) and "grid_search" not in value
+        flat |= _dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
 def _is_card(name: str) -> bool:
     return is_shipped(name) or name.lower().endswith((".yaml", ".yml"))
 
@@ -100,6 +138,6 @@ def _plain(value: Any) -> Any:
 
 @lru_cache(maxsize=16)
 def _resolved(card: str | None, settings: str) -> DreamerConfig:
-    config = resolve(card, settings=json.loads(settings).items())
+    config = resolve(card, settings=json.loads(settings).items(), origin="settings")
     assert isinstance(config, DreamerConfig)
     return config

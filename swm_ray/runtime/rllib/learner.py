@@ -46,6 +46,7 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
         """RLlib would keep the current weights when it is given an earlier checkpoint."""
         self._weights_seq_no = 0 if WEIGHTS_SEQ_NO in state else self._weights_seq_no
         super().set_state(state)
+        self.optimisers.reset_rates()
 
     def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
         seed = derive_seed(self._run_seed, "update", self._weights_seq_no, self._workers.rank)
