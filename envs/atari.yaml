@@ -9,3 +9,8 @@ env:
   entry_point: swm_ray.envs.atari:AtariEnv
 dreamer:
   env: {action_repeat: 4, image_size: 64}
+presets:
+  cpu:
+    dreamer:
+      # ATC's own share on Atari. With every frame shifted, it stays near chance at this budget.
+      atc: {shift_share: 0.1}

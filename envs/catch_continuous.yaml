@@ -11,7 +11,7 @@ presets:
     dreamer:
       model: {recurrent: 128, latents: 8, classes: 8, units: 128, cnn_depth: 16, bins: 63,
               learning_rate: 2.0e-3}
-      atc: {projection: 64, predictor: 128}
+      atc: {projection: 64, predictor: 128, standardise: false}
       policy: {horizon: 6, entropy: 3.0e-3, learning_rate: 5.0e-4, continuous_gradient: reinforce}
       train: {steps: 26_000, prefill: 500, batch: 16, length: 8, ratio: 32,
               evaluate_every: 1000, evaluate_episodes: 50}

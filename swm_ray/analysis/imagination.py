@@ -16,6 +16,7 @@ from swm_ray.envs.stream import Stream
 from swm_ray.objective import Workers
 from swm_ray.seeds import derive_seed
 
+_LATEST_START = 200
 _LEAD_STEPS = 48
 _SHOWN, _CONTEXT = 12, 3
 
@@ -33,7 +34,7 @@ def random_sequences(
     rng, rows = np.random.default_rng(derive_seed(seed, "held out")), []
     for row in range(count):
         stream = Stream(env, layout, derive_seed(seed, "held out", row))
-        for _ in range(length + int(rng.integers(length))):
+        for _ in range(length + int(rng.integers(_LATEST_START))):
             stream.step(layout.random_action(rng))
         rows.append({name: values[-length:] for name, values in stream.drain().items()})
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}

@@ -75,9 +75,13 @@ class AtcConfig(Section):
     offset: Width = Field(4, description="Steps from an anchor to its positive: the paper's K.")
     weight: Weight = Field(1.0, description="Weight of Eq. 1.")
     shift: Whole = Field(4, description="Pixels of the shift augmentation. 0: none.")
+    shift_share: Unit = Field(1.0, description="Share of the frames that are shifted.")
     target_rate: Rate = Field(0.01, description="The target's move an update. 1: no lag.")
     projection: Width | None = Field(256, description="Width of the projection. Null: none.")
     predictor: Width | None = Field(512, description="Hidden width of the predictor. Null: none.")
+    standardise: bool = Field(
+        False, description="Centre and scale embeddings over the batch before they are projected."
+    )
     bilinear: bool = Field(True, description="Learn W. False: a plain dot product.")
     negatives: Literal["all", "sequence", "time"] = Field(
         "all", description="Every positive, those of the same sequence, or of the same time step."

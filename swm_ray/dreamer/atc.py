@@ -13,12 +13,14 @@ from swm_ray.dreamer.networks import Encoder
 from swm_ray.objective import Workers
 
 
-def random_shift(images: Tensor, pixels: int) -> Tensor:
-    """Move each [..., height, width, channels] image up, down, left or right. Edges fill in."""
+def random_shift(images: Tensor, pixels: int, share: float = 1.0) -> Tensor:
+    """Move a share of [..., height, width, channels] images up, down, left or right. Edges fill."""
     flat = images.reshape(-1, *images.shape[-3:])
     count, height, width, _ = flat.shape
     direction = torch.randint(4, (count, 1), device=images.device)
     distance = pixels * (2 * (direction % 2) - 1)
+    if share < 1:
+        distance = distance * (torch.rand(count, 1, device=images.device) < share)
     rows = torch.arange(height, device=images.device) + distance * (direction < 2)
     columns = torch.arange(width, device=images.device) + distance * (direction >= 2)
     frame = torch.arange(count, device=images.device)[:, None, None]
@@ -31,6 +33,17 @@ def same_episode(first: Tensor, offset: int) -> Tensor:
     """Whether steps t and t + offset lie in one episode: [B, T] -> [B, T - offset]."""
     episode = first.cumsum(dim=1)
     return episode[:, offset:] == episode[:, :-offset]
+
+
+def standardise(embeddings: Tensor, workers: Workers, size: int) -> Tensor:
+    """Each feature to zero mean over `size` sequences, and all together to unit variance.
+
+    Where frames are nearly alike, the logits otherwise barely differ and ATC starts very slowly.
+    """
+    count = size * embeddings.shape[1]
+    centred = embeddings - workers.total(embeddings.float().sum(dim=(0, 1))) / count
+    variance = workers.total(centred.square().mean(dim=-1).sum()) / count
+    return centred * (variance + 1e-8).rsqrt()
 
 
 def contrast(
@@ -75,10 +88,12 @@ class Atc(nn.Module):
         anchors = embeddings[:, :-offset]
         if config.shift and batch.image is not None:
             anchors = encoder(self._augment(batch.observations.steps(slice(-offset))))
+        later = self.target_encoder(self._augment(batch.observations.steps(slice(offset, None))))
+        if config.standardise:
+            anchors, later = (standardise(part, workers, size) for part in (anchors, later))
         codes = self.projection(anchors)
         predictions = self.matrix(codes + self.predictor(codes) if self.predictor else codes)
-        later = self._augment(batch.observations.steps(slice(offset, None)))
-        positives = workers.gather(self.target_projection(self.target_encoder(later)), size)
+        positives = workers.gather(self.target_projection(later), size)
 
         logits, own = contrast(predictions, positives, workers.rows(size).start, config.negatives)
         losses = functional.cross_entropy(
@@ -101,4 +116,6 @@ class Atc(nn.Module):
     def _augment(self, observations: Observations) -> Observations:
         if observations.image is None or not self.config.shift:
             return observations
-        return observations._replace(image=random_shift(observations.image, self.config.shift))
+        return observations._replace(
+            image=random_shift(observations.image, self.config.shift, self.config.shift_share)
+        )

@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 from toy_dreamer import BATCH, LENGTH, random_sequences, tiny_dreamer
 
-from swm_ray.dreamer.atc import random_shift, same_episode
+from swm_ray.dreamer.atc import random_shift, same_episode, standardise
 from swm_ray.dreamer.inputs import Observations
 from swm_ray.objective import Workers
 
@@ -24,6 +24,20 @@ def test_each_frame_shifts_one_of_four_ways_with_its_edge_repeated():
     allowed = {padded[y : y + 6, x : x + 9].tobytes() for y, x in ((0, 2), (4, 2), (2, 0), (2, 4))}
     shifted = random_shift(torch.from_numpy(image).expand(1, 50, -1, -1, -1), 2)
     assert {frame.numpy().tobytes() for frame in shifted[0]} == allowed
+
+
+def test_only_the_given_share_of_frames_is_shifted():
+    torch.manual_seed(0)
+    images = torch.arange(25).view(5, 5, 1).expand(2000, -1, -1, -1)
+    moved = (random_shift(images, 1, 0.1) != images).flatten(1).any(dim=1)
+    assert moved.float().mean().item() == pytest.approx(0.1, abs=0.02)
+
+
+def test_standardising_removes_what_all_frames_share():
+    embeddings = torch.tensor([[[101.0, 7.0]], [[99.0, 7.0]]])
+    assert_close(
+        standardise(embeddings, Workers(), 2), torch.tensor([[[1.0, 0]], [[-1, 0]]]) * 2**0.5
+    )
 
 
 def test_pairs_across_an_episodes_end_are_found():
@@ -77,7 +91,13 @@ def test_a_batch_without_pairs_costs_nothing():
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"shift": 0}, {"projection": None, "predictor": None, "bilinear": False}]
+    "settings",
+    [
+        {},
+        {"shift": 0},
+        {"standardise": True},
+        {"projection": None, "predictor": None, "bilinear": False},
+    ],
 )
 def test_the_gradient_reaches_the_online_encoder_and_never_the_target(settings):
     model = tiny_dreamer({"atc": settings})

@@ -79,7 +79,9 @@ def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(
 
 
 def test_two_learners_and_two_runners_hold_one_set_of_weights(tmp_path):
-    config = smoke(train__batch=5).env_runners(num_env_runners=2, num_cpus_per_env_runner=0)
+    config = smoke(train__batch=5, atc__standardise=True).env_runners(
+        num_env_runners=2, num_cpus_per_env_runner=0
+    )
     config.fault_tolerance(delay_between_env_runner_restarts_s=0)
     algorithm = config.learners(num_learners=2).build_algo()
     try:

@@ -11,9 +11,11 @@ model:
 atc:
   projection: 128
   predictor: 256
+  standardise: true
 policy:
   horizon: 10
-  learning_rate: 3.0e-4
+  entropy: 3.0e-3  # a faster actor than the published one needs more, or it stops exploring
+  learning_rate: 1.0e-4
 train:
   steps: 8000
   prefill: 1000
