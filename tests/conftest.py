@@ -11,7 +11,8 @@ from swm_ray.runtime.local import local_ray, prepare_environment
 # No test may reach a cluster or a tracking server that the developer's shell names.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
-os.environ["PYTHONPATH"] = str(Path(__file__).parent)  # workers import the toy environments
+# Workers import the toy environments, and this checkout's package.
+os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
 prepare_environment()
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

@@ -78,7 +78,9 @@ class TrainingLoop:
                 self._save(learner, curves)
                 saved_at = time.monotonic()
         if leads:
-            final, path = self._validate(learner), self.lineage.export(config.steps)
+            ends = {name: points[-1] for name, points in curves.items() if "held_out" in name}
+            final = {name: value for name, (step, value) in ends.items() if step == config.steps}
+            final, path = final or self._validate(learner), self.lineage.export(config.steps)
             save_model(path, learner.finished_model(), metrics=final, curves=curves)
         self._agree(workers, device, 0)
 
