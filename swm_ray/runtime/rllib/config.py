@@ -120,7 +120,7 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
 
 def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Tune's `grid_search` is a mapping too, but stands for one value."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         nested = isinstance(value, Mapping) and "grid_search" not in value
         flat |= _dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
