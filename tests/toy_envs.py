@@ -86,14 +86,14 @@ class Counting(gym.Env):
 
 
 class DiesLate(Counting):
-    """It kills its process at its 220th step, if a flag file exists."""
+    """It kills its process at its 220th training step, if a flag file exists."""
 
-    def __init__(self, flag):
-        self.flag, self.steps = Path(flag), 0
+    def __init__(self, flag, split):
+        self.flag, self.steps, self.trains = Path(flag), 0, split == "train"
 
     def step(self, action):
         self.steps += 1
-        if self.steps == 220 and self.flag.exists():
+        if self.trains and self.steps == 220 and self.flag.exists():
             self.flag.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().step(action)

@@ -58,8 +58,9 @@ TWO_NODES = """
 import sys
 from ray.cluster_utils import Cluster
 head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1])}
-cluster = Cluster(initialize_head=True, head_node_args=head)
-cluster.add_node(num_cpus=2)
+any_port = {"dashboard_agent_listen_port": 0}  # another Ray on this machine may hold the usual one
+cluster = Cluster(initialize_head=True, head_node_args=head | any_port)
+cluster.add_node(num_cpus=2, **any_port)
 print("ready", flush=True)
 sys.stdin.read()
 cluster.shutdown()
