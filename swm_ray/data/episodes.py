@@ -2,9 +2,9 @@
 
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +13,23 @@ from swm_ray.data.shards import Store
 
 
 class Episode(Protocol):
+    """The frames are read once, so they may be decoded on the way. Widths may be zero."""
+
     @property
-    def frames(self) -> Sequence[NDArray[np.uint8]]: ...
+    def frames(self) -> Iterable[NDArray[np.uint8]]: ...
     @property
-    def proprio(self) -> NDArray[np.float32]: ...
+    def proprio(self) -> NDArray[np.float32]: ...  # [frames, width]
     @property
-    def states(self) -> NDArray[np.float32]: ...
+    def states(self) -> NDArray[np.float32]: ...  # [frames, width]
     @property
-    def actions(self) -> NDArray[np.float32]: ...
+    def actions(self) -> NDArray[np.float32]: ...  # [(frames - 1) stride, A], one-hot if discrete
+
+
+class Excerpt(NamedTuple):
+    frames: Iterator[NDArray[np.uint8]]
+    proprio: NDArray[np.float32]
+    states: NDArray[np.float32]
+    actions: NDArray[np.float32]
 
 
 def pack_frame(frame: NDArray[np.uint8]) -> bytes:
@@ -51,7 +60,7 @@ class EpisodeStore(Store):
                 for name in ("proprio", "states", "actions"):
                     writer.append(name, getattr(episode, name))
                     digest.update(getattr(episode, name).tobytes())
-                writer.append("lengths", np.array([len(episode.frames)], np.int64))
+                writer.append("lengths", np.array([len(episode.proprio)], np.int64))
                 writer.facts["digests"].append(digest.hexdigest())
 
     def frames(self, rows: Iterable[int]) -> NDArray[np.uint8]:
@@ -64,6 +73,28 @@ class EpisodeStore(Store):
         count = len(self.array(shard, "extents"))
         for first in range(0, count, batch):
             yield np.stack([self._frame(shard, n) for n in range(first, min(first + batch, count))])
+
+    def excerpt(self, episode: int, kept: slice = slice(None)) -> Excerpt:
+        """Some evenly spaced frames of an episode, with all the actions between them."""
+        first = int(self._first_frames[episode])
+        rows = np.arange(first, first + self.lengths[episode])[kept]
+        # Each earlier episode has one frame, its last, that no action follows.
+        steps = np.arange(*(rows[[0, -1]] - episode) * self.stride)
+        return Excerpt(
+            (self.frames([row])[0] for row in rows),
+            self.gather("proprio", rows),
+            self.gather("states", rows),
+            self.gather("actions", steps),
+        )
+
+    @cached_property
+    def stride(self) -> int:
+        """Actions between two stored frames."""
+        return int(self.facts(0)["frame_stride"])
+
+    @cached_property
+    def _first_frames(self) -> NDArray[np.int64]:
+        return np.cumsum(self.lengths) - self.lengths
 
     @cached_property
     def lengths(self) -> NDArray[np.int64]:
