@@ -1,0 +1,51 @@
+"""An imported data set: a store of episodes, and the record that describes it."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.files import DamagedError, read_json
+from swm_ray.data.shards import cut
+from swm_ray.errors import InputError
+
+RECORD = "dataset.json"
+EPISODES = "episodes"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: Path
+    name: str
+    source: str  # the format that it was read from
+    episodes: int
+    frames: int
+    longest: int  # frames in the longest episode
+    shard_episodes: int
+    frame_shape: list[int]
+    action_bounds: list[list[float]]  # lows, then highs
+    choices: list[int] | None  # the discrete actions, which are stored one-hot
+    proprio_width: int
+    state_width: int
+    hash: str
+
+    @classmethod
+    def open(cls, path: str | Path) -> Self:
+        """Reads the record alone. `store.missing()` says whether the shards are whole."""
+        folder = Path(path).expanduser().absolute()
+        if not (folder / RECORD).is_file():
+            cause = f"has no {RECORD}" if folder.exists() else "does not exist"
+            raise InputError(
+                f"{path}: {cause}, so it is not an imported data set. "
+                "Make one with `swm-ray dataset import SRC --out DIR`"
+            )
+        record = read_json(folder / RECORD)
+        names = [field.name for field in fields(cls) if field.name != "path"]
+        if lacking := [name for name in names if name not in record]:
+            raise DamagedError(f"{folder / RECORD}: lacks '{lacking[0]}'. Import the data again")
+        return cls(folder, **{name: record[name] for name in names})
+
+    @cached_property
+    def store(self) -> EpisodeStore:
+        return EpisodeStore(self.path / EPISODES, cut(self.episodes, self.shard_episodes))
