@@ -8,7 +8,7 @@ from swm_ray.errors import InputError
 
 if TYPE_CHECKING:
     from swm_ray.agent import Agent
-    from swm_ray.envs.loading import Env
+    from swm_ray.envs.factories import Env
     from swm_ray.sparse.world_model import WorldModel
 
 

@@ -10,8 +10,8 @@ from swm_ray.agent import Agent
 from swm_ray.dreamer.inputs import Sequences
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.rssm import State
+from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import Env
 from swm_ray.envs.stream import Stream
 from swm_ray.objective import Workers
 from swm_ray.seeds import derive_seed

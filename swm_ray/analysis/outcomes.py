@@ -1,7 +1,7 @@
 """What planning episodes came to, how that is stored, and the metrics over many of them."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Self
@@ -11,16 +11,24 @@ from swm_ray.data.bundle import read_bundle, write_bundle
 
 ANIMATION = "animation.webp"
 
+_COMPUTE = ("seconds", "token_ops", "flops")
+
 
 @dataclass(frozen=True)
 class Replan:
     """One plan, and where its execution ended."""
 
-    solved: bool
-    distance: float
+    solved: bool | None  # None where there is no rule
+    distance: float | None
     seconds: float
     token_ops: int
     flops: int
+
+
+@dataclass(frozen=True)
+class Ending:
+    solved: bool | None
+    errors: dict[str, float]  # `distance`, and any that the environment adds
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,15 @@ class Outcome:
     start: list[float]
     goal: list[float]
     redrawn: int
+    group: str | None
     start_distance: float
     replans: list[Replan]
-    random_solved: bool
-    random_distance: float
+    endings: dict[str, Ending]  # of the planner and of each baseline
     device: str
+    protocol: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def solved(self) -> bool:
+    def solved(self) -> bool | None:
         return self.replans[-1].solved
 
     def save(self, path: Path, animation: bytes | None) -> None:
@@ -44,7 +53,9 @@ class Outcome:
     @classmethod
     def read(cls, path: Path) -> Self:
         stored = read_bundle(path)["outcome"]
-        return cls(**stored | {"replans": [Replan(**replan) for replan in stored["replans"]]})
+        replans = [Replan(**replan) for replan in stored["replans"]]
+        endings = {who: Ending(**ending) for who, ending in stored["endings"].items()}
+        return cls(**stored | {"replans": replans, "endings": endings})
 
 
 def save_episode(path: Path, outcome: dict[str, Any], animation: bytes | None) -> None:
@@ -60,40 +71,56 @@ def episode_path(evaluation: Path, index: int) -> Path:
 
 
 def planning_metrics(outcomes: Sequence[Outcome], max_plans: int) -> dict[str, float]:
-    count, solved = len(outcomes), sum(outcome.solved for outcome in outcomes)
-    low, high = wilson_interval(solved, count)
+    """Over all tasks, and under `plan/GROUP/` over each group that the environment names."""
+    metrics = _task_metrics("plan", outcomes)
+    for group in sorted({outcome.group for outcome in outcomes if outcome.group}):
+        metrics |= _task_metrics(f"plan/{group}", [o for o in outcomes if o.group == group])
     plans = [replan for outcome in outcomes for replan in outcome.replans]
-    return {
-        "plan/success_rate": solved / count,
-        "plan/success_low": low,
-        "plan/success_high": high,
-        "plan/episodes": count,
-        "plan/random_success_rate": fmean(outcome.random_solved for outcome in outcomes),
+    return metrics | {
         "plan/solved_at_start": sum(outcome.redrawn for outcome in outcomes),
         "plan/max_replans": max_plans,
-        "plan/plans_per_episode": len(plans) / count,
-        "plan/start_distance": fmean(outcome.start_distance for outcome in outcomes),
-        "plan/final_distance": fmean(outcome.replans[-1].distance for outcome in outcomes),
-        "plan/random_final_distance": fmean(outcome.random_distance for outcome in outcomes),
+        "plan/plans_per_episode": len(plans) / len(outcomes),
+        **compute_metrics(plans),
+    }
+
+
+def compute_metrics(plans: Sequence[Replan]) -> dict[str, float]:
+    return {
         "plan/seconds_per_plan": fmean(plan.seconds for plan in plans),
         "plan/token_ops": fmean(plan.token_ops for plan in plans),
         "plan/flops": fmean(plan.flops for plan in plans),
     }
 
 
+def _task_metrics(folder: str, outcomes: Sequence[Outcome]) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for who, sample in outcomes[0].endings.items():
+        prefix, endings = "" if who == "planner" else f"{who}_", [o.endings[who] for o in outcomes]
+        if sample.solved is not None:
+            solved = sum(bool(ending.solved) for ending in endings)
+            metrics[f"{prefix}success_rate"] = solved / len(endings)
+            if who == "planner":
+                interval = wilson_interval(solved, len(endings))
+                metrics["success_low"], metrics["success_high"] = interval
+        for name in sample.errors:
+            metrics[f"{prefix}final_{name}"] = fmean(ending.errors[name] for ending in endings)
+    metrics["start_distance"] = fmean(outcome.start_distance for outcome in outcomes)
+    return {f"{folder}/{name}": v for name, v in (metrics | {"episodes": len(outcomes)}).items()}
+
+
 def replan_curves(
     outcomes: Sequence[Outcome], max_plans: int
 ) -> dict[str, list[tuple[int, float]]]:
-    """After each number of plans: the share solved, and an episode's mean compute so far."""
-    return {
-        f"replan/{name}": [
-            (plans, fmean(sum(getattr(r, part) for r in o.replans[:plans]) for o in outcomes))
-            for plans in range(1, min(max_plans, max(len(o.replans) for o in outcomes)) + 1)
+    """After each number of plans: the share solved, the distance, and the compute so far."""
+    counts = range(1, min(max_plans, max(len(o.replans) for o in outcomes)) + 1)
+
+    def curve(part: str, over: slice) -> list[tuple[int, float]]:
+        return [
+            (n, fmean(sum(getattr(r, part) for r in o.replans[:n][over]) for o in outcomes))
+            for n in counts
         ]
-        for name, part in (
-            ("success_rate", "solved"),
-            ("seconds", "seconds"),
-            ("token_ops", "token_ops"),
-            ("flops", "flops"),
-        )
-    }
+
+    curves = {f"replan/{part}": curve(part, slice(None)) for part in _COMPUTE}
+    if outcomes[0].solved is not None:
+        curves["replan/success_rate"] = curve("solved", slice(-1, None))
+    return curves | {"replan/distance": curve("distance", slice(-1, None))}

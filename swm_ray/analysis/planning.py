@@ -1,11 +1,14 @@
-"""One planning episode, with the random-action baseline on the same task."""
+"""One planning episode, with random actions and no action on the same task."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from swm_ray.analysis.outcomes import Outcome, Replan
-from swm_ray.envs.loading import Env
+from swm_ray.analysis.outcomes import Ending, Outcome, Replan
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.factories import Env
+from swm_ray.envs.judge import Judge
 from swm_ray.envs.tasks import Attempt, Task
 from swm_ray.precision import device_name
 from swm_ray.seeds import derive_seed
@@ -13,31 +16,56 @@ from swm_ray.sparse.mpc import control
 from swm_ray.sparse.world_model import WorldModel
 
 
-def play_task(model: WorldModel, env: Env, task: Task, film: bool) -> tuple[Outcome, Attempt]:
+def play_task(
+    model: WorldModel, env: Env, judge: Judge, task: Task, film: bool
+) -> tuple[Outcome, Attempt]:
     """Success is judged where each plan's execution ends. Passing by the goal does not count."""
     steps = model.planner.executed_steps * model.dynamics.config.frameskip
-    baseline = random_attempt(env, task, model.planner.plans, steps)
-    attempt = Attempt(env, task, film)
-    start_distance, replans = attempt.distance, []
+    others = baselines(env, judge, task, model.planner.plans, steps)
+    attempt, replans = Attempt(env, task, film), []
     seed = derive_seed(task.seed, "planner")
-    for plan in control(model, attempt.observation, attempt.goal, attempt.act, seed):
-        replans.append(
-            Replan(attempt.solved, attempt.distance, plan.seconds, plan.token_ops, plan.flops)
-        )
-        if attempt.solved or attempt.ended:
+    for plan in control(model, attempt.now.observation, task.goal.observation, attempt.act, seed):
+        solved = judge.solved(attempt.now, task.goal)
+        distance = judge.distance(attempt.now, task.goal)
+        replans.append(Replan(solved, distance, plan.seconds, plan.token_ops, plan.flops))
+        if solved or attempt.now.ended:
             break
-    start, goal = (np.ravel(state).tolist() for state in (task.start, task.goal))
-    device = device_name(model.device)
-    return Outcome(start, goal, task.redrawn, start_distance, replans, *baseline, device), attempt
+    start, goal = (
+        [] if moment.source == "pixels" else moment.state.ravel().tolist()
+        for moment in (task.start, task.goal)
+    )
+    outcome = Outcome(
+        start,
+        goal,
+        task.redrawn,
+        judge.group(task.start, task.goal),
+        judge.distance(task.start, task.goal),
+        replans,
+        {"planner": _ending(judge, attempt, task), **others},
+        device_name(model.device),
+    )
+    return outcome, attempt
 
 
-def random_attempt(env: Env, task: Task, plans: int, steps: int) -> tuple[bool, float]:
-    """Whether uniform actions solve a task with a planner's steps and checks, and how near."""
-    attempt = Attempt(env, task)
+def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dict[str, Ending]:
+    """With a planner's steps and checks. Discrete actions have no idle one that we know of."""
+
+    def ending(choose: Callable[[], NDArray]) -> Ending:
+        attempt = Attempt(env, task)
+        for _ in range(plans):
+            attempt.act(choose())
+            if judge.solved(attempt.now, task.goal):
+                break
+        return _ending(judge, attempt, task)
+
+    actions = Actions.of(env.action_space)
     rng = np.random.default_rng(derive_seed(task.seed, "random"))
-    space: Any = env.action_space
-    for _ in range(plans):
-        attempt.act(rng.uniform(space.low, space.high, (steps, *space.shape)).astype(np.float32))
-        if attempt.solved:
-            break
-    return attempt.solved, attempt.distance
+    endings = {"random": ending(lambda: actions.draw(rng, steps))}
+    if not actions.choices:
+        zeros = np.zeros((steps, len(actions.bounds[0])), np.float32)
+        endings["idle"] = ending(lambda: actions.from_rows(zeros))
+    return endings
+
+
+def _ending(judge: Judge, attempt: Attempt, task: Task) -> Ending:
+    return Ending(judge.solved(attempt.now, task.goal), judge.errors(attempt.now, task.goal))

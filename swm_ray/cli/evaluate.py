@@ -24,7 +24,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.yaml_text import read_yaml
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.runtime.locations import find_run
-    from swm_ray.runtime.preflight import check_env, check_machine
+    from swm_ray.runtime.preflight import check_evaluation, check_machine
 
     folder = RunFolder.open(find_run(arguments.run))
     sources = []
@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> Answer:
         as_json = Answer.of_json({"config": config.model_dump(mode="json")})
         return as_json if arguments.json else Answer(config_text(config).rstrip())
     check_machine(config)
-    check_env(config)
+    check_evaluation(config)
 
     from swm_ray.report.summary import summary
     from swm_ray.runtime.evaluation import evaluate_run

@@ -20,7 +20,8 @@ def declare(parser: Parser) -> None:
         metavar="swm | dreamer | key=value",
         help="the method, then any settings",
     )
-    add("--env", help="a shipped card's name, or a card's path (default: wall, or catch)")
+    add("--env", help="a card's name or path, gym:ID or gym:MODULE:ID (default: wall, or catch)")
+    add("--data", metavar="DIR", help="train swm on an imported data set, with or without --env")
     add("--preset", help="smoke, cpu or paper (default: cpu)")
     add("--config", type=Path, metavar="FILE", help="YAML settings, such as a run's config.yaml")
     add("--out", metavar="DIR", help="the run folder (default: under runs/)")
@@ -34,7 +35,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.methods import METHODS
     from swm_ray.config.resolve import config_text
     from swm_ray.data.run_folder import RunFolder
-    from swm_ray.runtime import preflight
+    from swm_ray.runtime import disk, preflight
     from swm_ray.runtime.locations import locate
 
     config = _resolve(arguments)
@@ -47,14 +48,14 @@ def run(arguments: Namespace) -> Answer:
     folder = RunFolder(places.run)
     if arguments.out or not arguments.dry_run:
         folder.check_accepts(config)
-    preflight.check_training(config, has_backbone=folder.has_backbone)
-    if not arguments.dry_run:
-        preflight.check_machine(config)
+    sizes = disk.expected_disk(config, preflight.check_training(config, folder.has_backbone))
     if arguments.dry_run:
-        disk = preflight.expected_disk(config)
         if arguments.json:
-            return Answer.of_json({"config": config.model_dump(mode="json"), "disk_bytes": disk})
-        return Answer(f"{config_text(config)}# Expected disk use: {preflight.describe_disk(disk)}")
+            return Answer.of_json({"config": config.model_dump(mode="json"), "disk_bytes": sizes})
+        return Answer(f"{config_text(config)}# Expected disk use: {disk.describe_disk(sizes)}")
+    preflight.check_machine(config)
+    if list(stages)[-2] not in folder.finished:
+        disk.warn_if_disk_is_short(sizes, places.cache)
 
     from swm_ray.runtime.dreamer_pipeline import train_dreamer
     from swm_ray.runtime.swm_pipeline import train_swm
@@ -82,13 +83,18 @@ def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
 
+    if arguments.data == "":
+        raise InputError("--data is empty. Name a folder")
     words = list(arguments.words)
     method = words.pop(0) if words and "=" not in words[0] and "." not in words[0] else None
     flags: list[tuple[str, Any]] = [
         ("method", method),
         ("preset", arguments.preset),
         ("seed", arguments.seed),
+        ("data.path", arguments.data),
     ]
+    if arguments.data and (method or "").lower() == "dreamer":
+        raise InputError("--data is for `train swm`. Dreamer learns by acting in its --env")
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
     return resolve(arguments.env, arguments.config and arguments.config.expanduser(), settings)
 
@@ -99,8 +105,11 @@ def _default_out(config: "RunConfig", env: str | None) -> Path:
     from swm_ray.config.resolve import resolve
     from swm_ray.config.stages import digest
 
-    plain = resolve(env, settings=[("method", config.method), ("preset", config.preset)]).flat()
-    free = ("runtime.", "planner.chunk", *METHODS[config.method].budgets)
+    settings = [("method", config.method), ("preset", config.preset)]
+    if not config.env.entry_point:
+        settings.append(("data.path", config.flat()["data.path"]))
+    plain = resolve(env, settings=settings).flat()
+    free = ("runtime.", "env.path", "planner.chunk", *METHODS[config.method].budgets)
     changed = {
         k: v for k, v in config.flat().items() if v != plain.get(k) and not k.startswith(free)
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 from swm_ray.config.layers import Layer, make_layer
 from swm_ray.config.methods import METHODS
+from swm_ray.config.section import plain_name
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.errors import InputError, suggest
 
@@ -33,6 +34,13 @@ class Card:
     def __init__(self, name: str) -> None:
         suite, _, self._member = name.strip().partition("/")
         self.path = Path(name).expanduser()
+        self._top: dict[str, Any]
+        if name.strip().lower().startswith("gym:"):
+            named = name.strip()[4:]
+            words = map(plain_name, named.rpartition(":")[2].split("/"))
+            self._member = ""
+            self._top = {"env": {"name": "/".join(words), "entry_point": f"gym:{named}"}}
+            return
         if self.path.suffix.lower() in (".yaml", ".yml"):
             self._member = ""
         elif is_shipped(name):
@@ -41,7 +49,10 @@ class Card:
             self._member = ""
         else:
             hint = suggest(suite, shipped_cards())
-            raise InputError(f"unknown environment '{name}'. {hint} A card's path works too.")
+            raise InputError(
+                f"unknown environment '{name}'. {hint} "
+                "A card's path works too, and so do gym:<id> and gym:<module>:<id>"
+            )
         self._top = self._parts(
             read_yaml(self.path), ("env", "member", "spellings", "presets", *METHODS), ""
         )
@@ -73,6 +84,9 @@ class Card:
         base = make_layer(schema, source, [("env", self._top.get("env")), *own])
         if base.get("env.entry_point") is None:
             raise InputError(f"{source}: a card needs 'env.entry_point', written as module:Class")
+        beside = self.path.absolute().parent
+        if self.path.is_file() and beside not in (Path.cwd(), _SHIPPED.absolute()):
+            base.values.setdefault(("env", "path"), str(beside))
         name = base.values.setdefault(("env", "name"), self.path.stem)
         if self._member:
             member = re.sub("[- ]", "_", self._member.lower())

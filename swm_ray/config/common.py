@@ -1,20 +1,36 @@
 """Settings that do not depend on the method: the environment and where the work runs."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from swm_ray.config.section import Count, Positive, Section, Text, Whole, Width
+from swm_ray.config.section import Count, Place, Positive, Section, Text, Whole, Width
+
+_ENTRY_POINT = r"^(\w[\w.]*:\w+|gym:(\w[\w.]*:)?\w[\w./-]*)$"
+
+Side = Annotated[int, Field(ge=8, le=1024)]
 
 
 class EnvConfig(Section):
+    frame_sides: ClassVar[tuple[int, int]] = (256, 224)  # frames above the first get the second
+
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]*(/\w[\w .+-]*)*$")] = Field(
         description="The name that results and run folders carry."
     )
-    entry_point: Annotated[str, Field(pattern=r"^\w[\w.]*:\w+$")] = Field(
-        description="The Gymnasium environment, as `module:Class`."
+    entry_point: Annotated[str, Field(pattern=_ENTRY_POINT)] | None = Field(
+        None, description="`module:Class`, `gym:id` or `gym:module:id`. Null: data alone."
     )
-    kwargs: dict[str, Any] = Field({}, description="Arguments of that class.")
+    kwargs: dict[str, Any] = Field({}, description="Arguments of that environment.")
+    path: Place | None = Field(None, description="A further folder to import modules from.")
+    frames: Literal["auto", "observation", "render"] = Field(
+        "auto", description="`auto` calls `render()` if the observation holds no image."
+    )
+    camera: Text | None = Field(
+        None, description="The dotted key of the one image to use, in an observation with several."
+    )
+    image_size: Side | None = Field(
+        None, description="Side of the frames. Null: their own size up to 256, and else 224."
+    )
 
 
 class MachineConfig(Section):

@@ -1,19 +1,18 @@
 """Settings of DreamerV3 with ATC. The defaults are the published values of size S."""
 
-import os
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from swm_ray.config.common import EnvConfig, MachineConfig
+from swm_ray.config.common import EnvConfig, MachineConfig, Side
 from swm_ray.config.section import (
     Count,
     Format,
+    Place,
     Positive,
     Section,
     Seed,
     Share,
-    Text,
     Weight,
     Whole,
     Width,
@@ -27,23 +26,21 @@ Unit = Annotated[float, Field(ge=0, le=1)]
 Layers = Annotated[int, Field(ge=1, le=64)]
 
 
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
-
-
 class DreamerEnvConfig(EnvConfig):
+    frame_sides = (128, 64)
+
     action_repeat: Width = Field(1, description="Frames that one agent step lasts.")
     time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
         None, description="Agent steps after which an episode is cut short."
     )
-    image_size: Annotated[int, Field(ge=8, le=1024)] | None = Field(
-        None, description="Side of the frames. Null: the environment's own."
+    image_size: Side | None = Field(
+        None, description="Side of the frames. Null: their own size up to 128, and else 64."
     )
     difficulty: Literal["easy", "medium", "hard"] | None = Field(
         None, description="Distracting Control's strength."
     )
     dynamic: bool | None = Field(None, description="Whether its distractions move.")
-    backgrounds: Annotated[Text, AfterValidator(_absolute)] | None = Field(
+    backgrounds: Place | None = Field(
         None, description="DAVIS, or a folder of clips. Null: generated clips."
     )
     p_shift: Unit = Field(0.0, description="Probability that noise replaces a pixel.")
@@ -170,6 +167,7 @@ class DreamerConfig(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         train, atc = self.train, self.atc
+        require(bool(self.env.entry_point), "Dreamer needs an env.entry_point")
         require(
             not atc.enabled or atc.offset < train.length,
             f"atc.offset ({atc.offset}) leaves no pairs in a sequence of train.length "

@@ -15,6 +15,10 @@ Config = TypeVar("Config", bound=Section)
 
 COMMAND_LINE = "command line"
 _FAULTS_SHOWN = 5
+_FORMS = {
+    "entry_point": "module:Class, gym:id or gym:module:id",
+    "success_rule": "module:function",
+}
 
 
 class Layer(NamedTuple):
@@ -138,7 +142,7 @@ def _explain(fault: Mapping[str, Any], sources: Mapping[Key, str]) -> str:
     if fault["type"] == "missing":
         return f"{where}'{dotted}' is missing" + ("" if key == fault["loc"] else " an item")
     if fault["type"] == "string_pattern_mismatch":
-        need = "should look like " + ("module:Class" if "entry" in dotted else "a plain name")
+        need = f"should look like {_FORMS.get(key[-1], 'a plain name')}"
     elif fault["type"] == "string_type" and isinstance(given, int | float):
         need = "should be text. Put it in quotes"
     else:

@@ -32,7 +32,9 @@ METHODS = {
         "wall",
         {
             "collect": Stage(
-                ("seed", "env", "data"), "data.episodes", ignores=("env.name", "data.holdout")
+                ("seed", "env", "data"),
+                "data.episodes",
+                ignores=("env.name", "env.path", "data.path", "data.holdout"),
             ),
             "encode": Stage(("backbone",), weights="backbone"),
             "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae"),
@@ -48,7 +50,7 @@ METHODS = {
                 ("seed", "env", "model", "atc", "policy", "train"),
                 "train.steps",
                 "agent",
-                ignores=("env.name",),
+                ignores=("env.name", "env.path"),
             ),
             "evaluate": Stage(("eval",), "eval.episodes"),
         },

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from swm_ray.config.cards import PRESETS, Card, is_shipped
+from swm_ray.config.datasets import dataset_layer
 from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
 from swm_ray.config.methods import METHODS, Config, RunConfig
-from swm_ray.config.swm import SwmConfig
+from swm_ray.config.swm import DataConfig, SwmConfig
 from swm_ray.config.yaml_text import dump_yaml, read_yaml
 from swm_ray.errors import InputError, suggest
 from swm_ray.log import notice
@@ -17,7 +18,7 @@ Sources = Mapping[str, list[tuple[str, Any]]]
 
 _PRESET_FILES = Path(__file__).with_name("presets")
 _FREE_AFTER_TRAINING = ("planner", "eval", "runtime")
-_APPEARANCE = ("difficulty", "dynamic", "backgrounds", "p_shift", "noise")
+_FREE_IN_ENV = ("path", "difficulty", "dynamic", "backgrounds", "p_shift", "noise")
 
 
 def resolve(
@@ -47,7 +48,8 @@ def resolve(
 
     entry_point = given.get("env.entry_point") or saved.get("env.entry_point")
     name = str(given.get("env.name") or saved.get("env.name") or "")
-    if not card and (not entry_point or is_shipped(name)):
+    data = given.get("data.path") or saved.get("data.path")
+    if not card and (is_shipped(name) if entry_point else not data):
         card = Card(name or METHODS[method].default_env)
     path = _PRESET_FILES / method / f"{preset}.yaml"
     layers = [make_layer(schema, f"preset {preset}", read_yaml(path).items())]
@@ -64,6 +66,11 @@ def resolve(
                 raise InputError(
                     f"{file}: is for {saved.get(key)}, but --env names '{env}'. Drop one"
                 )
+    if data and (given.get("data.path") or not saved.get("format")):
+        holdout = DataConfig().holdout
+        for layer in layers:
+            holdout = layer.get("data.holdout") or holdout
+        layers.append(dataset_layer(str(data), holdout, simulated=bool(card or entry_point)))
     if saved.get("format") and saved.get("preset") not in (None, preset):
         raise InputError(
             f"{file}: sets every key as under the {saved.get('preset')} preset, so '{preset}' "
@@ -95,7 +102,7 @@ def revise(config: Config, *sources: tuple[str, Settings]) -> Config:
         layers.append(make_layer(schema, source, settings))
         for key, value in layers[-1].values.items():
             dotted = ".".join(key)
-            restyles = key[0] == "env" and key[1] in _APPEARANCE
+            restyles = key[0] == "env" and key[1] in _FREE_IN_ENV
             if key[0] not in free and not restyles and value != current.get(dotted):
                 raise InputError(
                     f"{source}: '{dotted}' was fixed when the run was trained. Only "

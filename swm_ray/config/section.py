@@ -1,5 +1,7 @@
 """The base of every block of settings, and the value types that they share."""
 
+import os
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -14,6 +16,15 @@ def _known_format(version: int) -> int:
     return version
 
 
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def plain_name(text: str) -> str:
+    """Text with nothing in it that a folder's name should lack."""
+    return re.sub(r"[^\w .+-]+", "-", text).strip(" .+-") or "unnamed"
+
+
 Format = Annotated[int, AfterValidator(_known_format)]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Whole = Annotated[int, Field(ge=0, le=10**12)]
@@ -23,6 +34,8 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
+Place = Annotated[Text, AfterValidator(_absolute)]
+Function = Annotated[str, Field(pattern=r"^\w[\w.]*:\w+$")]
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

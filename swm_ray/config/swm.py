@@ -8,6 +8,8 @@ from swm_ray.config.common import EnvConfig, RuntimeConfig
 from swm_ray.config.section import (
     Count,
     Format,
+    Function,
+    Place,
     Positive,
     Section,
     Seed,
@@ -18,14 +20,20 @@ from swm_ray.config.section import (
     Width,
     require,
 )
+from swm_ray.errors import InputError
 
 
 class DataConfig(Section):
-    collector: Text = Field("uniform", description="The policy that gathers the episodes.")
-    episodes: Annotated[int, Field(ge=2, le=10**7)] = Field(
-        1920, description="Episodes to collect, held-out ones included."
+    path: Place | None = Field(
+        None, description="An imported data set, which takes the place of collecting."
     )
-    steps: Width = Field(50, description="Environment steps an episode.")
+    collector: Text = Field(
+        "uniform_legs", description="The policy that gathers episodes, or `module:function`."
+    )
+    episodes: Annotated[int, Field(ge=2, le=10**7)] = Field(
+        1920, description="Episodes to use, held-out ones included."
+    )
+    steps: Width = Field(50, description="Environment steps of a collected episode.")
     frame_stride: Width = Field(1, description="Keep every n-th frame. Must divide the frameskip.")
     holdout: Annotated[float, Field(gt=0, le=0.5)] = Field(
         0.1, description="Share of the episodes that no model trains on."
@@ -39,7 +47,7 @@ class DataConfig(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         require(
-            self.steps % self.frame_stride == 0,
+            self.steps % self.frame_stride == 0 or self.path is not None,
             f"data.steps ({self.steps}) must be a multiple of data.frame_stride "
             f"({self.frame_stride})",
         )
@@ -216,7 +224,7 @@ class PlannerConfig(Section):
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
         if section in ("mpc", "max_replans") and not in_mpc:
             return f"planner.name is {self.name}"
-        if section in ("cem", "gd") and section != (self.mpc.inner if in_mpc else self.name):
+        if section in ("cem", "gd") and section != self.search:
             return (
                 f"planner.mpc.inner is {self.mpc.inner}"
                 if in_mpc
@@ -225,6 +233,16 @@ class PlannerConfig(Section):
         if key == "cem.iterations" and in_mpc and self.mpc.cem_iterations:
             return "MPC reads planner.mpc.cem_iterations"
         return None
+
+    def check_actions(self, discrete: bool) -> None:
+        if discrete and self.search == "gd":
+            key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
+            raise InputError(f"{key}: gd cannot plan over discrete actions. Use cem")
+
+    @property
+    def search(self) -> str:
+        """The planner that makes each single plan."""
+        return self.mpc.inner if self.name == "mpc" else self.name
 
     @property
     def plans(self) -> int:
@@ -249,6 +267,23 @@ class EvalConfig(Section):
     episodes: Width = Field(50, description="Held-out tasks. A larger value extends a run.")
     seed: Seed | None = Field(None, description="Seeds tasks and planners. Null: the run's seed.")
     animations: Whole = Field(8, description="Episodes that the report animates.")
+    goal_steps: Width = Field(
+        25, description="Held-out actions between a start and its goal, where goals are replayed."
+    )
+    success_distance: Positive | None = Field(
+        None, description="A task is solved nearer to its goal than this."
+    )
+    success_rule: Function | None = Field(
+        None, description="`module:function` that takes a state and the goal's, and judges."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            not (self.success_distance and self.success_rule),
+            "eval.success_distance and eval.success_rule are both set. Make one of them null",
+        )
+        return self
 
 
 class SwmConfig(Section):
@@ -272,6 +307,7 @@ class SwmConfig(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         data, dynamics = self.data, self.dynamics
+        require(bool(self.env.entry_point or data.path), "A run needs --env, --data or both")
         require(
             dynamics.frameskip % data.frame_stride == 0,
             f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
@@ -279,7 +315,7 @@ class SwmConfig(Section):
         )
         needed = (dynamics.window_frames - 1) * dynamics.frameskip
         require(
-            data.steps >= needed,
+            data.steps >= needed or data.path is not None,
             f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
             "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
         )

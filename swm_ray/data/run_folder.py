@@ -43,6 +43,7 @@ class RunFolder:
         self.results_path = path / "results.json"
         self.report_path = path / "report.html"
         self.imagination_path = path / "imagination.png"
+        self.excerpts_path = path / "held_out"
         self._state_path = path / "state.json"
         self._read_state()
 

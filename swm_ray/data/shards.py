@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from swm_ray.data.bundle import MANIFEST, Draft, usable, write_bundle
+from swm_ray.data.bundle import MANIFEST, Draft, read_bundle, usable, write_bundle
 from swm_ray.data.files import read_json
 
 
@@ -69,6 +69,12 @@ class Store:
 
     def missing(self) -> list[int]:
         return [shard for shard in range(len(self.spans)) if not usable(self.path(shard))]
+
+    def verify(self, rows: range | None = None) -> None:
+        """For a store that cannot be made again: refuse if a shard in that range is damaged."""
+        for shard, span in enumerate(self.spans):
+            if rows is None or (span.start < rows.stop and rows.start < span.stop):
+                read_bundle(self.path(shard))
 
     @contextmanager
     def write(self, shard: int) -> Iterator[ShardWriter]:

@@ -38,7 +38,8 @@ class SweepFolder:
         folder = Path(path).expanduser().absolute()
         stored = read_json(folder / INDEX)
         try:
-            return cls(folder, **stored | {"trials": [TrialRecord(**t) for t in stored["trials"]]})
+            stored["trials"] = [TrialRecord(**trial) for trial in stored["trials"]]
+            return cls(folder, **stored)
         except (KeyError, TypeError):
             raise DamagedError(f"{folder / INDEX}: is damaged. Restore it from a copy") from None
 

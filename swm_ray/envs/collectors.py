@@ -5,24 +5,36 @@ A collector is a generator of one episode's actions, and calls `state()` for the
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import repeat
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Space
 from numpy.typing import NDArray
 
 from swm_ray.envs import wall
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.factories import find_function
+from swm_ray.errors import InputError, suggest
 
-Collector = Callable[[Box, Callable[[], NDArray], np.random.Generator], Iterator[NDArray]]
+Collector = Callable[[Any, Callable[[], NDArray], np.random.Generator], Iterator[Any]]
 
 _LEG_STEPS = 5
 
 
-def uniform(
-    space: Box, state: Callable[[], NDArray], rng: np.random.Generator
-) -> Iterator[NDArray]:
-    """Independent actions, uniform within the bounds."""
+def uniform(space: Space, state: Callable[[], NDArray], rng: np.random.Generator) -> Iterator[Any]:
+    """Independent actions, uniform over the space."""
+    actions = Actions.of(space)
     while True:
-        yield rng.uniform(space.low, space.high)
+        yield actions.draw(rng, 1)[0]
+
+
+def uniform_legs(
+    space: Space, state: Callable[[], NDArray], rng: np.random.Generator
+) -> Iterator[Any]:
+    """Uniform actions, each held for one to five steps. Independent ones mostly cancel out."""
+    for action in uniform(space, state, rng):
+        yield from repeat(action, int(rng.integers(1, _LEG_STEPS + 1)))
 
 
 def wall_walk(
@@ -61,8 +73,22 @@ def _direction(heading: float) -> NDArray:
     return np.array([math.cos(heading), math.sin(heading)])
 
 
-COLLECTORS: dict[str, Collector] = {
-    "uniform": uniform,
-    "wall_walk": wall_walk,
-    "wall_legs": wall_legs,
+# By name, so that a task's simulator is imported only when its collector is used.
+COLLECTORS = {
+    "uniform": f"{__name__}:uniform",
+    "uniform_legs": f"{__name__}:uniform_legs",
+    "wall_walk": f"{__name__}:wall_walk",
+    "wall_legs": f"{__name__}:wall_legs",
+    "maze_legs": "swm_ray.envs.maze:maze_legs",
+    "pusht_pusher": "swm_ray.envs.pusher:pusht_pusher",
 }
+
+
+def find_collector(name: str) -> Collector:
+    """A shipped one, or the user's `module:function`."""
+    if name not in COLLECTORS and ":" not in name:
+        raise InputError(
+            f"data.collector: '{name}' is unknown. {suggest(name, COLLECTORS)} "
+            "Your own is written as module:function"
+        )
+    return find_function("data.collector", COLLECTORS.get(name, name), None)

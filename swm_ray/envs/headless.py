@@ -53,6 +53,13 @@ def prepare_mujoco() -> str:
     return backend
 
 
+@contextmanager
+def mujoco_backend() -> Iterator[None]:
+    """For code that reads MUJOCO_GL when it first draws, as Gymnasium's MuJoCo tasks do."""
+    with _variables(MUJOCO_GL=prepare_mujoco()):
+        yield
+
+
 def load_triton() -> None:
     """Imports triton, if it is installed, in a way that survives a Mesa that is already loaded.
 

@@ -1,7 +1,7 @@
 """How an environment's observations and actions map to an agent's image, vector and action."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import gymnasium as gym
@@ -29,6 +29,14 @@ class Part:
     @property
     def name(self) -> str:
         return "obs" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def key(self) -> str:
+        return ".".join(map(str, self.path))
+
+    def blank(self) -> NDArray:
+        """Something of the shape that `read` gives."""
+        return replace(self, path=[], whole=False).read(np.full(self.shape, self.low))
 
     def read(self, observation: Any) -> NDArray:
         """An image as uint8 [height, width, channels], and all else as a float32 vector."""
@@ -71,7 +79,7 @@ class Layout:
 
     @classmethod
     def of(cls, observations: gym.Space, actions: gym.Space) -> Self:
-        parts = list(_parts(observations, []))
+        parts = list(parts_of(observations))
         if isinstance(actions, gym.spaces.Discrete):
             layout = cls(parts, [int(actions.start) + n for n in range(int(actions.n))], None)
         elif (
@@ -82,7 +90,7 @@ class Layout:
             layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
         else:
             raise InputError(
-                f"Dreamer needs Discrete or bounded Box actions of floats, not {actions}"
+                f"the environment needs Discrete or bounded Box actions of floats, not {actions}"
             )
         if len({image.shape[:2] for image in layout._blank("image")}) > 1:
             names = ", ".join(f"{p.name} {p.shape}" for p in parts if p.kind == "image")
@@ -134,16 +142,16 @@ class Layout:
         return draw.astype(np.float32)
 
     def _blank(self, kind: str) -> list[NDArray]:
-        leaves = (Part([], kind, p.shape, p.low, p.high) for p in self.parts if p.kind == kind)
-        return [leaf.read(np.full(leaf.shape, leaf.low)) for leaf in leaves]
+        return [part.blank() for part in self.parts if part.kind == kind]
 
 
-def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
+def parts_of(space: gym.Space, within: Sequence[str | int] = ()) -> Iterator[Part]:
+    path = list(within)
     name = Part(path, "", [], 0, 0).name
     if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
         inner: Any = space.spaces
         for key in inner if isinstance(inner, dict) else range(len(inner)):
-            yield from _parts(inner[key], [*path, key])
+            yield from parts_of(inner[key], [*path, key])
     elif isinstance(space, gym.spaces.Discrete):
         yield Part(path, "class", [], int(space.start), int(space.start) + int(space.n) - 1)
     elif isinstance(space, gym.spaces.Box) and _is_image(space):
@@ -159,7 +167,7 @@ def _parts(space: gym.Space, path: list[str | int]) -> Iterator[Part]:
     elif isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary | gym.spaces.MultiDiscrete):
         yield Part(path, "vector", list(space.shape), 0, 0)
     else:
-        raise InputError(f"{name} is a {type(space).__name__} space, which Dreamer cannot read")
+        raise InputError(f"{name} is a {type(space).__name__} space, which cannot be read")
 
 
 def _is_image(space: gym.spaces.Box) -> bool:

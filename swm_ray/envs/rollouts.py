@@ -1,13 +1,18 @@
 """Collecting one episode."""
 
+from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.config.swm import DataConfig
-from swm_ray.envs.collectors import COLLECTORS
-from swm_ray.envs.loading import Env
+from swm_ray.envs import moments
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.collectors import find_collector
+from swm_ray.envs.factories import Env
+from swm_ray.envs.moments import Moment
 from swm_ray.errors import RunError
 from swm_ray.seeds import derive_seed
 
@@ -17,33 +22,55 @@ class Rollout(NamedTuple):
 
     frames: list[NDArray[np.uint8]]
     proprio: NDArray[np.float32]  # [frames, width], which may be zero
-    states: NDArray[np.float32]  # [frames, width]
+    states: NDArray[np.float32]  # [frames, width], likewise
     actions: NDArray[np.float32]  # [(frames - 1) stride, A]
+    events: Counter[str]  # steps in which each happened
+
+
+def reset_seed(seed: int, index: int) -> int:
+    return derive_seed(seed, "reset", index) % 2**31
+
+
+def play(
+    env: Env, config: DataConfig, seed: int, index: int, look: bool = True
+) -> Iterator[tuple[Any, Moment]]:
+    """Each moment of an episode, with the action that led to it.
+
+    The episode depends on the seed and its index alone. An early end shortens it.
+    """
+    moment = moments.reset(env, reset_seed(seed, index))
+    yield None, moment
+    rng = np.random.default_rng(derive_seed(seed, "collector", index))
+    policy = find_collector(config.collector)(env.action_space, lambda: moment.state, rng)
+    for step in range(1, config.steps + 1):
+        if (action := next(policy, None)) is None:
+            return
+        # The stored precision, so that replaying the store gives this very episode.
+        action = np.array(action, np.float32) if env.action_space.shape else action
+        moment = moments.step(env, action, look and step % config.frame_stride == 0)
+        yield action, moment
+        if moment.ended:
+            return
 
 
 def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Rollout:
-    """The episode depends on the seed and its index alone. An early end shortens it."""
-    observation, info = env.reset(seed=derive_seed(seed, "reset", index) % 2**31)
-    rng = np.random.default_rng(derive_seed(seed, "collector", index))
-    space: Any = env.action_space
-    policy = COLLECTORS[config.collector](space, lambda: info["state"], rng)
-
-    def record() -> tuple[NDArray, ...]:
-        # Copies, because an environment may draw into the same buffer at every step.
-        numbers = (observation.get("proprio", ()), info["state"])
-        return np.array(observation["image"]), *(np.array(n, np.float32).ravel() for n in numbers)
-
-    kept, actions = [record()], []
-    for step in range(1, config.steps + 1):
-        actions.append(next(policy).astype(np.float32))
-        observation, _, terminated, truncated, info = env.step(actions[-1].copy())
-        if step % config.frame_stride == 0:
-            kept.append(record())
-        if terminated or truncated:
-            break
-    frames, proprio, states = zip(*kept, strict=True)
-    taken = np.stack(actions)[: (len(kept) - 1) * config.frame_stride]
-    rollout = Rollout(list(frames), np.stack(proprio), np.stack(states), taken)
-    if not all(np.isfinite(numbers).all() for numbers in rollout[1:]):
-        raise RunError(f"episode {index}: the environment gave a state that is not finite")
+    stride, events = config.frame_stride, Counter[str]()
+    kept, actions, pending = [], [], []
+    for step, (action, moment) in enumerate(play(env, config, seed, index)):
+        pending += [(action, moment.events)] if step else []
+        if step % stride == 0:
+            kept.append(moment)
+            for taken, happened in pending:
+                actions.append(taken)
+                events.update({str(name): int(bool(flag)) for name, flag in happened.items()})
+            pending.clear()
+    rollout = Rollout(
+        [moment.observation["image"] for moment in kept],
+        np.array([moment.observation.get("proprio", ()) for moment in kept], np.float32),
+        np.array([() if m.source == "pixels" else m.state.ravel() for m in kept], np.float32),
+        Actions.of(env.action_space).rows(actions),
+        events,
+    )
+    if not all(np.isfinite(numbers).all() for numbers in rollout[1:4]):
+        raise RunError(f"episode {index}: a state or an action is not finite")
     return rollout

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import Env
 from swm_ray.errors import RunError
 
 

@@ -1,68 +1,109 @@
 """Goal-reaching tasks. The true state judges an attempt, and is never shown to a planner."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.envs.loading import Env
+from swm_ray.config.swm import DataConfig
+from swm_ray.envs import moments
+from swm_ray.envs.factories import Env
+from swm_ray.envs.judge import Judge
+from swm_ray.envs.loading import hook
+from swm_ray.envs.moments import Moment
+from swm_ray.envs.rollouts import play, reset_seed
 from swm_ray.errors import RunError
 from swm_ray.seeds import derive_seed
 
 _DRAWS = 100
 
 
+class Route(NamedTuple):
+    """How to bring an environment to a moment: a seeded reset, perhaps to a state, then actions."""
+
+    seed: int
+    state: NDArray | None
+    actions: Sequence[Any] | NDArray = ()
+
+    def follow(self, env: Env) -> Moment:
+        moment = moments.reset(env, self.seed, self.state)
+        for step, action in enumerate(self.actions, 1):
+            moment = moments.step(env, action, look=step == len(self.actions))
+            if moment.ended:
+                break
+        return moment
+
+
+# From a task's random stream and seed to its start and goal.
+Goals = Callable[[np.random.Generator, int], tuple[Route, Route]]
+
+
 class Task(NamedTuple):
-    start: NDArray
-    goal: NDArray
+    route: Route  # to the start
+    start: Moment
+    goal: Moment
     redrawn: int  # draws before this one that were solved before any action
     seed: int
 
 
-def draw_task(env: Env, seed: int, index: int) -> Task:
-    """A task from a stream that no training episode draws on."""
-    world: Any = env.unwrapped
+def sampled_goals(env: Env) -> Goals:
+    """The environment's own, from a stream that no training episode draws on."""
+
+    def draw(rng: np.random.Generator, seed: int) -> tuple[Route, Route]:
+        start, goal = hook(env, "sample_task")(rng)
+        return Route(seed, start), Route(seed, goal)
+
+    return draw
+
+
+def replayed_goals(
+    env: Env, data: DataConfig, data_seed: int, episodes: NDArray[np.int64], steps: int
+) -> Goals:
+    """Two moments `steps` apart in one of the episodes, or the ends of a shorter one.
+
+    The episode is played again from its seed, so this needs neither a store nor a settable state.
+    """
+
+    def draw(rng: np.random.Generator, seed: int) -> tuple[Route, Route]:
+        index = int(rng.choice(episodes))
+        _, *actions = (action for action, _ in play(env, data, data_seed, index, look=False))
+        first, seed = (
+            int(rng.integers(max(0, len(actions) - steps) + 1)),
+            reset_seed(data_seed, index),
+        )
+        return Route(seed, None, actions[:first]), Route(seed, None, actions[: first + steps])
+
+    return draw
+
+
+def draw_task(env: Env, goals: Goals, judge: Judge, seed: int, index: int) -> Task:
     task_seed = derive_seed(seed, "task", index)
     rng = np.random.default_rng(task_seed)
     for redrawn in range(_DRAWS):
-        start, goal = world.sample_task(rng)
-        if not world.is_success(start, goal):
-            return Task(start, goal, redrawn, task_seed % 2**31)
-    raise RunError(f"{_DRAWS} tasks in a row were solved at the start. Check is_success()")
+        to_start, to_goal = goals(rng, task_seed % 2**31)
+        start, goal = to_start.follow(env), to_goal.follow(env)
+        solved = judge.solved(start, goal)
+        if not (np.array_equal(start.state, goal.state) if solved is None else solved):
+            return Task(to_start, start, goal, redrawn, task_seed % 2**31)
+    raise RunError(
+        f"{_DRAWS} tasks in a row were solved at the start. Check the success rule, and that "
+        "actions change the state"
+    )
 
 
 class Attempt:
     """One try at a task."""
 
     def __init__(self, env: Env, task: Task, film: bool = False) -> None:
-        self.env, self.task = env, task
-        self.world: Any = env.unwrapped
-        # Copies, because an environment may keep the array that it is given, and move it.
-        self.goal = _copy(env.reset(seed=task.seed, options={"state": np.array(task.goal)})[0])
-        observation, info = env.reset(seed=task.seed, options={"state": np.array(task.start)})
-        self.observation, self.state = _copy(observation), info["state"]
-        self.frames = [self.observation["image"]] if film else []
-        self.ended = False
+        self.env, self.now = env, task.route.follow(env)
+        self.frames = [self.now.observation["image"]] if film else []
 
     def act(self, actions: NDArray) -> dict[str, NDArray]:
-        for action in actions:
-            if self.ended:
+        for step, action in enumerate(actions, 1):
+            if self.now.ended:
                 break
-            observation, _, terminated, truncated, info = self.env.step(action)
-            self.observation, self.state = _copy(observation), info["state"]
-            self.ended = terminated or truncated
+            self.now = moments.step(self.env, action, bool(self.frames) or step == len(actions))
             if self.frames:
-                self.frames.append(self.observation["image"])
-        return self.observation
-
-    @property
-    def solved(self) -> bool:
-        return bool(self.world.is_success(self.state, self.task.goal))
-
-    @property
-    def distance(self) -> float:
-        return float(self.world.goal_distance(self.state, self.task.goal))
-
-
-def _copy(observation: dict[str, Any]) -> dict[str, NDArray]:
-    return {key: np.array(observation[key]) for key in ("image", "proprio") if key in observation}
+                self.frames.append(self.now.observation["image"])
+        return self.now.observation

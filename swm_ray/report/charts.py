@@ -70,6 +70,8 @@ def _planning(curves: Mapping[str, Points]) -> Iterator[Plot]:
             yield Plot(
                 f"Success by {name}", f"mean {name} an episode", {"success": points}, "share"
             )
+    if distance := curves.get("replan/distance"):
+        yield Plot("Distance to the goal by plans", "plans", {"distance": distance})
 
 
 def _plots(charts: list[Chart], unit: str, curves: Mapping[str, Points]) -> Iterator[Plot]:

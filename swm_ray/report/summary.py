@@ -45,34 +45,24 @@ def _dreamer(m: Mapping[str, float], config: DreamerConfig) -> Lines:
 def _planner(config: SwmConfig) -> str:
     planner = config.planner
     senses = "pixels and proprioception" if config.dynamics.proprio else "pixels alone"
-    search = f"{planner.name.upper()}, one plan"
-    if planner.name == "mpc":
+    search = f"{planner.search.upper()}, one plan"
+    if planner.name == "mpc" and config.env.entry_point:
         search = f"MPC around {planner.mpc.inner.upper()}, at most {planner.plans} plans"
     return f"{search}, {planner.cost} cost, {senses}"
 
 
 def _swm(m: Mapping[str, float], config: SwmConfig) -> Lines:
     lines = []
-    if "plan/success_rate" in m:
-        count = round(m["plan/episodes"])
-        lines += [
-            (
-                "Success",
-                f"{m['plan/success_rate']:.2f} ({round(m['plan/success_rate'] * count)} of {count} "
-                f"tasks; 95% interval {m['plan/success_low']:.2f} to {m['plan/success_high']:.2f})",
-            ),
-            (
-                "Random",
-                f"{m['plan/random_success_rate']:.2f} on the same tasks; "
-                f"{m['plan/solved_at_start']:.0f} draws were solved at the start and replaced",
-            ),
-            ("Planner", _planner(config)),
-            (
-                "One plan",
-                f"{m['plan/seconds_per_plan']:.2f} s, {m['plan/token_ops']:.3g} token_ops, "
-                f"{m['plan/flops'] / 1e9:,.1f} GFLOPs",
-            ),
-        ]
+    if "plan/episodes" in m:
+        lines += _tasks(m) if config.env.entry_point else _recovery(m)
+        effort = (
+            f"{m['plan/seconds_per_plan']:.2f} s, {m['plan/token_ops']:.3g} token_ops, "
+            f"{m['plan/flops'] / 1e9:,.1f} GFLOPs"
+        )
+        lines += [("Planner", _planner(config)), ("One plan", effort)]
+    if events := {name[5:]: share for name, share in m.items() if name.startswith("data/")}:
+        shares = ", ".join(f"{name} {share:.1%}" for name, share in events.items())
+        lines.append(("Data", f"share of the steps: {shares}"))
     if "sae/explained_variance" in m:
         text = f"explains {m['sae/explained_variance']:.2%} of held-out variance"
         lines.append(("SAE", f"{text}; {m['sae/dead_fraction']:.1%} of its units are dead"))
@@ -80,3 +70,52 @@ def _swm(m: Mapping[str, float], config: SwmConfig) -> Lines:
         text = f"held-out rollout error {m['dynamics/rollout_error']:.2f}"
         lines.append(("Dynamics", f"{text}, where predicting no change scores 1"))
     return lines
+
+
+def _tasks(m: Mapping[str, float]) -> Lines:
+    redrawn = f"{m['plan/solved_at_start']:.0f} draws were solved at the start and replaced"
+    lines = [("Success", f"has no rule here. Distances are over {m['plan/episodes']:.0f} tasks")]
+    if "plan/success_rate" in m:
+        lines = [
+            ("Success", _success(m, "plan")),
+            ("Random", f"{m['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
+        ]
+    lines.append(("Distance", _distances(m, "plan")))
+    for name in m:
+        folder, _, last = name.rpartition("/")
+        if last == "episodes" and folder.startswith("plan/"):
+            judged = f"{folder}/success_rate" in m
+            tally = _success(m, folder) if judged else f"{m[name]:.0f} tasks"
+            lines.append((f"  {folder[5:]}", f"{tally}; distance {_distances(m, folder)}"))
+    return lines
+
+
+def _success(m: Mapping[str, float], folder: str) -> str:
+    names = ("success_rate", "success_low", "success_high", "episodes")
+    rate, low, high, count = (m[f"{folder}/{name}"] for name in names)
+    interval = f"95% interval {low:.2f} to {high:.2f}"
+    return f"{rate:.2f} ({rate * count:.0f} of {count:.0f} tasks; {interval})"
+
+
+def _distances(m: Mapping[str, float], folder: str) -> str:
+    text = f"{m[f'{folder}/start_distance']:.3g} at the start, {m[f'{folder}/final_distance']:.3g}"
+    text += f" at the end; random actions {m[f'{folder}/random_final_distance']:.3g}"
+    idle = m.get(f"{folder}/idle_final_distance")
+    return text if idle is None else f"{text}, no action {idle:.3g}"
+
+
+def _recovery(m: Mapping[str, float]) -> Lines:
+    parts = (
+        ("Actions", "action_error", f"error against {m['plan/episodes']:.0f} held-out recordings"),
+        ("Net", "net_action_error", "error of their mean over the horizon"),
+        ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
+    )
+    return [
+        (
+            label,
+            f"{m[f'plan/{name}']:.2f} {meaning}; the average action "
+            f"{m[f'plan/average_{name}']:.2f}, random ones {m[f'plan/random_{name}']:.2f}",
+        )
+        for label, name, meaning in parts
+        if f"plan/{name}" in m
+    ]

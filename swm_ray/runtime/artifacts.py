@@ -17,7 +17,7 @@ from swm_ray.data.shards import Store, cut
 from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.session import Session
-from swm_ray.runtime.stages.collect import Collect
+from swm_ray.runtime.stages.collect import Collect, TakeRecorded
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
@@ -43,7 +43,8 @@ class Artifacts:
         data = self.config.data
         root = self.cache / "episodes" / self.keys.lineage("collect")
         store = EpisodeStore(root, cut(data.episodes, data.shard_episodes))
-        self._fill("collect", store, Collect(self.config, store), runs_model=False)
+        job = (TakeRecorded if data.path else Collect)(self.config, store)
+        self._fill("collect", store, job, runs_model=False)
         return store
 
     @cached_property

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING
 from swm_ray.config.stages import StageKeys, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.excerpts import keep_excerpts
 from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.splits import held_out
+from swm_ray.envs.factories import function_digest
 from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError
 from swm_ray.log import notice
@@ -17,7 +20,6 @@ from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.pipeline import Measured, check_input, compute, publish
-from swm_ray.runtime.preflight import warn_if_disk_is_short
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Tracker
 
@@ -27,12 +29,9 @@ if TYPE_CHECKING:
 
 def train_swm(config: SwmConfig, places: Locations, until: str | None) -> RunFolder:
     run = RunFolder(places.run)
-    run.check_accepts(config)
     keys = _stage_keys(config, run)
     with run.claim(config):
         notice(f"Run folder: {run.path}\nCache: {places.cache}")
-        if "dynamics" not in run.finished:
-            warn_if_disk_is_short(config, places.cache)
         with (
             Tracker(run, config, places.tracking) as tracker,
             Session(config.runtime, [run.path, places.cache]) as session,
@@ -49,10 +48,17 @@ def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
         weights = read_bundle(bundle)["source_sha256"]
     else:
         weights = file_digest(find_weights(named))
-    keys = StageKeys(config, {"collect": source_digest(config.env), "encode": weights})
-    check_input(run, keys, "collect", "env.entry_point")
+    keys = StageKeys(config, {"collect": _episodes_digest(config), "encode": weights})
+    check_input(run, keys, "collect", "env.entry_point, data.collector or data.path")
     check_input(run, keys, "encode", "backbone.weights")
     return keys
+
+
+def _episodes_digest(config: SwmConfig) -> str:
+    data = config.data
+    recorded = Dataset.open(data.path).hash if data.path else ""
+    collector = function_digest("data.collector", data.collector, config.env.path)
+    return source_digest(config.env) + collector + recorded
 
 
 class Pipeline:
@@ -77,14 +83,15 @@ class Pipeline:
                 self._ensure_weights(stage)
             if stage not in self.run.finished:
                 compute(self.run, self.keys, stage, getattr(self, f"_{stage}"))
-            self.tracker.log_curves(self.run.curves())
         publish(self.run, self.config, self.tracker)
 
     def _collect(self) -> Measured:
+        from swm_ray.runtime.stages.collect import event_shares
+
         episodes, data = self._artifacts.episodes, self.config.data
-        return {}, {
+        return {f"data/{name}": share for name, share in event_shares(episodes).items()}, {
             "dataset": {
-                "collector": data.collector,
+                "collector": episodes.facts(0)["collector"],
                 "hash": episodes.content_hash(),
                 "episodes": data.episodes,
                 "held_out_episodes": int(held_out(range(data.episodes), data.holdout).sum()),
@@ -104,6 +111,8 @@ class Pipeline:
 
     def _dynamics(self) -> Measured:
         self._ensure_weights("dynamics")
+        if self.config.data.path:
+            keep_excerpts(self.run.excerpts_path, self._artifacts.episodes, self.config)
         metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
         return {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}, {}
 

@@ -26,6 +26,7 @@ class Sizes:
     top_k: int | None  # None for dense tokens
     action: int
     proprio: int
+    first_choice: int | None = None  # of discrete actions, which the model sees one-hot
 
 
 class Latent(NamedTuple):

@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from swm_ray.config.swm import CemConfig, GdConfig, PlannerConfig
 
 Cost = Callable[[Tensor], Tensor]  # [N, S, A] -> [N]
+
+_REFIT = 0.9  # below 1, so that an action that no elite took can come back
 
 
 class Search(NamedTuple):
@@ -26,6 +29,7 @@ class Search(NamedTuple):
     chunk: int
     generator: torch.Generator
     warm_start: Tensor | None = None  # [S, A]
+    discrete: bool = False  # then an action is `high` in one place, and `low` in the others
 
     def legal(self, actions: Tensor) -> Tensor:
         return actions.clamp(self.low, self.high)
@@ -61,6 +65,33 @@ def cross_entropy_method(search: Search, config: CemConfig) -> Tensor:
     return search.legal(mean)
 
 
+@torch.no_grad()
+def categorical_cem(search: Search, config: CemConfig) -> Tensor:
+    """Refit each step's distribution over actions, and return the cheapest candidate: [S, A].
+
+    The search starts from the actions' shares in the data, which is what standardised zeros
+    stand for. With probability `correlation`, a step repeats the draw of the one before it.
+    """
+    low, span = search.low, search.high - search.low
+    start = low.new_zeros(search.steps, len(low))
+    if search.warm_start is not None:
+        start = search.warm_start / 2
+    shares = ((start - low) / span).clamp_min(0)
+    best = shares.argmax(dim=-1)
+    for _ in range(config.iterations):
+        draws, repeats = torch.rand(2, search.steps, config.samples, generator=search.generator)
+        for step in range(1, search.steps):
+            draws[step] = draws[step - 1].where(repeats[step] < config.correlation, draws[step])
+        picks = torch.searchsorted(shares.cumsum(dim=-1), draws.to(low.device), right=True)
+        picks = picks.clamp_max(len(low) - 1).T.contiguous()
+        picks[0] = best
+        chosen = functional.one_hot(picks, len(low)).to(low.dtype)
+        elites = search.costs(low + span * chosen).topk(config.elites, largest=False).indices
+        best = picks[elites][0]
+        shares = shares.lerp(chosen[elites].mean(dim=0), _REFIT)
+    return low + span * functional.one_hot(best, len(low))
+
+
 def gradient_descent(search: Search, config: GdConfig) -> Tensor:
     """Descend the cost from random starts, projecting onto the bounds: [S, A]."""
     actions = search.noise(config.starts, config.correlation).contiguous()
@@ -85,10 +116,10 @@ def gradient_descent(search: Search, config: GdConfig) -> Tensor:
 
 def solve(search: Search, config: PlannerConfig) -> Tensor:
     """One plan over the whole horizon. For MPC, that is one call of its inner planner."""
-    inside_mpc = config.name == "mpc"
-    if (config.mpc.inner if inside_mpc else config.name) == "gd":
+    config.check_actions(search.discrete)
+    if config.search == "gd":
         return gradient_descent(search, config.gd)
     cem = config.cem
-    if inside_mpc and config.mpc.cem_iterations:
+    if config.name == "mpc" and config.mpc.cem_iterations:
         cem = CemConfig(**{**cem.model_dump(), "iterations": config.mpc.cem_iterations})
-    return cross_entropy_method(search, cem)
+    return (categorical_cem if search.discrete else cross_entropy_method)(search, cem)

@@ -26,7 +26,7 @@ _FRAMES_AT_ONCE = 64
 
 
 class Plan(NamedTuple):
-    actions: NDArray[np.float32]  # [S, A]
+    actions: NDArray  # [S, A], or [S] if they are discrete
     seconds: float
     token_ops: int
     flops: int
@@ -74,9 +74,10 @@ class WorldModel:
         history: History = (),
         warm_start: ArrayLike | None = None,
         seed: int = 0,
-    ) -> NDArray[np.float32]:
+    ) -> NDArray:
         """Actions [steps, action_dim] for the whole horizon, ready for `env.step`.
 
+        Discrete actions come as integers [steps].
         An observation or goal is an image, or a mapping with `image` and `proprio`.
         `history` lists earlier observations, oldest first, each with the `frameskip` actions
         that followed it. The search starts from `warm_start`, which may be a plan's remainder.
@@ -98,6 +99,7 @@ class WorldModel:
         steps = config.horizon * frameskip
         history = list(history)[max(0, len(history) - model.config.history + 1) :]
         past = [self._standardised(taken, "history", frameskip, frameskip) for _, taken in history]
+        start = None
         if warm_start is not None:
             given = self._standardised(warm_start, "warm_start", 1, steps)
             start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
@@ -111,13 +113,12 @@ class WorldModel:
         )
         low, high = model.action_scale(model.action_bounds)
         generator = torch.Generator().manual_seed(seed)
-        search = Search(
-            cost, low, high, steps, config.chunk, generator, None if warm_start is None else start
-        )
+        first = model.sizes.first_choice
+        search = Search(cost, low, high, steps, config.chunk, generator, start, first is not None)
         with autocast(self.device):
             actions = model.action_scale.restore(solve(search, config))
-        legal = actions.clamp(*model.action_bounds).cpu().numpy()
-        return Plan(legal, time.perf_counter() - started, cost.token_ops, cost.flops)
+        legal = actions.clamp(*model.action_bounds) if first is None else actions.argmax(1) + first
+        return Plan(legal.cpu().numpy(), time.perf_counter() - started, cost.token_ops, cost.flops)
 
     def _observe(self, observations: list[Observation], goal: Observation) -> Latent:
         """The observations and then the goal, as one sequence."""
@@ -141,6 +142,12 @@ class WorldModel:
 
     def _standardised(self, actions: ArrayLike, name: str, fewest: int, most: int) -> Tensor:
         array, width = np.array(actions, dtype=np.float32), self.dynamics.sizes.action
+        if (first := self.dynamics.sizes.first_choice) is not None:
+            array = np.equal.outer(array, first + np.arange(width)).astype(np.float32)
+            if array.ndim != 2 or not array.any(axis=1).all():
+                raise InputError(
+                    f"{name} needs a list of actions from {first} to {first + width - 1}"
+                )
         fits = array.ndim == 2 and array.shape[1] == width and fewest <= len(array) <= most
         if not fits or not np.isfinite(array).all():
             rows = most if fewest == most else f"{fewest} to {most}"

@@ -20,7 +20,8 @@ from ray.rllib.utils import metrics as names
 
 from swm_ray.agent import Agent, stack
 from swm_ray.analysis.playing import episode_seed, play_episode
-from swm_ray.envs.loading import Env, build_env, wrap_env
+from swm_ray.envs.factories import Env
+from swm_ray.envs.loading import build_env, wrap_env
 from swm_ray.envs.stream import Finished, Stream
 from swm_ray.runtime.worker import restore_home
 from swm_ray.seeds import derive_seed

@@ -1,13 +1,15 @@
-"""Rollouts, a shard of episodes at a time."""
+"""Training episodes, a shard at a time: rollouts, or the frames of an imported data set."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from swm_ray.config.swm import SwmConfig
+from swm_ray.data.dataset import Dataset
 from swm_ray.data.episodes import EpisodeStore
+from swm_ray.envs.actions import Actions
 from swm_ray.envs.loading import build_env
-from swm_ray.envs.rollouts import collect_episode
+from swm_ray.envs.rollouts import Rollout, collect_episode
 from swm_ray.runtime.resources import Shape
 
 
@@ -18,15 +20,60 @@ class Collect:
 
     def prepare(self, shape: Shape) -> Callable[[int], None]:
         env, data, seed = build_env(self.config.env), self.config.data, self.config.seed
-        space: Any = env.action_space
+        actions = Actions.of(env.action_space)
 
         def collect(shard: int) -> None:
-            self.episodes.write_episodes(
-                shard,
-                (collect_episode(env, data, seed, index) for index in self.episodes.spans[shard]),
-                collector=data.collector,
-                frame_stride=data.frame_stride,
-                action_bounds=[space.low.tolist(), space.high.tolist()],
-            )
+            events = Counter[str]()  # is filled as the episodes are written, before the manifest
+
+            def rollouts() -> Iterator[Rollout]:
+                for index in self.episodes.spans[shard]:
+                    yield (rollout := collect_episode(env, data, seed, index))
+                    events.update(rollout.events)
+
+            facts = _facts(data.collector, data.frame_stride, actions)
+            self.episodes.write_episodes(shard, rollouts(), events=events, **facts)
 
         return collect
+
+
+@dataclass(frozen=True)
+class TakeRecorded:
+    """A simulator's bounds replace the data's, so that every plan is legal there."""
+
+    config: SwmConfig
+    episodes: EpisodeStore
+
+    def prepare(self, shape: Shape) -> Callable[[int], None]:
+        assert self.config.data.path
+        dataset, stride = Dataset.open(self.config.data.path), self.config.data.frame_stride
+        actions = Actions(dataset.action_bounds, dataset.choices)
+        if self.config.env.entry_point:
+            with build_env(self.config.env) as env:
+                actions = Actions.of(env.action_space)
+        facts = _facts(f"imported:{dataset.source}", stride, actions)
+
+        def take(shard: int) -> None:
+            span = self.episodes.spans[shard]
+            dataset.store.verify(span)
+            kept = (dataset.store.excerpt(index, slice(None, None, stride)) for index in span)
+            self.episodes.write_episodes(shard, kept, events={}, **facts)
+
+        return take
+
+
+def _facts(collector: str, stride: int, actions: Actions) -> dict[str, object]:
+    return {
+        "collector": collector,
+        "frame_stride": stride,
+        "action_bounds": actions.bounds,
+        "choices": actions.choices,
+    }
+
+
+def event_shares(episodes: EpisodeStore) -> dict[str, float]:
+    """The share of the steps in which each event that the environment reports happened."""
+    events = Counter[str]()
+    for shard in range(len(episodes.spans)):
+        events.update(episodes.facts(shard)["events"])
+    steps = max(1, int(episodes.starts("actions")[-1]))
+    return {name: count / steps for name, count in sorted(events.items())}

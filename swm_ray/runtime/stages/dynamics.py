@@ -44,15 +44,19 @@ class DynamicsTask(TrainingTask[Dynamics]):
         self._index(self.config.window_frames, held=True)
         rows = self._index(2, held=False, gap=1)
         episodes, frames = rows.locate(rng.integers(rows.total, size=_NUMBER_SAMPLES))
-        steps = (frames - episodes) * self._stride + rng.integers(self._stride, size=len(frames))
+        steps = (frames - episodes) * self.episodes.stride + rng.integers(
+            self.episodes.stride, size=len(frames)
+        )
         actions = torch.from_numpy(self.episodes.gather("actions", steps))
         proprio = torch.from_numpy(self.episodes.gather("proprio", frames))
 
         _, patches, width = self.inputs.array(0, self._values).shape
         channels, top_k = (self.sae.latents, self.sae.top_k) if self.sae else (width, None)
-        sizes = Sizes(patches, channels, top_k, actions.shape[1], proprio.shape[1])
+        facts = self.episodes.facts(0)
+        first = facts["choices"][0] if facts["choices"] else None
+        sizes = Sizes(patches, channels, top_k, actions.shape[1], proprio.shape[1], first)
         model = Dynamics(self.config, sizes)
-        model.action_bounds.copy_(torch.tensor(self.episodes.facts(0)["action_bounds"]))
+        model.action_bounds.copy_(torch.tensor(facts["action_bounds"]))
         model.action_scale.set(actions.mean(dim=0), actions.std(dim=0))
         if sizes.proprio:
             model.proprio_scale.set(proprio.mean(dim=0), proprio.std(dim=0))
@@ -101,7 +105,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
         episodes, firsts = index.locate(windows)
         rows = firsts[:, None] + self._gap * np.arange(frames)
         # Each earlier episode has one frame, its last, that no action follows.
-        first_steps = (firsts - episodes) * self._stride
+        first_steps = (firsts - episodes) * self.episodes.stride
         steps = first_steps[:, None] + np.arange((frames - 1) * self.config.frameskip)
         return Windows(
             torch.from_numpy(self.inputs.gather(self._values, rows)),
@@ -116,7 +120,8 @@ class DynamicsTask(TrainingTask[Dynamics]):
         if not index.total:
             raise RunError(
                 f"no {'held-out' if held else 'training'} episode lasts one window of "
-                f"{(span - 1) * self._stride} steps. Lower dynamics.history or dynamics.frameskip"
+                f"{(span - 1) * self.episodes.stride} steps. "
+                "Lower dynamics.history or dynamics.frameskip"
             )
         return index
 
@@ -131,14 +136,10 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def _held(self) -> NDArray[np.bool_]:
         return held_out(range(len(self.episodes.lengths)), self.holdout)
 
-    @cached_property
-    def _stride(self) -> int:
-        return int(self.episodes.facts(0)["frame_stride"])
-
     @property
     def _gap(self) -> int:
         """Stored frames in one model step."""
-        return self.config.frameskip // self._stride
+        return self.config.frameskip // self.episodes.stride
 
     @property
     def _values(self) -> str:

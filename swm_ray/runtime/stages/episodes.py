@@ -1,22 +1,30 @@
 """Evaluation episodes, one at a time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.analysis.outcomes import episode_path
+from swm_ray.analysis.outcomes import Replan, episode_path
 from swm_ray.analysis.planning import play_task
 from swm_ray.analysis.playing import episode_seed, play_episode
+from swm_ray.analysis.recovery import Recovery, action_scores
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.swm import SwmConfig
+from swm_ray.data.excerpts import Excerpts
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.envs.loading import build_env
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.judge import Judge
+from swm_ray.envs.loading import build_env, protocol
 from swm_ray.envs.tasks import draw_task
+from swm_ray.precision import device_name
 from swm_ray.report.animation import animate
+from swm_ray.runtime.goals import choose_goals
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
+from swm_ray.seeds import derive_seed
 from swm_ray.weights import load_agent, load_world_model
 
 
@@ -27,18 +35,56 @@ class PlanEpisodes:
     evaluation: Path
 
     def prepare(self, shape: Shape) -> Callable[[int], None]:
-        model = load_world_model(RunFolder(self.run), self.config, prepare_torch(shape))
-        env = build_env(self.config.env)
+        run, config = RunFolder(self.run), self.config
+        model, env = load_world_model(run, config, prepare_torch(shape)), build_env(config.env)
+        (goals, source), judge = choose_goals(run, config, env), Judge(env, config.eval)
 
         def play(index: int) -> None:
-            film = index < self.config.eval.animations
-            outcome, attempt = play_task(
-                model, env, draw_task(env, self.config.eval_seed, index), film
-            )
-            animation = animate(attempt.frames, attempt.goal["image"]) if film else None
-            outcome.save(episode_path(self.evaluation, index), animation)
+            film = index < config.eval.animations
+            task = draw_task(env, goals, judge, config.eval_seed, index)
+            outcome, attempt = play_task(model, env, judge, task, film)
+            rules = {"goals": source} | judge.protocol(task.start) | protocol(env)
+            animation = animate(attempt.frames, task.goal.observation["image"]) if film else None
+            replace(outcome, protocol=rules).save(episode_path(self.evaluation, index), animation)
 
         return play
+
+
+@dataclass(frozen=True)
+class RecoverActions:
+    run: Path
+    config: SwmConfig
+    evaluation: Path
+
+    def prepare(self, shape: Shape) -> Callable[[int], None]:
+        run, config = RunFolder(self.run), self.config
+        model = load_world_model(run, config, prepare_torch(shape))
+        excerpts = Excerpts(run.excerpts_path, config.planner.horizon, "planner.horizon")
+        order = np.random.default_rng(config.eval_seed).permutation(len(excerpts))
+        facts, scale = excerpts.store.facts(0), model.dynamics.action_scale
+        actions = Actions(facts["action_bounds"], facts["choices"])
+        mean, spread = scale.mean.cpu().numpy(), scale.spread.cpu().numpy()
+
+        def recover(index: int) -> None:
+            excerpt, seed = excerpts[order[index]], derive_seed(config.eval_seed, "task", index)
+            frames, recorded = list(excerpt.frames), excerpt.actions
+            start, goal = ({"image": frames[n], "proprio": excerpt.proprio[n]} for n in (0, -1))
+            plan = model.search(start, goal, (), None, seed)
+            guesses = {
+                "planner": actions.rows(plan.actions),
+                "average": np.broadcast_to(mean, recorded.shape),
+                "random": actions.rows(actions.draw(np.random.default_rng(seed), len(recorded))),
+            }
+            scores = {
+                who: action_scores(guess, recorded, spread, bool(actions.choices))
+                for who, guess in guesses.items()
+            }
+            effort = Replan(None, None, plan.seconds, plan.token_ops, plan.flops)
+            animation = animate(frames, frames[-1]) if index < config.eval.animations else None
+            recovery = Recovery(scores, effort, device_name(model.device))
+            recovery.save(episode_path(self.evaluation, index), animation)
+
+        return recover
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,14 @@
+# PointMaze: a ball that forces push through a U-shaped corridor.
+env:
+  name: maze
+  entry_point: swm_ray.envs.maze:MazeEnv
+swm:
+  data:
+    collector: maze_legs
+presets:
+  paper:
+    swm:
+      data: {collector: uniform, episodes: 2000, steps: 100}
+      sae: {patches: 3_560_000, steps: 8700}  # ten epochs over a tenth of the data
+      dynamics:
+        steps: 483_750  # 100 epochs over 1,800 episodes of 86 windows

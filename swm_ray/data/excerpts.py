@@ -1,0 +1,66 @@
+"""Pieces of held-out episodes that a run keeps, so that it evaluates without its data set."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.episodes import EpisodeStore, Excerpt
+from swm_ray.data.files import DamagedError
+from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.errors import InputError
+from swm_ray.seeds import derive_seed
+
+_PIECES = 100
+_PIECE_STEPS = 15  # model steps, which leaves room for a longer horizon later
+
+
+def keep_excerpts(root: Path, episodes: EpisodeStore, config: SwmConfig) -> None:
+    """The pieces don't overlap, and hold one frame a model step."""
+    frameskip = config.dynamics.frameskip
+    gap = frameskip // episodes.stride
+    steps = max(_PIECE_STEPS, config.planner.horizon, -(-config.eval.goal_steps // frameskip))
+    held = np.flatnonzero(held_out(range(len(episodes.lengths)), config.data.holdout))
+    lengths = episodes.lengths
+    pieces = [(n, first) for n in held for first in range(0, lengths[n] - gap, steps * gap)]
+    rng = np.random.default_rng(derive_seed(config.seed, "excerpts"))
+    rng.shuffle(pieces)
+    pieces.sort(key=lambda piece: lengths[piece[0]] - piece[1] <= config.planner.horizon * gap)
+    del pieces[_PIECES:]
+
+    def read() -> Iterator[Excerpt]:
+        for episode, first in pieces:
+            yield episodes.excerpt(int(episode), slice(first, first + steps * gap + 1, gap))
+
+    shutil.rmtree(root, ignore_errors=True)
+    facts = {key: episodes.facts(0)[key] for key in ("action_bounds", "choices")}
+    store = EpisodeStore(root, [range(len(pieces))])
+    store.write_episodes(0, read(), frame_stride=frameskip, **facts)
+
+
+class Excerpts:
+    """Every window of `steps` model steps in a run's pieces."""
+
+    def __init__(self, root: Path, steps: int, key: str) -> None:
+        shards = [path.name for path in root.glob("[0-9]*-[0-9]*")]
+        if len(shards) != 1:
+            raise DamagedError(f"{root}: is missing or damaged. Restore it from a copy")
+        self.store = EpisodeStore(root, [range(int(shards[0].partition("-")[2]))])
+        self.store.verify()
+        lengths, self.steps = self.store.lengths, steps
+        self._windows = WindowIndex.of(lengths, lengths > 0, steps + 1)
+        if not self._windows.total:
+            raise InputError(
+                f"{key} asks for {steps * self.store.stride} steps, and the held-out pieces that "
+                f"the run keeps have at most {(lengths.max() - 1) * self.store.stride}. Lower it"
+            )
+
+    def __len__(self) -> int:
+        return self._windows.total
+
+    def __getitem__(self, number: int) -> Excerpt:
+        (piece,), (frame,) = self._windows.locate(np.array([number]))
+        first = int(frame - self.store.lengths[:piece].sum())
+        return self.store.excerpt(int(piece), slice(first, first + self.steps + 1))

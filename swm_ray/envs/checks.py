@@ -1,0 +1,120 @@
+"""Trying an environment for a few steps, so that a fault shows before any work is done."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.config.common import EnvConfig
+from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.swm import SwmConfig
+from swm_ray.envs import moments
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.factories import Env
+from swm_ray.envs.judge import Judge
+from swm_ray.envs.layout import Layout
+from swm_ray.envs.loading import build_env, hook
+from swm_ray.envs.rollouts import play
+from swm_ray.envs.stream import Stream
+from swm_ray.errors import InputError
+
+_STEPS = 4
+
+
+@contextmanager
+def tried(config: EnvConfig) -> Iterator[Env]:
+    """The environment. Whatever its code raises becomes a refusal that says where."""
+    try:
+        with build_env(config) as env:
+            yield env
+    except InputError:
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(
+            f"env.entry_point: '{config.entry_point}' failed its first check: "
+            f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno}). "
+            "It must follow Gymnasium's API: reset(seed=, options=) returns (obs, info), and step "
+            "returns (obs, reward, terminated, truncated, info)"
+        ) from None
+
+
+def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
+    """Returns the `image` and `vector` of one observation."""
+    layout = Layout.of(env.observation_space, env.action_space)
+    stream = Stream(env, layout, seed=0)
+    stream.step(layout.random_action(np.random.default_rng(0)))
+    if layout.image_shape and config.atc.enabled:
+        side = min(layout.image_shape[:2])
+        if config.atc.shift >= side:
+            raise InputError(
+                f"atc.shift ({config.atc.shift}) must be less than the frame's side ({side})"
+            )
+    return {name: stream.latest[name] for name in ("image", "vector") if name in stream.latest}
+
+
+def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
+    """Returns the `image` and `proprio` of one observation."""
+
+    def require(holds: bool, need: str) -> None:
+        if not holds:
+            raise InputError(f"env.entry_point: '{config.env.entry_point}' needs {need}")
+
+    Actions.of(env.action_space)
+    data = config.data.model_copy(update={"frame_stride": 1})
+    first, again = (list(islice(play(env, data, 0, 0), _STEPS + 1)) for _ in range(2))
+    start, end = first[0][1], first[-1][1]
+    shape = env.observation_space["image"].shape  # type: ignore[index]
+    for action, moment in first:
+        image = moment.observation["image"]
+        require(
+            image.dtype == np.uint8 and image.shape == shape,
+            f"uint8 {list(shape)} images, as its observation_space says, "
+            f"not {image.dtype} {list(image.shape)}",
+        )
+        require(
+            (moment.source, moment.state.shape) == (start.source, start.state.shape),
+            "info['state'] of one shape from both reset() and step(), or from neither",
+        )
+        require(bool(np.isfinite(moment.state).all()), "states that are finite")
+        if action is not None and not _is_legal(env, action):
+            raise InputError(
+                f"data.collector: '{data.collector}' gave {action!r}, "
+                f"which is not in {env.action_space}"
+            )
+    require(
+        "proprio" in start.observation or not config.dynamics.proprio,
+        "numbers beside its image for dynamics.proprio. Set that to false",
+    )
+    judge = Judge(env, config.eval)
+    judge.solved(start, end), judge.errors(start, end), judge.group(start, end)
+    if sample_task := hook(env, "sample_task"):
+        for state in sample_task(np.random.default_rng(0)):
+            require(sets_state(env, state), "reset() to go to options['state'], and info['state']")
+    else:
+        require(
+            len(first) == len(again) and np.allclose(end.state, again[-1][1].state),
+            "to repeat an episode from the same seed and actions, because its goals are replayed. "
+            "Draw all randomness from self.np_random, after super().reset(seed=seed)",
+        )
+    return start.observation
+
+
+def sets_state(env: Env, state: NDArray) -> bool:
+    """Whether a reset to a state ends there, or at least much nearer than a plain reset does."""
+    plain = moments.reset(env, 0).state
+    if np.shape(state) != plain.shape:
+        return False
+    missed = np.linalg.norm(moments.reset(env, 0, state).state - state)
+    return bool(missed <= 0.05 * np.linalg.norm(plain - state) + 1e-6)
+
+
+def _is_legal(env: Env, action: NDArray) -> bool:
+    space = env.action_space
+    if not space.shape:
+        return space.contains(action)
+    low, high = np.array(Actions.of(space).bounds)
+    return action.shape == space.shape and bool(np.allclose(action, action.clip(low, high)))

@@ -1,0 +1,167 @@
+"""Where an environment's frames come from, and their size."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.config.common import EnvConfig
+from swm_ray.envs.factories import Env
+from swm_ray.envs.headless import mujoco_backend
+from swm_ray.envs.layout import Part, parts_of
+from swm_ray.errors import InputError, suggest
+
+
+class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Observations become a uint8 `image` (then `image_1` and so on) and a `proprio` vector.
+
+    With no `images`, the frame is what `render()` draws.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        images: Sequence[Part],
+        numbers: Sequence[Part],
+        config: EnvConfig,
+        rgb: bool,
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(
+            self, images=images, numbers=numbers, config=config, rgb=rgb
+        )
+        super().__init__(env)
+        self._images, self._numbers, self._rgb = images, numbers, rgb
+        self.blind = False  # whether nobody looks at the next step's frame
+        if not images:
+            env.reset()
+            with mujoco_backend() if hasattr(env.unwrapped, "mujoco_renderer") else nullcontext():
+                samples = [self._rendered()]
+        else:
+            samples = [part.blank() for part in images]
+        self._size = frame_size(samples[0].shape, config)
+        spaces = {
+            name: gym.spaces.Box(0, 255, frame.shape, np.uint8)
+            for name, frame in self._pictures(samples).items()
+        }
+        if numbers:
+            width = sum(len(part.blank()) for part in numbers)
+            spaces["proprio"] = gym.spaces.Box(-np.inf, np.inf, (width,), np.float32)
+        self.observation_space = gym.spaces.Dict(dict(spaces))
+
+    @property
+    def renders(self) -> bool:
+        return not self._images
+
+    def observation(self, observation: Any) -> dict[str, NDArray]:
+        seen = {}
+        if self._numbers:
+            seen["proprio"] = np.concatenate([part.read(observation) for part in self._numbers])
+        if self.blind and seen and self.renders:
+            return seen
+        frames = [part.read(observation) for part in self._images] or [self._rendered()]
+        return self._pictures(frames) | seen
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.blind &= not (terminated or truncated)
+        seen, self.blind = self.observation(observation), False
+        return seen, reward, terminated, truncated, info
+
+    def _pictures(self, frames: Sequence[NDArray]) -> dict[str, NDArray]:
+        pictures = {}
+        for number, frame in enumerate(frames):
+            if frame.shape[:2] != self._size:
+                import cv2
+
+                shrinks = frame.shape[0] * frame.shape[1] > self._size[0] * self._size[1]
+                method = cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT
+                frame = np.atleast_3d(cv2.resize(frame, self._size[::-1], interpolation=method))
+            if self._rgb:
+                frame = _as_rgb(frame, self._images[number] if self._images else None)
+            pictures[f"image_{number}" if number else "image"] = np.ascontiguousarray(frame)
+        return pictures
+
+    def _rendered(self) -> NDArray[np.uint8]:
+        # Gymnasium's MuJoCo tasks draw into whichever instance's context was made last.
+        if viewer := getattr(getattr(self.unwrapped, "mujoco_renderer", None), "viewer", None):
+            viewer.make_context_current()
+        try:
+            frame = np.asarray(self.env.render())
+        except NotImplementedError:
+            frame = np.empty(0)
+        is_picture = frame.ndim == 2 or (frame.ndim == 3 and frame.shape[2] in (1, 3, 4))
+        if not (is_picture and frame.dtype.kind in "iuf" and frame.size):
+            raise InputError(
+                "the environment gives no frames. Put an image in its observation, or have "
+                "render() return a [height, width, 3] array under render_mode='rgb_array'"
+            )
+        if frame.dtype != np.uint8:
+            top = 1 if frame.dtype.kind == "f" else 255
+            if not -top / 100 <= frame.min() <= frame.max() <= 1.01 * top:
+                raise InputError(f"render() gives {frame.dtype} pixels outside [0, {top}]")
+            frame = np.rint(frame.clip(0, top) * (255 / top)).astype(np.uint8)
+        return np.atleast_3d(frame)[..., :3].copy()
+
+
+def frame_size(shape: Sequence[int], config: EnvConfig) -> tuple[int, int]:
+    largest, usual = config.frame_sides
+    side = config.image_size or (usual if max(shape[:2]) > largest else None)
+    return (side, side) if side else (shape[0], shape[1])
+
+
+def chosen_images(space: gym.Space, config: EnvConfig) -> list[Part]:
+    """The observation's images that the config selects."""
+    images = {part.key: part for part in parts_of(space) if part.kind == "image"}
+    if config.camera is None:
+        return [] if config.frames == "render" else list(images.values())
+    if config.frames == "render":
+        raise InputError("env.camera names an image of the observation. Drop env.frames=render")
+    if config.camera not in images:
+        hint = suggest(config.camera, images) if any(images) else "It has no named images."
+        raise InputError(f"env.camera: the observation has no image '{config.camera}'. {hint}")
+    return [images[config.camera]]
+
+
+def for_planning(env: Env, config: EnvConfig) -> Env:
+    """One RGB `image`. `proprio` is the observation's own, or else all its other numbers."""
+    images, parts = chosen_images(env.observation_space, config), _numbers(env)
+    if len(images) > 1 and not (images := [part for part in images if part.key == "image"]):
+        keys = ", ".join(part.key for part in chosen_images(env.observation_space, config))
+        raise InputError(f"the observation has several images. Set env.camera to one of: {keys}")
+    if not images and config.frames == "observation":
+        raise InputError("env.frames: the observation holds no image. Use 'auto' or 'render'")
+    numbers = [part for part in parts if part.path[:1] == ["proprio"]] or parts
+    if images and all(part.key == "proprio" and part.kind == "vector" for part in numbers):
+        shape = (*frame_size(images[0].shape, config), 3)
+        space: Any = env.observation_space
+        if images[0].key == "image" and space["image"] == gym.spaces.Box(0, 255, shape, np.uint8):
+            return env
+    return Framed(env, images, numbers, config, rgb=True)
+
+
+def for_acting(env: Env, config: EnvConfig, renders: bool) -> Env:
+    """A rendered frame is all that an agent sees. Other observations change only if they must."""
+    if renders:
+        return Framed(env, [], [], config, rgb=False)
+    images = chosen_images(env.observation_space, config)
+    if not images and config.image_size:
+        raise InputError(f"env.image_size: '{config.name}' gives no frames. Leave it out")
+    shapes = [part.blank().shape for part in images]
+    if not config.camera and all(s[:2] == frame_size(shapes[0], config) for s in shapes):
+        return env
+    return Framed(env, images, _numbers(env), config, rgb=False)
+
+
+def _numbers(env: Env) -> list[Part]:
+    return [part for part in parts_of(env.observation_space) if part.kind != "image"]
+
+
+def _as_rgb(frame: NDArray[np.uint8], part: Part | None) -> NDArray[np.uint8]:
+    """Four channels that come last are RGBA. Two, or four that come first, are a stack of greys."""
+    channels = frame.shape[2]
+    if channels == 3 or (channels == 4 and part is not None and part.shape[2] == 4):
+        return frame[..., :3]
+    return frame[..., -1:].repeat(3, axis=2)

@@ -1,0 +1,58 @@
+"""Stepping an environment for SWM: what is seen, and the true state behind it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.envs.factories import Env
+from swm_ray.envs.frames import Framed
+
+
+class Moment(NamedTuple):
+    """All arrays are copies, because an environment may keep them and change them."""
+
+    observation: dict[str, NDArray]  # without the image, if it was not needed
+    state: NDArray[np.float64]
+    source: str  # of the state: info, observation or pixels
+    ended: bool
+    events: Mapping[str, bool]
+
+
+def reset(env: Env, seed: int, state: NDArray | None = None) -> Moment:
+    options = {} if state is None else {"options": {"state": np.array(state)}}
+    return _moment(*env.reset(seed=seed, **options), ended=False)
+
+
+def step(env: Env, action: Any, look: bool = True) -> Moment:
+    """Unless asked to look, it saves the time of drawing where the environment allows."""
+    action = np.array(action, env.action_space.dtype) if np.ndim(action) else int(action)
+    # A user's subclass may have a `step` of its own, which must not be passed by.
+    if not look and type(env).__module__.startswith("swm_ray.") and hasattr(env, "step_unseen"):
+        return _moment({}, env.step_unseen(action), ended=False)
+    if isinstance(env, Framed):
+        env.blind = not look
+    observation, _, terminated, truncated, info = env.step(action)
+    return _moment(observation, info, bool(terminated or truncated))
+
+
+def _moment(observation: Mapping[str, Any], info: Mapping[str, Any], ended: bool) -> Moment:
+    seen = {key: np.array(observation[key]) for key in ("image", "proprio") if key in observation}
+    if "proprio" in seen:
+        seen["proprio"] = seen["proprio"].astype(np.float32).ravel()
+    if (state := _numbers(info.get("state"))) is not None:
+        source = "info"
+    elif "proprio" in seen:
+        state, source = seen["proprio"].astype(np.float64), "observation"
+    else:
+        state, source = seen["image"] / 255, "pixels"
+    events = info.get("events")
+    return Moment(seen, state, source, ended, events if isinstance(events, Mapping) else {})
+
+
+def _numbers(value: Any) -> NDArray[np.float64] | None:
+    try:
+        return None if value is None else np.array(value, np.float64, ndmin=1)
+    except (TypeError, ValueError):
+        return None

@@ -1,0 +1,41 @@
+"""Where the goals of a run's evaluation come from."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.excerpts import Excerpts
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.splits import held_out
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.checks import sets_state
+from swm_ray.envs.factories import Env
+from swm_ray.envs.loading import hook
+from swm_ray.envs.tasks import Goals, Route, replayed_goals, sampled_goals
+
+
+def choose_goals(run: RunFolder, config: SwmConfig, env: Env) -> tuple[Goals, str]:
+    """The first source that the environment allows, and a description of it."""
+    if hook(env, "sample_task"):
+        return sampled_goals(env), "sampled by the environment"
+    data, steps = config.data, config.eval.goal_steps
+    if data.path:
+        model_steps = -(-steps // config.dynamics.frameskip)
+        excerpts = Excerpts(run.excerpts_path, model_steps, "eval.goal_steps")
+        with suppress(Exception):  # whatever an environment raises at an option that it lacks
+            if sets_state(env, excerpts[len(excerpts) - 1].states[-1]):
+                source = f"{steps} steps of held-out recorded episodes"
+                return _recorded_goals(excerpts, Actions.of(env.action_space), steps), source
+    episodes = np.flatnonzero(held_out(range(data.episodes), data.holdout))
+    source = f"{steps} steps of held-out {data.collector} episodes"
+    return replayed_goals(env, data, config.seed, episodes, steps), source
+
+
+def _recorded_goals(excerpts: Excerpts, actions: Actions, steps: int) -> Goals:
+    def draw(rng: np.random.Generator, seed: int) -> tuple[Route, Route]:
+        excerpt = excerpts[int(rng.integers(len(excerpts)))]
+        start = excerpt.states[0].astype(np.float64)
+        return Route(seed, start), Route(seed, start, actions.from_rows(excerpt.actions[:steps]))
+
+    return draw
