@@ -1,15 +1,17 @@
 """Wall: a dot in one of two rooms that a door joins. Geometry and contacts follow DINO-WM's."""
 
 import math
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from swm_ray.envs.looks import FRAME
+from swm_ray.envs.planar import PlanarEnv
+
 CANVAS = 65
-FRAME = 224
 ROOM = (4.0, 60.0)
 WALL = (29.0, 35.0)
 DOOR = (26.0, 34.0)
@@ -83,57 +85,33 @@ def _obstacles() -> NDArray[np.bool_]:
     return solid
 
 
-class WallEnv(gym.Env[dict[str, NDArray], NDArray]):
+def _dot(position: NDArray) -> NDArray:
+    """How much of each cell of the canvas the dot covers, in whole 255ths."""
+    offsets = np.arange(CANVAS)[:, None] - position
+    across, down = np.exp(-(offsets**2) / (2 * _DOT_SIGMA**2)).T
+    return np.floor(255 * np.outer(down / down.max(), across / across.max()))
+
+
+def _enlarge(canvas: NDArray) -> NDArray[np.uint8]:
+    picture = Image.fromarray(canvas.astype(np.uint8))
+    return np.array(picture.resize((FRAME, FRAME), Image.Resampling.BILINEAR))
+
+
+_SOLID = _obstacles()
+
+
+class WallEnv(PlanarEnv):
     """State and proprioception are the dot's (x, y) on a 65 x 65 canvas, with y pointing down.
 
-    There is no reward and no end. `reset(options={"state": [x, y]})` places the dot. The
-    action space covers the published data, and as in the original a step does not clip to it.
+    The action space covers the published data, and as in the original a step does not clip to it.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
-
-    def __init__(self, render_mode: str | None = "rgb_array") -> None:
-        self.render_mode = render_mode
-        self.action_space = gym.spaces.Box(-MAX_ACTION, MAX_ACTION, (2,), np.float32)
-        self.observation_space = gym.spaces.Dict(
-            image=gym.spaces.Box(0, 255, (FRAME, FRAME, 3), np.uint8),
-            proprio=gym.spaces.Box(*ROOM, (2,), np.float32),
-        )
-        self._solid = _obstacles()
-        self._position: NDArray | None = None
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[dict[str, NDArray], dict[str, Any]]:
-        super().reset(seed=seed)
-        if options and "state" in options:
-            position = np.array(options["state"], dtype=np.float64)
-            if position.shape != (2,) or not is_free(position):
-                raise ValueError(
-                    f"Wall's state must be [x, y] within {list(ROOM)} and outside the wall, "
-                    f"not {options['state']!r}"
-                )
-        else:
-            while not is_free(position := self.np_random.uniform(*ROOM, size=2)):
-                pass
-        self._position = position
-        return self._observe()
-
-    def step(self, action: NDArray) -> tuple[dict[str, NDArray], float, bool, bool, dict[str, Any]]:
-        if np.shape(action) != (2,) or not np.isfinite(action).all():
-            raise ValueError(f"Wall's action must be two finite numbers, not {action!r}")
-        self._position = advance(self._state, action)
-        observation, info = self._observe()
-        return observation, 0.0, False, False, info
-
-    def render(self) -> Any:
-        offsets = np.arange(CANVAS)[:, None] - self._state
-        across, down = np.exp(-(offsets**2) / (2 * _DOT_SIGMA**2)).T
-        dot = np.outer(down / down.max(), across / across.max())
-        canvas = np.full((CANVAS, CANVAS, 3), 255, dtype=np.uint8)
-        canvas[..., 1:] -= (255 * dot).astype(np.uint8)[..., None]
-        canvas[self._solid] = 0
-        return np.array(Image.fromarray(canvas).resize((FRAME, FRAME), Image.Resampling.BILINEAR))
+    title = "Wall"
+    palette = {"agent": (255, 0, 0), "walls": (0, 0, 0)}  # noqa: RUF012
+    max_action = MAX_ACTION
+    proprio_bounds = ([ROOM[0]] * 2, [ROOM[1]] * 2)
+    state_rule = f"[x, y] within {list(ROOM)} and outside the wall"
+    success_rule = f"distance < {SUCCESS_DISTANCE:g}"
 
     def sample_task(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """A start and a goal on opposite sides of the wall."""
@@ -147,12 +125,32 @@ class WallEnv(gym.Env[dict[str, NDArray], NDArray]):
     def is_success(self, state: NDArray, goal: NDArray) -> bool:
         return self.goal_distance(state, goal) < SUCCESS_DISTANCE
 
-    @property
-    def _state(self) -> NDArray:
-        if self._position is None:
-            raise gym.error.ResetNeeded("Call reset() before step() or render()")
-        return self._position
+    def _is_possible(self, state: NDArray) -> bool:
+        return len(state) == 2 and is_free(state)
 
-    def _observe(self) -> tuple[dict[str, NDArray], dict[str, Any]]:
-        observation = {"image": self.render(), "proprio": self._state.astype(np.float32)}
-        return observation, {"state": self._state.copy()}
+    def _random_state(self, rng: np.random.Generator) -> NDArray:
+        while not is_free(position := rng.uniform(*ROOM, size=2)):
+            pass
+        return position
+
+    def _advance(self, state: NDArray, action: NDArray) -> tuple[NDArray, dict[str, bool]]:
+        reached, middle = advance(state, action), sum(WALL) / 2
+        return reached, {
+            "door_passed": bool((state[0] < middle) != (reached[0] < middle)),
+            "contact": _first_contact(state, _STRIDE * action) is not None,
+        }
+
+    def _draw(self, state: NDArray) -> NDArray[np.uint8]:
+        cover = _dot(state)[..., None] / 255
+        canvas = np.rint(self._floor + cover * (self.look.colours["agent"] - self._floor))
+        canvas[_SOLID] = self.look.colours["walls"]
+        return _enlarge(canvas)
+
+    def _masks(self, state: NDArray) -> dict[str, NDArray[np.bool_]]:
+        """The dot has no edge, so its mask ends where it is half as strong as at its middle."""
+        walls = _enlarge(255 * _SOLID) >= 128
+        return {"agent": (_enlarge(_dot(state) * ~_SOLID) >= 128) & ~walls, "walls": walls}
+
+    @cached_property
+    def _floor(self) -> NDArray:
+        return self.look.backdrop(CANVAS, (255, 255, 255)).astype(np.float64)
