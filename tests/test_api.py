@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 from toy_envs import Slider
+from toy_goals import own_judge, sampled_task
 
 import swm_ray
 from swm_ray.analysis.planning import play_task
 from swm_ray.config.resolve import resolve
-from swm_ray.envs.tasks import Attempt, draw_task
+from swm_ray.envs.tasks import Attempt
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.stages.backbone import convert_backbone
 from swm_ray.sparse.backbone import Backbone
@@ -85,8 +86,8 @@ def test_planning_uses_the_history_of_training(smoke_run, tmp_path, history):
     model.dynamics.register_forward_pre_hook(
         lambda _, args: lengths.append(args[0].visual.shape[1])
     )
-    attempt = Attempt(env, draw_task(env, 0, 0))
-    list(control(model, attempt.observation, attempt.goal, attempt.act, 0))
+    attempt = Attempt(env, task := sampled_task(env))
+    list(control(model, task.start.observation, task.goal.observation, attempt.act, 0))
     # Two plans of two iterations. Only the first plan starts with nothing seen before.
     assert lengths == [1, *[history] * 4] * 2 + [history] * 10
 
@@ -94,8 +95,8 @@ def test_planning_uses_the_history_of_training(smoke_run, tmp_path, history):
 def test_twenty_replans_end_and_keep_memory_flat(smoke_run):
     planner = {"max_replans": 20, "mpc": {"inner": "gd", "execute": 1}, "gd": {"steps": 1}}
     model, env = swm_ray.load(smoke_run, planner=planner), swm_ray.make_env("wall")
-    attempt, alive = Attempt(env, draw_task(env, 0, 0)), []
-    for _ in control(model, attempt.observation, attempt.goal, attempt.act, 0):
+    attempt, alive = Attempt(env, task := sampled_task(env)), []
+    for _ in control(model, task.start.observation, task.goal.observation, attempt.act, 0):
         alive.append(sum(type(thing) is torch.Tensor for thing in gc.get_objects()))
     assert len(alive) == 20
     assert max(alive[10:]) <= max(alive[:10])
@@ -110,7 +111,7 @@ def test_an_episode_stops_at_its_first_success_and_actions_keep_lopsided_bounds(
     candidates, embed = [], dynamics.embed_actions
     dynamics.embed_actions = lambda actions: candidates.append(actions.flatten()) or embed(actions)
     model = WorldModel(trained.backbone, trained.sae, dynamics, trained.planner, trained.device)
-    outcome, _ = play_task(model, env, draw_task(env, 0, 0), film=False)
+    outcome, _ = play_task(model, env, own_judge(env), sampled_task(env), film=False)
     assert [replan.solved for replan in outcome.replans[::-1]].index(True) == 0
     assert sum(replan.solved for replan in outcome.replans) == 1
     seen = dynamics.action_scale.restore(torch.cat(candidates))

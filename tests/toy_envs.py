@@ -97,3 +97,73 @@ class DiesLate(Counting):
             self.flag.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().step(action)
+
+
+class Cameras(gym.Env):
+    """Nested observations with float, grey and channel-first pixels, and a matrix of actions."""
+
+    observation_space = gym.spaces.Dict(
+        eyes=gym.spaces.Dict(
+            front=gym.spaces.Box(-1, 1, (3, 300, 200)),
+            wrist=gym.spaces.Box(0, 255, (12, 10), np.uint8),
+        ),
+        gear=gym.spaces.Discrete(2),
+        joint=gym.spaces.Box(-99, 99, (1,)),
+    )
+    action_space = gym.spaces.Box(np.float32([[0], [-3]]), np.float32([[1], [-2]]))
+
+    def reset(self, *, seed=None, options=None):
+        self.joint = np.float32([0])
+        return self.look(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.joint += action[0]
+        return self.look(), 0.0, False, False, {}
+
+    def look(self):
+        front = np.float32([1, 0, -1])[:, None, None] * np.ones((300, 200), np.float32)
+        eyes = {"front": front, "wrist": np.full((12, 10), 7, np.uint8)}
+        return {"eyes": eyes, "gear": 1, "joint": self.joint}
+
+
+class Dial(gym.Env):
+    """Pixels alone, with no state to read or set. Its actions are -1, 0 and 1."""
+
+    observation_space = gym.spaces.Box(0, 1, (8, 8))
+    action_space = gym.spaces.Discrete(3, start=-1)
+
+    def __init__(self, seeded=True, legacy=False):
+        self.seeded, self.legacy = seeded, legacy
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed if self.seeded else None)
+        self.level = self.np_random.uniform(0.3, 0.7)
+        return np.full((8, 8), self.level, np.float32), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.level = np.clip(self.level + action / 100, 0, 1)
+        frame = np.full((8, 8), self.level, np.float32)
+        return (frame, 0.0, False, {}) if self.legacy else (frame, 0.0, False, False, {})
+
+
+class Switches(Counting):
+    action_space = gym.spaces.MultiDiscrete([2, 3], start=[0, 5])
+
+    def step(self, action):
+        return np.float32([action.sum()]), 0.0, False, False, {"taken": action.tolist()}
+
+
+def within_a_tenth(state, goal):
+    return abs(state - goal).max() < 0.1
+
+
+def always_up(space, state, rng):
+    while True:
+        yield 1
+
+
+def too_far(space, state, rng):
+    while True:
+        yield 2

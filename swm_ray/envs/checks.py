@@ -68,7 +68,7 @@ def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
     first, again = (list(islice(play(env, data, 0, 0), _STEPS + 1)) for _ in range(2))
     start, end = first[0][1], first[-1][1]
     shape = env.observation_space["image"].shape  # type: ignore[index]
-    for action, moment in first:
+    for _, moment in first:
         image = moment.observation["image"]
         require(
             image.dtype == np.uint8 and image.shape == shape,
@@ -80,11 +80,6 @@ def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
             "info['state'] of one shape from both reset() and step(), or from neither",
         )
         require(bool(np.isfinite(moment.state).all()), "states that are finite")
-        if action is not None and not _is_legal(env, action):
-            raise InputError(
-                f"data.collector: '{data.collector}' gave {action!r}, "
-                f"which is not in {env.action_space}"
-            )
     require(
         "proprio" in start.observation or not config.dynamics.proprio,
         "numbers beside its image for dynamics.proprio. Set that to false",
@@ -110,11 +105,3 @@ def sets_state(env: Env, state: NDArray) -> bool:
         return False
     missed = np.linalg.norm(moments.reset(env, 0, state).state - state)
     return bool(missed <= 0.05 * np.linalg.norm(plain - state) + 1e-6)
-
-
-def _is_legal(env: Env, action: NDArray) -> bool:
-    space = env.action_space
-    if not space.shape:
-        return space.contains(action)
-    low, high = np.array(Actions.of(space).bounds)
-    return action.shape == space.shape and bool(np.allclose(action, action.clip(low, high)))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from swm_ray.config.common import EnvConfig
-from swm_ray.errors import InputError, suggest
+from swm_ray.errors import InputError, nearest, suggest
 
 Env = gym.Env[Any, Any]
 
@@ -76,15 +76,13 @@ def _registered(entry_point: str, folder: str | None) -> Factory:
     if module := module or ("ale_py" if name.startswith("ALE/") else ""):
         _import("env.entry_point", entry_point, module, folder)
     if name not in gym.registry:
-        spelled = {known.lower(): known for known in gym.registry}
-        hint = suggest(name, spelled)
-        hint = next((f"Did you mean '{v}'?" for k, v in spelled.items() if f"'{k}'" in hint), "")
+        hint = suggest(name, gym.registry) if nearest(name, gym.registry) else ""
         remedy = (
             f"'{module}' must call gymnasium.register when it is imported"
             if module
             else "If a module registers it, write gym:<module>:<id>"
         )
-        raise InputError(f"env.entry_point: Gymnasium knows no '{name}'. {hint or remedy}")
+        raise InputError(f"env.entry_point: Gymnasium knows no '{name}'. {hint} {remedy}")
     creator = gym.registry[name].entry_point
     if isinstance(creator, str):
         home = creator.partition(":")[0]

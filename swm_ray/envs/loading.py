@@ -1,5 +1,7 @@
 """From a config's `env` section to a Gymnasium environment in the form that its method needs."""
 
+import hashlib
+import os
 from typing import Any
 
 import gymnasium as gym
@@ -59,16 +61,22 @@ def protocol(env: Env) -> dict[str, Any]:
 
 
 def source_digest(config: EnvConfig) -> str:
-    """A hash of what no setting shows: a user's own class, and the names of their clips."""
+    """A hash of what no setting shows: a user's own class, its files, and the names of clips."""
     if config.entry_point is None:
         return ""
-    clips = b""
+    named = (os.path.expanduser(v) for v in config.kwargs.values() if isinstance(v, str))
+    content = b"".join(_digest(file) for file in named if os.path.isfile(file))
     if folder := getattr(config, "backgrounds", None):
         from swm_ray.envs.distracting.splits import select_clips
 
         splits = (select_clips(folder, split).clips for split in ("train", "eval"))
-        clips = repr([[clip.name for clip in chosen] for chosen in splits]).encode()
-    return modules_digest(find_factory(config).modules, clips)
+        content += repr([[clip.name for clip in chosen] for chosen in splits]).encode()
+    return modules_digest(find_factory(config).modules, content)
+
+
+def _digest(file: str) -> bytes:
+    with open(file, "rb") as handle:
+        return hashlib.file_digest(handle, "sha256").digest()
 
 
 def _make(config: EnvConfig, factory: Factory, arguments: dict[str, Any]) -> Env:

@@ -27,7 +27,11 @@ def reset(env: Env, seed: int, state: NDArray | None = None) -> Moment:
 
 def step(env: Env, action: Any, look: bool = True) -> Moment:
     """Unless asked to look, it saves the time of drawing where the environment allows."""
-    action = np.array(action, env.action_space.dtype) if np.ndim(action) else int(action)
+    space: Any = env.action_space
+    # Rounding to float32 can carry an action just past a float64 bound.
+    action = (
+        np.array(action, space.dtype).clip(space.low, space.high) if space.shape else int(action)
+    )
     # A user's subclass may have a `step` of its own, which must not be passed by.
     if not look and type(env).__module__.startswith("swm_ray.") and hasattr(env, "step_unseen"):
         return _moment({}, env.step_unseen(action), ended=False)

@@ -13,7 +13,7 @@ from swm_ray.envs.actions import Actions
 from swm_ray.envs.collectors import find_collector
 from swm_ray.envs.factories import Env
 from swm_ray.envs.moments import Moment
-from swm_ray.errors import RunError
+from swm_ray.errors import InputError, RunError
 from swm_ray.seeds import derive_seed
 
 
@@ -47,10 +47,22 @@ def play(
             return
         # The stored precision, so that replaying the store gives this very episode.
         action = np.array(action, np.float32) if env.action_space.shape else action
+        if not _is_legal(action, env.action_space):
+            raise InputError(
+                f"data.collector: '{config.collector}' gave {action!r}, "
+                f"which is not in {env.action_space}"
+            )
         moment = moments.step(env, action, look and step % config.frame_stride == 0)
         yield action, moment
         if moment.ended:
             return
+
+
+def _is_legal(action: Any, space: Any) -> bool:
+    if not space.shape:
+        return space.contains(action)
+    low, high = np.float32(space.low), np.float32(space.high)
+    return action.shape == space.shape and bool(((low <= action) & (action <= high)).all())
 
 
 def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Rollout:
@@ -71,6 +83,6 @@ def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Roll
         Actions.of(env.action_space).rows(actions),
         events,
     )
-    if not all(np.isfinite(numbers).all() for numbers in rollout[1:4]):
-        raise RunError(f"episode {index}: a state or an action is not finite")
+    if not all(np.isfinite(numbers).all() for numbers in rollout[1:3]):
+        raise RunError(f"episode {index}: the environment gave a state that is not finite")
     return rollout

@@ -71,6 +71,7 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
 
     The search starts from the actions' shares in the data, which is what standardised zeros
     stand for. With probability `correlation`, a step repeats the draw of the one before it.
+    That halves at each refit, so that single steps can be mended.
     """
     low, span = search.low, search.high - search.low
     start = low.new_zeros(search.steps, len(low))
@@ -78,10 +79,11 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
         start = search.warm_start / 2
     shares = ((start - low) / span).clamp_min(0)
     best = shares.argmax(dim=-1)
-    for _ in range(config.iterations):
+    for iteration in range(config.iterations):
+        sticks = config.correlation / 2**iteration
         draws, repeats = torch.rand(2, search.steps, config.samples, generator=search.generator)
         for step in range(1, search.steps):
-            draws[step] = draws[step - 1].where(repeats[step] < config.correlation, draws[step])
+            draws[step] = draws[step - 1].where(repeats[step] < sticks, draws[step])
         picks = torch.searchsorted(shares.cumsum(dim=-1), draws.to(low.device), right=True)
         picks = picks.clamp_max(len(low) - 1).T.contiguous()
         picks[0] = best

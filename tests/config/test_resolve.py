@@ -82,7 +82,7 @@ def test_bad_settings_are_refused_by_name(words, cause):
 
 def test_a_flag_and_a_file_may_not_name_two_environments(tmp_path):
     (tmp_path / "c.yaml").write_text("env: {name: slider, entry_point: 'toy_envs:Slider'}")
-    assert resolve(file=tmp_path / "c.yaml").data.collector == "uniform"
+    assert resolve(file=tmp_path / "c.yaml").data.collector == "uniform_legs"
     with pytest.raises(InputError, match="is for toy_envs:Slider, but --env names 'wall'"):
         resolve("wall", tmp_path / "c.yaml")
 
@@ -155,7 +155,8 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     config = resolve()
     read = {key for stage in STAGES for key in own_settings(config, stage)}
     unread = {key for key in config.flat().keys() - read if not key.startswith("runtime.")}
-    assert unread == {"format", "method", "preset", "env.name", "planner.chunk"}
+    places = {"env.path", "data.path"}  # what lies there is hashed instead
+    assert unread == {"format", "method", "preset", "env.name", "planner.chunk", *places}
 
 
 def test_the_documented_keys_are_the_schemas():

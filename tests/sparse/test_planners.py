@@ -3,6 +3,7 @@ import torch
 from torch.testing import assert_close
 from toy_models import CHANNELS, PATCHES, random_windows, tiny_dynamics
 
+from swm_ray import InputError
 from swm_ray.config.swm import CemConfig, GdConfig, MpcConfig, PlannerConfig
 from swm_ray.sparse.costs import RolloutCost, terminal_cost
 from swm_ray.sparse.dynamics import Latent
@@ -82,3 +83,20 @@ def test_token_ops_add_up_over_a_growing_window():
     cost = rollout_cost(tiny_dynamics(history=3), PlannerConfig())
     cost(torch.zeros(7, 10, 2))
     assert cost.token_ops == 7 * 128 * PATCHES * (1 + 2 + 3 + 3 + 3)
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.9])
+def test_categorical_cem_finds_a_sequence_with_one_hot_candidates_only(correlation):
+    low, high = torch.tensor([-0.5, -1.0, -0.4]), torch.tensor([2.0, 1.0, 2.5])
+    wanted = torch.tensor([2, 2, 0, 0, 0, 1, 1, 2])
+
+    def cost(candidates):
+        assert ((candidates == high).sum(dim=-1) == 1).all()
+        assert ((candidates == low).sum(dim=-1) == 2).all()
+        return ((candidates == high).int().argmax(dim=-1) != wanted).sum(dim=1).float()
+
+    problem = Search(cost, low, high, 8, 64, torch.Generator().manual_seed(0), discrete=True)
+    cem = CemConfig(samples=64, elites=6, iterations=6, correlation=correlation)
+    assert cost(solve(problem, PlannerConfig(name="cem", cem=cem))[None]) == 0
+    with pytest.raises(InputError, match="gd cannot plan over discrete actions"):
+        solve(problem, PlannerConfig(name="gd"))

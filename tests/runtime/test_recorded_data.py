@@ -1,0 +1,115 @@
+"""What a run on an imported data set keeps and refuses. The manual's example trains on one."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from swm_ray import InputError, make_env
+from swm_ray.config.resolve import resolve
+from swm_ray.config.swm import DataConfig
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.excerpts import Excerpts, keep_excerpts
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.shards import cut
+from swm_ray.envs.rollouts import collect_episode
+from swm_ray.runtime.goals import choose_goals
+from swm_ray.runtime.stages.collect import TakeRecorded
+
+STEPS = [30, 12, 33, 41, 6, 26, 31, 37]
+
+
+@pytest.fixture(scope="module")
+def episodes():
+    env = make_env("pusht")
+    return [
+        collect_episode(env, DataConfig(collector="pusht_pusher", steps=steps), 5, index)
+        for index, steps in enumerate(STEPS)
+    ]
+
+
+@pytest.fixture
+def dataset(cli, episodes, tmp_path):
+    (source := tmp_path / "pushes").mkdir()
+    for index, one in enumerate(episodes):
+        arrays = {"image": one.frames, "action": one.actions, "state": one.states}
+        np.savez(source / f"{index}.npz", **arrays)
+    ending = cli("dataset", "import", source, "--out", tmp_path / "my data")
+    assert ending.status == 0, ending.err
+    return tmp_path / "my data"
+
+
+def taken(dataset, env=None, **settings):
+    given = {"data.path": dataset, "preset": "smoke", **settings}
+    config = resolve(env, settings=given.items())
+    store = EpisodeStore(dataset.parent / "taken", cut(config.data.episodes, 3))
+    take = TakeRecorded(config, store).prepare(None)
+    for shard in store.missing():
+        take(shard)
+    return config, store
+
+
+def test_a_stride_keeps_every_fifth_frame_and_all_actions_between(dataset, episodes):
+    _, store = taken(dataset, **{"data.frame_stride": 5})
+    assert store.lengths.tolist() == [steps // 5 + 1 for steps in STEPS]
+    kept = store.excerpt(3)
+    assert np.array_equal(list(kept.frames), episodes[3].frames[::5])
+    assert np.array_equal(kept.actions, episodes[3].actions[:40])
+
+
+def test_a_run_keeps_windows_of_held_out_episodes_alone(dataset, episodes, tmp_path):
+    config, store = taken(dataset)
+    keep_excerpts(tmp_path / "kept", store, config)
+    excerpts = Excerpts(tmp_path / "kept", 5, "planner.horizon")
+    found = {
+        (index, first)
+        for window in map(excerpts.__getitem__, range(len(excerpts)))
+        for index, one in enumerate(episodes)
+        for first in range(len(one.actions))
+        if np.array_equal(one.actions[first : first + 25], window.actions)
+        and np.array_equal(one.frames[first : first + 26 : 5], list(window.frames))
+    }
+    assert found == {(3, 0), (3, 5), (3, 10), (3, 15), (7, 0), (7, 5), (7, 10)}
+    with pytest.raises(InputError, match=r"asks for 45 steps, .* at most 40"):
+        Excerpts(tmp_path / "kept", 9, "planner.horizon")
+
+
+def test_with_a_simulator_goals_come_from_the_recorded_states(dataset, episodes, tmp_path):
+    config, store = taken(dataset, "pusht")
+    run, env = RunFolder(tmp_path / "run"), make_env("pusht")
+    keep_excerpts(run.excerpts_path, store, config)
+    goals, source = choose_goals(run, config, env)
+    assert source == "25 steps of held-out recorded episodes"
+    ends = np.array([route.follow(env).state for route in goals(np.random.default_rng(0), 0)])
+    recorded = [
+        one.states[[n, n + 25]] for one in episodes[3::4] for n in range(len(one.states) - 25)
+    ]
+    assert min(np.abs(pair - ends).max() for pair in recorded) < 1
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["dreamer"], "--data is for `train swm`"),
+        (["data.episodes=9"], "has 8 episodes"),
+        (["planner.horizon=9"], "at most 37. Lower planner.horizon"),
+        (["--env", "gym:CartPole-v1"], "has actions of 2 numbers, but 'CartPole-v1' takes"),
+    ],
+)
+def test_settings_that_the_data_cannot_serve_are_refused(cli, dataset, words, cause):
+    ending = cli("train", *words, "--data", dataset, "--dry-run")
+    assert (ending.status, cause in ending.err) == (2, True), ending.err
+
+
+def test_a_small_data_set_holds_one_episode_out_and_a_damaged_one_is_left_alone(cli, dataset):
+    config = json.loads(cli("train", "--data", dataset, "--dry-run", "--json").out)["config"]
+    assert (config["data"]["episodes"], config["data"]["holdout"]) == (8, 1 / 8)
+    assert config["env"]["entry_point"] is None
+    shard = Dataset.open(dataset).store.path(0)
+    (shard / "actions.npy").write_bytes(b"cut")
+    assert "actions.npy: is missing or damaged" in cli("train", "--data", dataset).err
+    assert (shard / "pixels.npy").exists()
+    shutil.rmtree(dataset)
+    assert "swm-ray dataset import" in cli("train", "--data", dataset).err

@@ -1,0 +1,13 @@
+"""A task of an environment that samples its own, judged by its own rule."""
+
+from swm_ray.config.swm import EvalConfig
+from swm_ray.envs.judge import Judge
+from swm_ray.envs.tasks import draw_task, sampled_goals
+
+
+def own_judge(env):
+    return Judge(env, EvalConfig())
+
+
+def sampled_task(env, index=0):
+    return draw_task(env, sampled_goals(env), own_judge(env), 0, index)
