@@ -1,9 +1,8 @@
 """How a planning task looks: its colours, background and light. None of it touches the physics."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +56,7 @@ class Look:
             name: _colour(f"colours.{name}", value) for name, value in changed.items()
         }
         self.background, self._background_name = _background(background)
-        if isinstance(light, Real):
+        if isinstance(light, int | float):
             light = {"brightness": light}
         lamp = _entries("light", light, ("brightness", "tint", "side"))
         self._brightness = _brightness(lamp.get("brightness", 1.0))
@@ -92,7 +91,7 @@ class Look:
         return None if (gain == 1).all() else gain.astype(np.float32)
 
 
-def _entries(name: str, value: object, known: Any) -> dict[str, object]:
+def _entries(name: str, value: object, known: Collection[str]) -> dict[str, object]:
     if value is None:
         return {}
     if not isinstance(value, Mapping):
@@ -122,9 +121,8 @@ def _colour(name: str, value: object) -> Colour:
 
 
 def _brightness(value: object) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool):
-        if 0 < (number := float(value)) <= MAX_BRIGHTNESS:
-            return number
+    if isinstance(value, int | float) and value is not True and 0 < value <= MAX_BRIGHTNESS:
+        return float(value)
     raise InputError(
         f"light.brightness: {value!r} is not a number above 0 and up to {MAX_BRIGHTNESS:g}. "
         "Give one, where 1 is the published light"
