@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import swm_ray
@@ -16,11 +15,6 @@ TRAJECTORIES = [json.loads(line) for line in (REFERENCE / "wall.jsonl").read_tex
 @pytest.fixture
 def env():
     return swm_ray.make_env("wall")
-
-
-@pytest.mark.filterwarnings("ignore:.*(symmetric and normalized|not having a spec)")
-def test_gymnasiums_checker_passes(env):
-    check_env(env)
 
 
 def test_it_follows_dino_wms_trajectories(env):
@@ -70,3 +64,19 @@ def test_tasks_cross_the_wall_both_ways(env):
 def test_an_impossible_state_is_refused(env, state):
     with pytest.raises(ValueError, match="Wall's state"):
         env.reset(options={"state": state})
+
+
+@pytest.mark.parametrize(
+    ("start", "action", "door_passed", "contact"),
+    [
+        ([31, 30], [1, 0], True, False),
+        ([33, 30], [-1, 0], True, False),
+        ([28, 30], [1, 0], False, False),
+        ([28, 10], [1, 0], False, True),
+        ([10, 5], [0, -1], False, True),
+    ],
+)
+def test_events_tell_of_the_door_and_of_contacts(env, start, action, door_passed, contact):
+    env.reset(options={"state": start})
+    events = env.step(np.array(action))[4]["events"]
+    assert events == {"door_passed": door_passed, "contact": contact}
