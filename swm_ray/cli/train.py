@@ -57,13 +57,9 @@ def run(arguments: Namespace) -> Answer:
     if list(stages)[-2] not in folder.finished:
         disk.warn_if_disk_is_short(sizes, places.cache)
 
-    from swm_ray.runtime.dreamer_pipeline import train_dreamer
-    from swm_ray.runtime.swm_pipeline import train_swm
+    from swm_ray.runtime.methods import train
 
-    if config.method == "swm":
-        folder = train_swm(config, places, until)
-    else:
-        folder = train_dreamer(config, places, until)
+    folder = train(config, places, until)
     if arguments.json:
         return Answer.of_json({"out": str(folder.path), "metrics": folder.metrics()})
 

@@ -13,12 +13,15 @@ from swm_ray.errors import InputError, suggest
 
 PRESETS = ("smoke", "cpu", "paper")
 
-_PACKAGED = Path(__file__).with_name("shipped_cards")
-_SHIPPED = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "envs"
+
+def shipped_folder(name: str) -> Path:
+    """Inside the package in a wheel, and beside it in a checkout."""
+    packaged = Path(__file__).with_name(f"shipped_{name}")
+    return (packaged if packaged.is_dir() else Path(__file__).parents[2] / name).absolute()
 
 
 def shipped_cards() -> dict[str, Path]:
-    return {path.stem: path for path in _SHIPPED.glob("*.yaml")}
+    return {path.stem: path for path in shipped_folder("envs").glob("*.yaml")}
 
 
 def is_shipped(name: str) -> bool:
@@ -85,7 +88,7 @@ class Card:
         if base.get("env.entry_point") is None:
             raise InputError(f"{source}: a card needs 'env.entry_point', written as module:Class")
         beside = self.path.absolute().parent
-        if self.path.is_file() and beside not in (Path.cwd(), _SHIPPED.absolute()):
+        if self.path.is_file() and beside not in (Path.cwd(), shipped_folder("envs")):
             base.values.setdefault(("env", "path"), str(beside))
         name = base.values.setdefault(("env", "name"), self.path.stem)
         if self._member:

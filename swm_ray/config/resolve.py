@@ -26,10 +26,12 @@ def resolve(
     file: Path | None = None,
     settings: Settings = (),
     origin: str = COMMAND_LINE,
+    swept: Collection[str] | None = None,
 ) -> RunConfig:
     """Defaults, card, preset, the card's section for that preset, file, then `settings`.
 
-    Unless it is given, the method is the first one that the card serves.
+    Unless it is given, the method is the first one that the card serves. In a sweep, a
+    planner's key may be meant for other trials, so only a `swept` one is warned of if unread.
     """
     tree = read_yaml(file) if file else {}
     if file and not tree:
@@ -77,6 +79,8 @@ def resolve(
             "would change nothing. Drop one of them"
         )
     config = merge(schema, [*layers, saved, given, make_layer(schema, "", [("method", method)])])
+    if swept is not None:
+        given = Layer(origin, {k: v for k, v in given.values.items() if ".".join(k) in swept})
     return _with_warnings(config, given)
 
 

@@ -82,6 +82,15 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def takes_whole_numbers(schema: type[Section], dotted: str) -> bool | None:
+    """None for a key inside a free-form mapping."""
+    name, _, rest = dotted.partition(".")
+    kinds = _kinds(annotation := schema.model_fields[name].annotation)
+    if not rest:
+        return int in kinds
+    return None if dict in kinds else takes_whole_numbers(annotation, rest)  # type: ignore[arg-type]
+
+
 def _kinds(annotation: Any) -> set[Any]:
     """The types that an annotation admits, with unions and constraints peeled off."""
     origin = get_origin(annotation)

@@ -9,20 +9,17 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import filelock
-
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.bundle import read_bundle, remove_bundle
-from swm_ray.data.files import TEMPORARY, read_json, temporary_name, write_bytes, write_json
+from swm_ray.data.files import read_json, temporary_name, write_bytes, write_json
+from swm_ray.data.folders import check_empty, held
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
 _CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
 _FAULTS_SHOWN = 8
-_LOCK = ".lock"
-_NOT_CONTENT = (_LOCK, TEMPORARY, "lost+found", ".DS_Store")
 
 
 @dataclass
@@ -98,7 +95,7 @@ class RunFolder:
     def check_accepts(self, config: RunConfig) -> None:
         """Refuse a config that changes what was computed, other than by a larger budget."""
         if not self._state_path.exists():
-            self._check_empty()
+            check_empty(self.path, "a run")
         method, faults = METHODS[config.method], {}
         if (self.finished.keys() | self.started.keys()) - method.stages.keys():
             faults["method"] = f"  method is not {config.method} there"
@@ -122,25 +119,19 @@ class RunFolder:
     def claim(self, config: RunConfig) -> Iterator[None]:
         """Hold the folder for one command, and bring it in line with that command's config."""
         self.check_accepts(config)
-        lock = filelock.FileLock(self.path / _LOCK, timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"{self.path}: another command is working there. Wait, or choose another --out"
-            ) from None
-        except OSError as error:
-            raise InputError(f"--out: cannot write to {self.path}: {error.strerror}") from None
-        try:
+        with held(self.path):
             self._read_state()
             self.check_accepts(config)
             self._reopen_extended(config)
             self._save()
             write_bytes(self.config_path, config_text(config).encode())
             yield
-        finally:
-            lock.release()
+
+    def is_complete(self, config: RunConfig) -> bool:
+        """Whether `train` with this config would have nothing left to compute or write."""
+        done = {stage: record.settings for stage, record in self.finished.items()}
+        wanted = {stage: own_settings(config, stage) for stage in stages_of(config)}
+        return done == wanted and self.report_path.exists()
 
     def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
         self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint
@@ -170,14 +161,6 @@ class RunFolder:
             self._state_path,
             {"id": self.id, "inputs": self.inputs, "started": self.started, "finished": finished},
         )
-
-    def _check_empty(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"--out: {self.path} is a file. Name a folder")
-        if any(not entry.name.startswith(_NOT_CONTENT) for entry in self.path.glob("*")):
-            raise InputError(
-                f"--out: {self.path} holds files and is not a run. Name a new or empty folder"
-            )
 
     def _reopen_extended(self, config: RunConfig) -> None:
         """Mark the first stage with a larger budget, and all after it, as not finished."""

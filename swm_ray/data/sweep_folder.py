@@ -21,6 +21,8 @@ class TrialRecord:
     status: Status = "pending"
     error: str | None = None
     nodes: list[str] = field(default_factory=list)  # one for each attempt
+    judged: list[tuple[float, float]] = field(default_factory=list)  # ASHA's progress and score
+    tracked: str | None = None  # a hash of the tracking address that has its whole record
 
 
 @dataclass
@@ -32,6 +34,7 @@ class SweepFolder:
     mode: Literal["max", "min"]
     spec: dict[str, Any]
     trials: list[TrialRecord]
+    points: list[dict[str, Any]] = field(default_factory=list)  # that Optuna chose, in order
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -42,6 +45,9 @@ class SweepFolder:
             return cls(folder, **stored)
         except (KeyError, TypeError):
             raise DamagedError(f"{folder / INDEX}: is damaged. Restore it from a copy") from None
+
+    def log(self, trial: str) -> Path:
+        return self.path / "logs" / f"{trial}.txt"
 
     def save(self) -> None:
         write_json(self.path / INDEX, {k: v for k, v in asdict(self).items() if k != "path"})

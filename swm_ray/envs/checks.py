@@ -56,8 +56,8 @@ def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
     return {name: stream.latest[name] for name in ("image", "vector") if name in stream.latest}
 
 
-def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
-    """Returns the `image` and `proprio` of one observation."""
+def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], list[str]]:
+    """Returns one observation, and the names of the metrics that will judge the planner."""
 
     def require(holds: bool, need: str) -> None:
         if not holds:
@@ -85,7 +85,9 @@ def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
         "numbers beside its image for dynamics.proprio. Set that to false",
     )
     judge = Judge(env, config.eval)
-    judge.solved(start, end), judge.errors(start, end), judge.group(start, end)
+    judge.group(start, end)
+    metrics = [f"plan/final_{name}" for name in judge.errors(start, end)]
+    metrics += [] if judge.solved(start, end) is None else ["plan/success_rate"]
     if sample_task := hook(env, "sample_task"):
         for state in sample_task(np.random.default_rng(0)):
             require(sets_state(env, state), "reset() to go to options['state'], and info['state']")
@@ -95,7 +97,7 @@ def check_planning(env: Env, config: SwmConfig) -> dict[str, NDArray]:
             "to repeat an episode from the same seed and actions, because its goals are replayed. "
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
-    return start.observation
+    return start.observation, metrics
 
 
 def sets_state(env: Env, state: NDArray) -> bool:

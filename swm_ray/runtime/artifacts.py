@@ -21,6 +21,7 @@ from swm_ray.runtime.stages.collect import Collect, TakeRecorded
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
+from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.training.task import TrainingTask
 
 _VIEW_SHARD_FRAMES = 128
@@ -105,6 +106,7 @@ class Artifacts:
 
     def _fill(self, label: str, store: Store, job: Any, runs_model: bool = True) -> None:
         if missing := store.missing():
+            job = Shared(job, store)
             self.session.work(label, job, missing, len(store.spans), runs_model=runs_model)
         else:
             notice(f"{label:<9} taken from the cache")

@@ -15,7 +15,7 @@ from swm_ray.config.common import MachineConfig
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.local import joins_cluster, local_ray, prepare_environment
-from swm_ray.runtime.resources import Node, Resources
+from swm_ray.runtime.resources import NODE_LABEL, Node, Resources
 
 _NODE_CHECK_SECONDS = 300
 
@@ -32,8 +32,11 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
         import ray
 
         nodes = [node for node in ray.nodes() if node["Alive"]]
-        sizes = [Node(*(int(n["Resources"].get(r, 0)) for r in ("CPU", "GPU"))) for n in nodes]
-        cpus, gpus = map(sum, zip(*sizes, strict=True))
+        sizes = [
+            Node(int(has.get("CPU", 0)), int(has.get("GPU", 0)), has.get("memory", 0) / 10**9)
+            for has in (node["Resources"] for node in nodes)
+        ]
+        cpus, gpus, _ = map(sum, zip(*sizes, strict=True))
         notice(f"Ray: {len(nodes)} node{'s' * (len(nodes) > 1)}, {cpus} CPUs, {gpus} GPUs")
         resources = Resources(sizes, runtime)
         if len(nodes) > 1:
@@ -82,7 +85,7 @@ def _check_nodes(nodes: list[dict[str, Any]], folders: Sequence[Path]) -> None:
             marker.touch()
         calls = [
             ray.remote(look)
-            .options(num_cpus=0, label_selector={"ray.io/node-id": node["NodeID"]})
+            .options(num_cpus=0, label_selector={NODE_LABEL: node["NodeID"]})
             .remote(list(map(str, markers)))
             for node in nodes
         ]

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
+from swm_ray.runtime.locations import tracking_folder
 from swm_ray.runtime.tracking import DATABASE, MLFLOW_ENVIRONMENT, tracking_uri
 
 _HOST = "127.0.0.1"
@@ -23,7 +24,8 @@ def serve(folder: Path, port: int) -> None:
     if os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http:", "https:")):
         notice("Runs are logged to the server at MLFLOW_TRACKING_URI. Open that address")
         return
-    home = next((place for place in (folder, folder.parent) if (place / DATABASE).is_file()), None)
+    near = (folder, folder.parent, tracking_folder(folder))
+    home = next((place for place in near if (place / DATABASE).is_file()), None)
     if not (folder.is_dir() and home) and not os.environ.get("MLFLOW_TRACKING_URI"):
         raise InputError(
             f"{folder}: has no {DATABASE} in it or beside it. Name a run folder. For one that was "

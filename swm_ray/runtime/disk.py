@@ -16,7 +16,7 @@ _USUAL_PATCH, _USUAL_WIDTH = 16, 768
 
 def expected_disk(config: RunConfig, sample: Sample) -> dict[str, int]:
     """Bytes of each store, if no episode ends early and all frames compress like the first."""
-    observation, frames = sample
+    observation, frames, _ = sample
     if isinstance(config, DreamerConfig):
         return {"replay": frames * sum(len(pack_frame(part)) for part in observation.values())}
     found, data, sae = architecture(config.backbone), config.data, config.sae

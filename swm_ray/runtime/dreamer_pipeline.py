@@ -10,16 +10,16 @@ from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.local import NO_NAME_SERVER, joins_cluster
+from swm_ray.runtime.local import NO_NAME_SERVER, is_private
 from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.pipeline import Measured, check_input, compute, publish
+from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, publish
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import DreamerShape
 from swm_ray.runtime.session import Session
-from swm_ray.runtime.tracking import Tracker
+from swm_ray.runtime.tracking import Recorder
 
 
-def train_dreamer(config: DreamerConfig, places: Locations, until: str | None) -> RunFolder:
+def train_dreamer(config: DreamerConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
     run, keys = RunFolder(places.run), StageKeys(config, {"train": source_digest(config.env)})
     check_input(run, keys, "train", "env.entry_point or env.backgrounds")
     lineage = Lineage(run.path / "resume" / keys.lineage("train"))
@@ -41,8 +41,8 @@ def train_dreamer(config: DreamerConfig, places: Locations, until: str | None) -
         if config.train.steps <= config.train.prefill:
             notice("warning: train.steps does not pass train.prefill, so there will be no update")
         with (
-            Tracker(run, config, places.tracking) as tracker,
-            Session(config.runtime, [run.path]) as session,
+            host.track(run) as tracker,
+            Session(config.runtime, [run.path], host.resources) as session,
         ):
             if "train" not in run.finished:
                 compute(run, keys, "train", lambda: _train(run, config, lineage, session, tracker))
@@ -52,7 +52,7 @@ def train_dreamer(config: DreamerConfig, places: Locations, until: str | None) -
     return run
 
 
-class _Host:
+class _Holder:
     """Only the actor imports RLlib, which takes seconds."""
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -64,7 +64,7 @@ class _Host:
 
 
 def _train(
-    run: RunFolder, config: DreamerConfig, lineage: Lineage, session: Session, tracker: Tracker
+    run: RunFolder, config: DreamerConfig, lineage: Lineage, session: Session, tracker: Recorder
 ) -> Measured:
     shape = session.resources.dreamer()
     import ray
@@ -72,9 +72,9 @@ def _train(
     from swm_ray.runtime.pool import explain_failure
 
     for _ in range(config.runtime.retries + 1):
-        host = _start_host(shape)
+        holder = _start_holder(shape)
         try:
-            steps, curves = ray.get(host.call.remote("start", config, shape, run.path, lineage))
+            steps, curves = ray.get(holder.call.remote("start", config, shape, run.path, lineage))
             tracker.log_curves(curves)
             if config.atc.enabled and not curves["held_out/atc_pairs"][0][1]:
                 notice("warning: no sampled episode outlasts atc.offset, so ATC has no pairs")
@@ -82,11 +82,11 @@ def _train(
                 notice(f"train: resuming from agent step {steps}")
             with Progress("train", config.train.steps, "agent steps", steps) as progress:
                 while steps < config.train.steps:
-                    steps, point = ray.get(host.call.remote("advance"))
+                    steps, point = ray.get(holder.call.remote("advance"))
                     tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
                     returned = point.get("train/return")
                     progress.update(steps, "" if returned is None else f"return {returned:.3g}")
-            return ray.get(host.call.remote("finish"))
+            return ray.get(holder.call.remote("finish"))
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, ray.exceptions.RayActorError):
                 raise explain_failure(error) from None
@@ -94,15 +94,14 @@ def _train(
         except ray.exceptions.RayError as error:
             lost = error
         finally:
-            ray.kill(host)
+            ray.kill(holder)
         notice("A worker was lost. Training starts again from the last checkpoint")
     raise RunError(f"a worker was lost too often: {lost}")
 
 
-def _start_host(shape: DreamerShape) -> Any:
+def _start_holder(shape: DreamerShape) -> Any:
     import ray
 
-    private_group = shape.learner.workers > 1 and not joins_cluster()
-    options = {"num_cpus": shape.own.cpus, "num_gpus": int(shape.own.gpu)}
+    private_group = shape.learner.workers > 1 and is_private()
     environment = {"env_vars": NO_NAME_SERVER} if private_group else None
-    return ray.remote(_Host).options(**options, runtime_env=environment).remote()
+    return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=environment).remote()

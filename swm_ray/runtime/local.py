@@ -31,6 +31,11 @@ def joins_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "") not in ("", "local")
 
 
+def is_private() -> bool:
+    """Whether this process belongs to a Ray that `local_ray` started, as its driver or a worker."""
+    return USER_HOME in os.environ
+
+
 def prepare_environment() -> None:
     """Ray reads some of these when it is imported, so this comes first."""
     for name, value in _QUIET.items():

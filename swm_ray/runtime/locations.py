@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swm_ray.config.methods import RunConfig
+from swm_ray.data.sweep_folder import INDEX
 from swm_ray.errors import InputError
 
 
@@ -36,6 +37,8 @@ def find_run(path: str) -> Path:
 
 def tracking_folder(run: Path) -> Path:
     """Beside the run, or inside it where its parent is read-only, as above a mounted volume."""
+    if (run.parent / INDEX).exists():  # a trial shares its sweep's
+        return tracking_folder(run.parent)
     parent = next((folder for folder in run.parents if folder.exists()), run)
     return run.parent if os.access(parent, os.W_OK) else run
 

@@ -2,16 +2,25 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import StageKeys, own_settings, stages_of
 from swm_ray.data.run_folder import RunFolder, StageRecord
 from swm_ray.errors import InputError
 from swm_ray.report.results import write_results
-from swm_ray.runtime.tracking import Tracker
+from swm_ray.runtime.resources import Resources
+from swm_ray.runtime.tracking import Recorder
 
 Measured = tuple[dict[str, float], dict[str, Any]]  # metrics and facts
+
+
+class Host(NamedTuple):
+    """Where a run's record goes, and the resources that are lent to it, if any."""
+
+    track: Callable[[RunFolder], AbstractContextManager[Recorder]]
+    resources: Resources | None
 
 
 def check_input(run: RunFolder, keys: StageKeys, stage: str, key: str) -> None:
@@ -34,13 +43,17 @@ def compute(run: RunFolder, keys: StageKeys, stage: str, work: Callable[[], Meas
     run.finish(stage, StageRecord(keys.output(stage), settings, seconds, metrics, facts))
 
 
-def publish(run: RunFolder, config: RunConfig, tracker: Tracker) -> None:
-    tracker.log_curves(curves := run.curves())
-    tracker.log_metrics({name: v for name, v in run.metrics().items() if name not in curves})
+def publish(run: RunFolder, config: RunConfig, tracker: Recorder) -> None:
     if stages_of(config)[-1] in run.finished:
         results = write_results(run, config)
         if not run.report_path.exists():
             from swm_ray.report.page import write_report
 
             write_report(run, config, results)
-        tracker.log_files([run.results_path, run.report_path])
+    record_run(run, tracker)
+
+
+def record_run(run: RunFolder, tracker: Recorder) -> None:
+    tracker.log_curves(curves := run.curves())
+    tracker.log_metrics({name: v for name, v in run.metrics().items() if name not in curves})
+    tracker.log_files([path for path in (run.results_path, run.report_path) if path.exists()])

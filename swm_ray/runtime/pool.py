@@ -18,21 +18,24 @@ _COLOUR = re.compile(r"\x1b\[\d+m")
 
 
 class Job(Protocol):
-    def prepare(self, shape: Shape) -> Callable[[int], None]:
-        """Load what the job needs, once an actor. The result does one item, and stores it."""
+    def prepare(self, shape: Shape) -> Callable[[int], bool | None]:
+        """Load what the job needs, once an actor. The result does one item, and stores it.
+
+        It returns False to have the item offered again later.
+        """
 
 
 class StageWorker:
     def __init__(self, shape: Shape) -> None:
         restore_home()
         self.shape = shape
-        self.work: Callable[[int], None]
+        self.work: Callable[[int], bool | None]
 
     def take_up(self, job: Job) -> None:
         self.work = job.prepare(self.shape)
 
-    def do(self, item: int) -> None:
-        self.work(item)
+    def do(self, item: int) -> bool | None:
+        return self.work(item)
 
 
 class ActorPool:
@@ -55,11 +58,12 @@ class ActorPool:
         # Items go only to actors that have answered, so none waits on an unscheduled actor.
         calls = {actor.take_up.remote(job): (actor, None) for actor in self._actors[:left]}
         idle: list[Any] = []
+        started = False
         while left:
-            call = self._next(calls, started=bool(idle) or len(waiting) < len(items))
+            call, started = self._next(calls, started), True
             actor, item = calls.pop(call)
             try:
-                ray.get(call)
+                put_off = ray.get(call) is False
             except RayTaskError as error:
                 raise explain_failure(error) from None
             except RayError as error:
@@ -73,7 +77,9 @@ class ActorPool:
                 waiting.extendleft([] if item is None else [item])
             else:
                 idle.append(actor)
-                if item is not None:
+                if item is not None and put_off:
+                    waiting.append(item)
+                elif item is not None:
                     left -= 1
                     yield item
             while idle and waiting:
@@ -87,8 +93,7 @@ class ActorPool:
 
     @staticmethod
     def _start(shape: Shape) -> Any:
-        options = {"num_cpus": shape.cpus, "num_gpus": int(shape.gpu)}
-        return ray.remote(StageWorker).options(**options).remote(shape)
+        return ray.remote(StageWorker).options(**shape.actor_options()).remote(shape)
 
     @staticmethod
     def _next(calls: dict[Any, Any], started: bool) -> Any:

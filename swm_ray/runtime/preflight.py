@@ -1,5 +1,6 @@
 """Checks that come before Ray or torch is loaded."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,13 @@ class Sample(NamedTuple):
 
     observation: dict[str, NDArray]
     frames: int
+    metrics: Sequence[str] = ()  # those that depend on the environment or the data
+
+
+class _Simulator(NamedTuple):
+    observation: dict[str, NDArray]
+    metrics: list[str]
+    actions: Actions
 
 
 def check_machine(config: RunConfig) -> None:
@@ -46,7 +54,7 @@ def check_training(config: RunConfig, has_backbone: bool) -> Sample:
         sample = _check_dataset(config, Dataset.open(data.path), simulated)
     else:
         assert simulated
-        sample = Sample(simulated[0], data.episodes * data.frames_per_episode)
+        sample = Sample(simulated.observation, data.episodes * data.frames_per_episode, simulated.metrics)
     architecture(config.backbone)
     if not (has_backbone or is_repository(config.backbone)):
         find_weights(config.backbone)
@@ -62,15 +70,15 @@ def _check_agent(config: DreamerConfig) -> dict[str, NDArray]:
         return check_acting(env, config)
 
 
-def _check_simulator(config: SwmConfig) -> tuple[dict[str, NDArray], Actions]:
+def _check_simulator(config: SwmConfig) -> _Simulator:
     with tried(config.env) as env:
-        observation, actions = check_planning(env, config), Actions.of(env.action_space)
-    config.planner.check_actions(discrete=bool(actions.choices))
-    return observation, actions
+        found = _Simulator(*check_planning(env, config), Actions.of(env.action_space))
+    config.planner.check_actions(discrete=bool(found.actions.choices))
+    return found
 
 
 def _check_dataset(
-    config: SwmConfig, dataset: Dataset, simulated: tuple[dict[str, NDArray], Actions] | None
+    config: SwmConfig, dataset: Dataset, simulated: _Simulator | None
 ) -> Sample:
     data, dynamics, where = config.data, config.dynamics, f"--data: {config.data.path}"
     if data.episodes > dataset.episodes:
@@ -81,7 +89,7 @@ def _check_dataset(
     config.planner.check_actions(discrete=bool(recorded.choices))
     needs = {"dynamics.history": (dynamics.window_frames - 1) * dynamics.frameskip}
     if simulated:
-        observation, actions = simulated
+        observation, metrics, actions = simulated
         if str(recorded) != str(actions):
             raise InputError(f"{where} has {recorded}, but '{config.env.name}' takes {actions}")
         if dynamics.proprio and dataset.proprio_width != len(observation["proprio"]):
@@ -90,6 +98,8 @@ def _check_dataset(
                 f"'{config.env.name}' {len(observation['proprio'])}. Set dynamics.proprio=false"
             )
     else:
+        metrics = ["plan/action_error", "plan/net_action_error"]
+        metrics += ["plan/action_accuracy"] if recorded.choices else []
         needs["planner.horizon"] = config.planner.horizon * dynamics.frameskip
     dataset.store.verify()
     steps = dataset.store.lengths[: data.episodes] - 1
@@ -102,4 +112,4 @@ def _check_dataset(
                 f"two has at most {longest}. Lower {key} or dynamics.frameskip"
             )
     frames = int(np.sum(steps // data.frame_stride + 1))
-    return Sample({"image": dataset.store.frames([0])[0]}, frames)
+    return Sample({"image": dataset.store.frames([0])[0]}, frames, metrics)

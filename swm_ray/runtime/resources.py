@@ -4,18 +4,27 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swm_ray.config.common import MachineConfig, RuntimeConfig
 from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.errors import InputError
 
-_MOST_THREADS = 8  # more do not speed up models of this size
+NODE_LABEL = "ray.io/node-id"
+MOST_THREADS = 8  # more do not speed up models of this size
 
 
 class Node(NamedTuple):
     cpus: int
     gpus: int
+    memory_gb: float = math.inf
+
+
+class Loan(NamedTuple):
+    """A sweep's trial holds its resources itself. Its workers use them, and ask Ray for none."""
+
+    node: str
+    devices: str  # the trial's CUDA_VISIBLE_DEVICES
 
 
 class Shape(NamedTuple):
@@ -24,6 +33,12 @@ class Shape(NamedTuple):
     workers: int
     cpus: int
     gpu: bool
+    loan: Loan | None = None
+
+    def actor_options(self) -> dict[str, Any]:
+        if self.loan:
+            return {"num_cpus": 0, "label_selector": {NODE_LABEL: self.loan.node}}
+        return {"num_cpus": self.cpus, "num_gpus": int(self.gpu)}
 
 
 class DreamerShape(NamedTuple):
@@ -40,6 +55,7 @@ class DreamerShape(NamedTuple):
 class Resources:
     nodes: Sequence[Node]
     runtime: MachineConfig
+    loan: Loan | None = None
 
     def __post_init__(self) -> None:
         if not any(node.cpus for node in self.nodes):
@@ -63,19 +79,20 @@ class Resources:
     def actors(self, runs_model: bool) -> Shape:
         """One thread each, so that an actor's arithmetic is the same on any cluster."""
         gpu = runs_model and self.gpu
-        return Shape(self.runtime.workers or self._places(1, gpu), 1, gpu)
+        return Shape(self.runtime.workers or self._places(1, gpu), 1, gpu, self.loan)
 
     def trainers(self, batch: int) -> Shape:
         assert isinstance(self.runtime, RuntimeConfig)
         count = self.runtime.train_workers or (min(self._places(1, True), batch) if self.gpu else 1)
-        sizes = range(1, _MOST_THREADS + 1)
-        return Shape(count, max(n for n in sizes if self._places(n, self.gpu) >= count), self.gpu)
+        sizes = range(1, MOST_THREADS + 1)
+        cpus = max(n for n in sizes if self._places(n, self.gpu) >= count)
+        return Shape(count, cpus, self.gpu, self.loan)
 
     def dreamer(self) -> DreamerShape:
         """Runners and learners take turns, so runners share CPUs where there are too few."""
         runtime, total = self.runtime, self._places(1, gpu=False)
         assert isinstance(runtime, DreamerRuntimeConfig)
-        most = max(1, min(_MOST_THREADS, (total - runtime.env_runners) // runtime.learners))
+        most = max(1, min(MOST_THREADS, (total - runtime.env_runners) // runtime.learners))
         wanted = [runtime.threads] if runtime.threads else range(most, 0, -1)
         threads = next((n for n in wanted if self._places(n, self.gpu) >= runtime.learners), None)
         if threads is None:
@@ -83,9 +100,9 @@ class Resources:
                 f"runtime.threads is {runtime.threads}, but the nodes cannot give that many CPUs "
                 "to each learner. Lower it, or leave it null"
             )
-        free = total - threads * runtime.learners
+        free = 0 if self.loan else total - threads * runtime.learners
         share = 100 // math.ceil(max(1, runtime.env_runners) / free) / 100 if free else 0
-        return DreamerShape(Shape(runtime.learners, threads, self.gpu), share)
+        return DreamerShape(Shape(runtime.learners, threads, self.gpu, self.loan), share)
 
     def _places(self, cpus: int, gpu: bool) -> int:
         fits = (min(node.cpus // cpus, node.gpus if gpu else node.cpus) for node in self.nodes)

@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 
 class Session(ExitStack):
-    def __init__(self, runtime: MachineConfig, shared: Sequence[Path]) -> None:
+    def __init__(self, runtime: MachineConfig, shared: Sequence[Path], lent: Resources | None = None) -> None:
         super().__init__()
-        self.runtime, self.shared = runtime, shared
+        self.runtime, self.shared, self.lent = runtime, shared, lent
 
     @cached_property
     def resources(self) -> Resources:
-        return self.enter_context(connect(self.runtime, self.shared))
+        return self.lent or self.enter_context(connect(self.runtime, self.shared))
 
     def work(
         self,

@@ -19,22 +19,22 @@ from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.pipeline import Measured, check_input, compute, publish
+from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, publish
 from swm_ray.runtime.session import Session
-from swm_ray.runtime.tracking import Tracker
+from swm_ray.runtime.tracking import Recorder
 
 if TYPE_CHECKING:
     from swm_ray.runtime.artifacts import Artifacts
 
 
-def train_swm(config: SwmConfig, places: Locations, until: str | None) -> RunFolder:
+def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
     run = RunFolder(places.run)
     keys = _stage_keys(config, run)
     with run.claim(config):
         notice(f"Run folder: {run.path}\nCache: {places.cache}")
         with (
-            Tracker(run, config, places.tracking) as tracker,
-            Session(config.runtime, [run.path, places.cache]) as session,
+            host.track(run) as tracker,
+            Session(config.runtime, [run.path, places.cache], host.resources) as session,
         ):
             Pipeline(run, keys, places.cache, session, tracker).advance(until)
     return run
@@ -68,7 +68,7 @@ class Pipeline:
         keys: StageKeys[SwmConfig],
         cache: Path,
         session: Session,
-        tracker: Tracker,
+        tracker: Recorder,
     ) -> None:
         self.run, self.keys, self.cache, self.config = run, keys, cache, keys.config
         self.session, self.tracker = session, tracker

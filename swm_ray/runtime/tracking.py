@@ -4,10 +4,11 @@ import logging
 import os
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import filelock
 
@@ -26,6 +27,7 @@ MLFLOW_ENVIRONMENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 
+_MAY_CHANGE = ("runtime.", "planner.chunk", "env.path", "data.path")  # when a run is resumed
 _FLUSH_SECONDS = 5
 _CLOSING_SECONDS = 90
 _BATCH = 1000
@@ -47,16 +49,57 @@ def open_client(uri: str) -> Any:
     return MlflowClient(uri)
 
 
-class Tracker:
-    """One MLflow run for each run folder and config. Logging a point twice stores it once."""
+class Entry(NamedTuple):
+    """An MLflow run, which is found again by its identity."""
 
-    def __init__(self, run: RunFolder, config: RunConfig, folder: Path) -> None:
-        self.run, self.config, self.folder = run, config, folder
-        self.uri = tracking_uri(folder)
+    identity: str
+    name: str
+    experiment: str
+    parameters: Mapping[str, Any]
+    tags: Mapping[str, str]
+
+
+def run_entry(run: RunFolder, config: RunConfig) -> Entry:
+    """MLflow's parameters cannot change, so an extended run is a new one there."""
+    parameters = {k: v for k, v in config.flat().items() if not k.startswith(_MAY_CHANGE)}
+    tags = {"swm_ray.run_folder": str(run.path)}
+    return Entry(
+        digest(run.id, parameters), run.path.name, config.runtime.experiment, parameters, tags
+    )
+
+
+def ending_status(kind: type[BaseException] | None) -> str:
+    return "FINISHED" if kind is None else "FAILED" if issubclass(kind, Exception) else "KILLED"
+
+
+class Recorder(ABC):
+    """Where a pipeline sends its numbers."""
+
+    @abstractmethod
+    def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None: ...
+
+    def log_files(self, files: Sequence[Path]) -> None:  # noqa: B027
+        """They stay in the run folder, whatever a recorder does with them."""
+
+    def log_point(self, stage: str, step: int, point: Mapping[str, float]) -> None:
+        self.log_curves({f"{stage}/{name}": [(step, value)] for name, value in point.items()})
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        self.log_curves({name: [(step, value)] for name, value in metrics.items()})
+
+
+class Tracker(Recorder):
+    """Writes one MLflow run. Logging a point twice stores it once."""
+
+    def __init__(self, entry: Entry, folder: Path, parent: "Tracker | None" = None) -> None:
+        self.entry, self.folder, self.uri = entry, folder, tracking_uri(folder)
+        self._parent = parent
         self._pending: dict[tuple[str, int], float] = {}
-        self._files = [run.config_path]
+        self._files: list[Path] = []
         self._lock, self._closing = threading.Lock(), threading.Event()
+        self._opening = threading.Lock()
         self._status = "RUNNING"
+        self._last_tags: Mapping[str, str] = {}
         self._error: Exception | None = None
         self._client: Any = None
         self._run_id, self._moved = "", False
@@ -64,24 +107,29 @@ class Tracker:
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def __enter__(self) -> Self:
-        self._thread.start()
-        return self
+        return self.start()
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
-        failed = kind is not None and issubclass(kind, Exception)
-        self._status = "FINISHED" if kind is None else "FAILED" if failed else "KILLED"
+        self.close(ending_status(kind))
+        self.wait(hurried=kind is not None, warn=kind is None)
+
+    def start(self) -> Self:
+        self._thread.start()
+        return self
+
+    def close(self, status: str, tags: Mapping[str, str] | None = None) -> None:
+        self._status, self._last_tags = status, tags or {}
         self._closing.set()
-        self._thread.join(_CLOSING_SECONDS if kind is None else _FLUSH_SECONDS)
-        if kind is None and (self._error or self._thread.is_alive()):
+
+    def wait(self, hurried: bool, warn: bool) -> bool:
+        """After `close`: whether MLflow has all that was logged."""
+        self._thread.join(_FLUSH_SECONDS if hurried else _CLOSING_SECONDS)
+        complete = not (self._error or self._thread.is_alive())
+        if warn and not complete:
             notice("warning: MLflow's record is incomplete. The same command again completes it")
-
-    def log_point(self, stage: str, step: int, point: Mapping[str, float]) -> None:
-        self.log_curves({f"{stage}/{name}": [(step, value)] for name, value in point.items()})
-
-    def log_metrics(self, metrics: Mapping[str, float]) -> None:
-        self.log_curves({name: [(0, value)] for name, value in metrics.items()})
+        return complete
 
     def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None:
         with self._lock:
@@ -98,10 +146,12 @@ class Tracker:
             try:
                 self._flush()
                 if last:
+                    for tag in self._last_tags.items():
+                        self._client.set_tag(self._run_id, *tag)
                     self._client.set_terminated(self._run_id, self._status)
                 self._error = None
             except Exception as error:  # whatever a server, a proxy or a database raises
-                if not self._error:
+                if not (self._error or self._parent):
                     cause = (str(error).strip() or repr(error)).splitlines()[0][:200]
                     notice(f"warning: MLflow cannot be written to. The run goes on. {cause}")
                 self._error = error
@@ -110,8 +160,7 @@ class Tracker:
             self._closing.wait(_FLUSH_SECONDS)
 
     def _flush(self) -> None:
-        if not self._run_id:
-            self._open()
+        self._opened()
         from mlflow.entities import Metric
 
         with self._lock:
@@ -134,8 +183,17 @@ class Tracker:
             with self._lock:
                 self._files.remove(file)
 
+    def _opened(self) -> str:
+        with self._opening:
+            if not self._run_id:
+                self._open()
+        return self._run_id
+
     def _open(self) -> None:
-        config, name = self.config, self.config.runtime.experiment
+        entry, parent = self.entry, self._parent
+        name = parent.entry.experiment if parent else entry.experiment
+        tags = {**entry.tags, _IDENTITY: entry.identity}
+        tags |= {"mlflow.parentRunId": parent._opened()} if parent else {}
         own_database = not os.environ.get("MLFLOW_TRACKING_URI")
         # Runs that create the database or the experiment at the same moment would collide.
         with filelock.FileLock(self.folder / ".mlflow.lock"):
@@ -147,19 +205,18 @@ class Tracker:
                 self._moved = own_database and found.artifact_location != files
             else:
                 experiment = client.create_experiment(name, files)
-        from mlflow.entities import Param
+        from mlflow.entities import Param, RunTag
 
-        # MLflow's parameters cannot change, so an extended run is a new one there.
-        parameters = {k: v for k, v in config.flat().items() if not k.startswith("runtime.")}
-        parameters.pop("planner.chunk", None)  # a resumed run may change it
-        identity = digest(self.run.id, parameters)
-        runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{identity}'")
-        tags = {_IDENTITY: identity, "swm_ray.run_folder": str(self.run.path)}
-        run = runs[0] if runs else client.create_run(experiment, None, tags, self.run.path.name)
+        runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{entry.identity}'")
+        run = runs[0] if runs else client.create_run(experiment, None, tags, entry.name)
         client.update_run(run.info.run_id, "RUNNING")
-        client.log_batch(run.info.run_id, params=[Param(k, str(v)) for k, v in parameters.items()])
+        client.log_batch(
+            run.info.run_id,
+            params=[Param(key, str(value)) for key, value in entry.parameters.items()],
+            tags=[RunTag(*pair) for pair in tags.items()] if runs else [],
+        )
         self._run_id = run.info.run_id
-        if self._moved:
+        if self._moved and not parent:
             notice(
                 f"warning: MLflow's experiment '{name}' keeps its files where {self.folder} used "
                 "to be, so this run adds none. Another runtime.experiment would take them"

@@ -23,6 +23,8 @@ def prepare_torch(shape: Shape) -> "torch.device":
     torch.set_num_threads(max(1, shape.cpus))
     if not shape.gpu:
         return torch.device("cpu")
+    if shape.loan:
+        os.environ["CUDA_VISIBLE_DEVICES"] = shape.loan.devices
     if not torch.cuda.is_available():
         raise RunError(
             "Ray found a GPU, but this build of torch cannot use it. "

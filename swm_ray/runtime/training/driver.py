@@ -20,7 +20,7 @@ from swm_ray.data.files import temporary_name
 from swm_ray.errors import RunError
 from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.local import NO_NAME_SERVER, joins_cluster
+from swm_ray.runtime.local import NO_NAME_SERVER, is_private
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
 from swm_ray.runtime.training.loop import FAILURE, JOURNAL, TrainingLoop
@@ -74,18 +74,21 @@ def _launch(loop: TrainingLoop) -> Future[Any]:
     """In the main thread, `fit` would turn Ctrl-C into an exit status of 0."""
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     shape = loop.shape
+    own = {"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {})
     trainer = TorchTrainer(
         lambda: loop.run(),
         scaling_config=ScalingConfig(
             num_workers=shape.workers,
-            use_gpu=shape.gpu,
-            resources_per_worker={"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {}),
+            use_gpu=shape.gpu and not shape.loan,
+            # Ray refuses a request for nothing at all.
+            resources_per_worker={"CPU": 0, "memory": 1} if shape.loan else own,
+            label_selector=shape.actor_options().get("label_selector"),
         ),
         run_config=RunConfig(
             name=f"swm-{loop.task.name}-{loop.scratch.name.split('-')[1]}",
             storage_path=str(loop.scratch),
             failure_config=FailureConfig(max_failures=loop.runtime.retries),
-            worker_runtime_env=None if joins_cluster() else {"env_vars": NO_NAME_SERVER},
+            worker_runtime_env={"env_vars": NO_NAME_SERVER} if is_private() else None,
         ),
     )
     outcome: Future[Any] = Future()

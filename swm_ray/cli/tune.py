@@ -1,0 +1,100 @@
+"""Run a sweep, and compare its trials. The same command reruns only what is missing."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.errors import InputError
+
+
+def declare(parser: Parser) -> None:
+    add = parser.add_argument
+    add("spec", metavar="SPEC", help="a spec's path, or a shipped one's name, such as planners")
+    add("words", nargs="*", metavar="key=value", help="settings for every trial")
+    add("--out", metavar="DIR", help="the sweep's folder (default: under runs/)")
+    add("--preset", help="smoke, cpu or paper (default: the spec's, or cpu)")
+    add("--env", action="append", help="in place of the spec's. It may be repeated")
+    add("--seed", action="append", type=int, help="in place of the spec's. It may be repeated")
+    add("--data", metavar="DIR", help="an imported data set")
+    add("--config", type=Path, metavar="FILE", help="YAML settings, below the spec's")
+    add("--cpus", type=int, help="CPUs a trial")
+    add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
+    add("--trials", type=int, metavar="N", help="stop after N more trials")
+    add("--dry-run", action="store_true", help="list the trials and the stages that they share")
+    parser.add_json()
+
+
+def run(arguments: Namespace) -> Answer:
+    import shlex
+
+    from swm_ray.config.layers import parse_overrides
+    from swm_ray.config.specs import find_spec, read_spec
+    from swm_ray.config.trials import Design
+    from swm_ray.runtime.locations import anchor
+    from swm_ray.runtime.sweep.driver import open_queue, run_sweep
+    from swm_ray.runtime.sweep.planning import check_trials, listing
+
+    for flag in ("out", "data"):
+        if getattr(arguments, flag) == "":
+            raise InputError(f"--{flag} is empty. Name a folder")
+    if arguments.trials is not None and arguments.trials < 1:
+        raise InputError(f"--trials is {arguments.trials}. Give 1 or more")
+    flags = {
+        "preset": arguments.preset,
+        "env": arguments.env,
+        "seeds": arguments.seed,
+        "resources.cpus": arguments.cpus,
+        "resources.gpus": arguments.gpus,
+    }
+    path = find_spec(arguments.spec)
+    spec = read_spec(path, {key: value for key, value in flags.items() if value is not None})
+    overrides = parse_overrides(arguments.words) + [("data.path", arguments.data)] * bool(
+        arguments.data
+    )
+    design = Design(path, spec, arguments.config and arguments.config.expanduser(), overrides)
+    listed = design.trials()
+    ranking, preset = check_trials(spec, listed), listed[0].config.preset
+    out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")
+    if arguments.dry_run:
+        queue = open_queue(design, listed, ranking, out)
+        rows = listing(list(queue.trials.values()))
+        for row in rows:
+            row["status"] = queue.record(row["name"]).status
+        record = {"trials": rows, "total": queue.total, "metric": ranking[0], "mode": ranking[1]}
+        return Answer.of_json(record) if arguments.json else Answer(_table(record))
+
+    queue, written = run_sweep(design, listed, ranking, out, arguments.trials)
+    records = [queue.record(name) for name in queue.trials]
+    failed = [record for record in records if record.status == "failed"]
+    if arguments.json:
+        trials = [{"name": r.name, "status": r.status, "error": r.error} for r in records]
+        return Answer.of_json({"out": str(out), "trials": trials, **written.record}, bool(failed))
+    rows = [("Failed", f"{r.name}: {r.error}. See {queue.folder.log(r.name)}") for r in failed]
+    if left := queue.total - sum(r.status in ("finished", "pruned") for r in records):
+        rows.append(("Left", f"{left} of {queue.total} trials. The same command runs them"))
+    rows += [("Report", str(written.files[0])), ("MLflow", f"swm-ray ui {shlex.quote(str(out))}")]
+    return Answer(f"{written.text}\n\n{Answer.of_rows(rows).text}", bool(failed))
+
+
+def _table(record: dict[str, Any]) -> str:
+    from swm_ray.config.methods import METHODS
+
+    rows, total = record["trials"], record["total"]
+    lines = [f"{total} trials, ranked by {record['mode']} {record['metric']}."]
+    if len(rows) < total:
+        lines.append(f"Optuna chooses {total - len(rows)} of them as results come in.")
+    if rows:
+        used = {stage for row in rows for stage in row["stages"]}
+        stages = [stage for m in METHODS.values() for stage in m.stages if stage in used]
+        cells = [["trial", *stages, "status"]]
+        cells += [
+            [row["name"], *(str(row["stages"].get(s, "-")) for s in stages), row["status"]]
+            for row in rows
+        ]
+        counts = (str(max(row["stages"].get(s, 0) for row in rows)) for s in stages)
+        cells.append(["times computed", *counts, ""])
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines += ["Trials with the same number under a stage share its output.", ""]
+        lines += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    return "\n".join(lines)

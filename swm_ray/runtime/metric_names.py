@@ -1,0 +1,47 @@
+"""The metrics that a run will end with, known before it starts."""
+
+from typing import Literal
+
+from swm_ray.config.methods import RunConfig
+from swm_ray.envs.atari100k import GAMES
+from swm_ray.errors import InputError, suggest
+from swm_ray.runtime.preflight import Sample
+
+_DREAMER = (
+    "eval/return_mean",
+    "eval/length_mean",
+    "held_out/world_model_loss",
+    "held_out/reward_loss",
+    "held_out/kl_loss",
+)
+_SWM = (
+    "dynamics/loss",
+    "dynamics/rollout_error",
+    "plan/seconds_per_plan",
+    "plan/token_ops",
+    "plan/flops",
+)
+_SAE = ("explained_variance", "explained_variance_within_patch", "dead_fraction", "active_units")
+
+
+def usual_metric(config: RunConfig, sample: Sample) -> tuple[str, Literal["max", "min"]]:
+    if config.method == "dreamer":
+        return "eval/return_mean", "max"
+    if not config.env.entry_point:
+        return "plan/action_error", "min"
+    judged = "plan/success_rate" in sample.metrics
+    return ("plan/success_rate", "max") if judged else ("plan/final_distance", "min")
+
+
+def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
+    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks."""
+    known = set(sample.metrics)
+    if config.method == "dreamer":
+        known |= {*_DREAMER, *(["held_out/atc_accuracy"] if config.atc.enabled else [])}
+        if config.env.name.removeprefix("atari/") in GAMES:
+            known.add("eval/human_normalised")
+    else:
+        known |= {*_SWM, *(f"sae/{part}" for part in _SAE if config.dynamics.sparse)}
+    parts = name.split("/")
+    if name not in known and not (len(parts) == 3 and "/".join(parts[::2]) in sample.metrics):
+        raise InputError(f"metric: '{name}' is not one that can rank it. {suggest(name, known)}")

@@ -1,0 +1,81 @@
+"""`swm-ray tune`: run what is missing of a sweep, then compare its trials."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from swm_ray.config.swm import SwmConfig
+from swm_ray.config.trials import Design, Trial
+from swm_ray.data.folders import check_empty, held
+from swm_ray.data.sweep_folder import INDEX, SweepFolder
+from swm_ray.errors import InputError
+from swm_ray.log import notice
+from swm_ray.report.comparison import Written, write_comparison
+from swm_ray.runtime.backbone_source import find_weights
+from swm_ray.runtime.cluster import connect
+from swm_ray.runtime.local import joins_cluster
+from swm_ray.runtime.locations import locate
+from swm_ray.runtime.resources import this_machine
+from swm_ray.runtime.sweep.ledger import Ledger
+from swm_ray.runtime.sweep.queue import Queue
+from swm_ray.runtime.sweep.sizes import trial_size
+
+Ranking = tuple[str, Literal["max", "min"]]
+
+
+def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Queue:
+    """Reads the folder, and refuses trials that contradict it. Nothing is written."""
+    spec = design.spec.model_dump(mode="json", exclude_defaults=True) | {"method": design.method}
+    if not (out / INDEX).exists():
+        check_empty(out, "a sweep")
+        return Queue(design, SweepFolder(out, secrets.token_hex(8), out.name, *ranking, spec, []), listed)
+    folder = SweepFolder.open(out)
+    if folder.spec["method"] != design.method:
+        raise InputError(f"{out}: holds a sweep of another method. Choose another --out")
+    folder.metric, folder.mode, folder.spec = *ranking, spec
+    return Queue(design, folder, listed)
+
+
+def run_sweep(
+    design: Design, listed: list[Trial], ranking: Ranking, out: Path, limit: int | None
+) -> tuple[Queue, Written]:
+    configs, spec = [trial.config for trial in listed], design.spec
+    if not joins_cluster():
+        trial_size(spec.resources, configs, [this_machine()], 1)
+    runtime, places = configs[0].runtime, locate(configs[0], out)
+    with _claimed(design, listed, ranking, out) as queue:
+        notice(f"Sweep folder: {out}")
+        left = len(queue.waiting) + queue.total - len(queue.trials)
+        if left < queue.total:
+            notice(f"{queue.total - left} of {queue.total} trials are done already")
+        left = min(left, limit or left)
+        with Ledger(queue, runtime.experiment, places.tracking) as ledger:
+            if left:
+                for backbone in {c.backbone for c in configs if isinstance(c, SwmConfig)}:
+                    find_weights(backbone)  # a download that fails does so once, and here
+                caches = {locate(config, out).cache for config in configs if config.method == "swm"}
+                with connect(runtime, [out, *caches]) as resources:
+                    from swm_ray.runtime.sweep.tuner import run_trials
+
+                    at_once = min(left, spec.concurrency or left)
+                    size = trial_size(spec.resources, configs, resources.nodes, at_once)
+                    notice(
+                        f"{left} trials to run, {min(at_once, size.places)} at a time, each on "
+                        f"{size.cpus} CPUs and {size.gpus:g} GPUs. Logs: {queue.folder.log('*')}"
+                    )
+                    run_trials(queue, ledger, size, left, runtime.retries)
+            queue.folder.save()
+            written = write_comparison([out], out / "comparison")
+            ledger.conclude(written.files)
+    return queue, written
+
+
+@contextmanager
+def _claimed(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Iterator[Queue]:
+    open_queue(design, listed, ranking, out)
+    with held(out):
+        queue = open_queue(design, listed, ranking, out)
+        queue.folder.save()
+        yield queue

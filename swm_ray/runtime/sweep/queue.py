@@ -1,0 +1,119 @@
+"""Which trial comes next, and what the sweep's folder says of each."""
+
+from collections import deque
+from collections.abc import Iterable
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from swm_ray.config.trials import Design, Point, Span, Trial
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.sweep_folder import SweepFolder, TrialRecord
+from swm_ray.errors import InputError
+from swm_ray.log import notice
+
+if TYPE_CHECKING:
+    from swm_ray.runtime.sweep.adaptive import Adviser
+
+_ASKS = 100
+
+
+class Queue:
+    """Trials that ran under an earlier command and are not part of this one stay in the folder."""
+
+    def __init__(self, design: Design, folder: SweepFolder, listed: list[Trial]) -> None:
+        self.design, self.folder = design, folder
+        folder.trials = [r for r in folder.trials if r.status != "pending" or r.nodes]
+        self._records = {record.name: record for record in folder.trials}
+        self.trials: dict[str, Trial] = {}
+        self.waiting: deque[Trial] = deque()
+        self._untold: list[tuple[Point, list[str]]] = []
+        self._adviser: Adviser | None = None
+        self._asked: list[Point] = []
+        if not design.adaptive:
+            self._add(listed)
+            return
+        for point in filter(self._in_space, folder.points):
+            if len(self._asked) < design.samples:
+                self._add_point(point)
+
+    @property
+    def total(self) -> int:
+        return len(self.trials) + self.unasked * self.design.per_sample
+
+    @property
+    def unasked(self) -> int:
+        """Points that an adaptive search has still to choose."""
+        return self.design.samples - len(self._asked) if self.design.adaptive else 0
+
+    def record(self, name: str) -> TrialRecord:
+        return self._records[name]
+
+    def run(self, name: str) -> RunFolder:
+        return RunFolder(self.folder.path / name)
+
+    def next(self) -> Trial | None:
+        while not self.waiting and self.unasked and self._ask():
+            pass
+        return self.waiting.popleft() if self.waiting else None
+
+    def _add(self, trials: Iterable[Trial]) -> None:
+        for trial in trials:
+            run, config = self.run(trial.name), trial.config
+            run.check_accepts(config)
+            if trial.name not in self._records:
+                record = TrialRecord(trial.name, config.env.name, config.seed, trial.settings)
+                self.folder.trials.append(self._records.setdefault(trial.name, record))
+            record, self.trials[trial.name] = self._records[trial.name], trial
+            if run.is_complete(config):
+                record.status, record.error = "finished", None
+            elif record.status != "pruned":
+                record.status, record.tracked = "pending", None
+                self.waiting.append(trial)
+
+    def _add_point(self, point: Point) -> None:
+        trials = list(self.design.trials_of(point))
+        self._add(trials)
+        self._asked.append(point)
+        self._untold.append((point, [trial.name for trial in trials]))
+        if point not in self.folder.points:
+            self.folder.points.append(point)
+
+    def _ask(self) -> bool:
+        from swm_ray.runtime.sweep.adaptive import Adviser
+
+        if self._adviser is None:
+            self._adviser = Adviser(self.design, self.folder.mode, self._scored())
+        for point, score in self._scored():
+            self._adviser.tell(point, score)
+        refusal = "all were tried already"
+        for _ in range(_ASKS):
+            if (point := self._adviser.ask()) not in self._asked:
+                try:
+                    self._add_point(point)
+                except InputError as error:  # values that are fine alone may not fit together
+                    refusal = str(error)
+                else:
+                    return True
+        notice(f"warning: the search ends early. Of {_ASKS} further points, {refusal}")
+        return False
+
+    def _scored(self) -> list[tuple[Point, float]]:
+        """The points whose trials have all ended since the last call. A pruned one scores worst."""
+        scored, worst = [], float("-inf" if self.folder.mode == "max" else "inf")
+        for point, names in list(self._untold):
+            statuses = {self._records[name].status for name in names}
+            if "pending" not in statuses:
+                self._untold.remove((point, names))
+                if statuses == {"finished"}:
+                    scores = [self.run(name).metrics().get(self.folder.metric) for name in names]
+                    scored.append((point, fmean(worst if s is None else s for s in scores)))
+                else:
+                    scored.append((point, worst))
+        return scored
+
+    def _in_space(self, point: Point) -> bool:
+        space = self.design.space
+        return point.keys() == space.keys() and all(
+            d.low <= point[key] <= d.high if isinstance(d, Span) else point[key] in d
+            for key, d in space.items()
+        )

@@ -1,0 +1,90 @@
+"""What Tune runs for a trial: the method's own pipeline, on the resources that it was given."""
+
+import json
+import os
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+from ray import tune
+
+from swm_ray.config.methods import RunConfig
+from swm_ray.config.specs import AshaSpec
+from swm_ray.data.folders import held
+from swm_ray.log import notice
+from swm_ray.runtime.locations import Locations
+from swm_ray.runtime.methods import train
+from swm_ray.runtime.pipeline import Host
+from swm_ray.runtime.resources import Loan, Node, Resources
+from swm_ray.runtime.sweep.pruning import progress
+from swm_ray.runtime.sweep.sizes import TrialSize
+from swm_ray.runtime.tracking import Recorder
+from swm_ray.runtime.worker import restore_home
+
+_RELAY_SECONDS = 5
+_LOCK_SECONDS = 120
+
+
+class Order(NamedTuple):
+    config: RunConfig
+    places: Locations
+    log: Path
+    size: TrialSize
+    asha: AshaSpec
+
+
+class Relay(Recorder):
+    """Passes points to the driver, which alone writes to MLflow, and to the scheduler."""
+
+    def __init__(self, order: Order) -> None:
+        self._order, self._sent = order, time.monotonic()
+        self._pending: dict[str, list[tuple[int, float]]] = {}
+
+    def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None:
+        for name, points in curves.items():
+            self._pending.setdefault(name, []).extend(points)
+        result: dict[str, Any] = {}
+        if points := curves.get(metric := self._order.asha.metric or "", ()):
+            share = progress(self._order.config, metric, points[-1][0])
+            result = {"progress": share, "score": points[-1][1]} if 0 < share < 1 else {}
+        if result or time.monotonic() - self._sent > _RELAY_SECONDS:
+            tune.report(result | {"curves": json.dumps(self._pending)})
+            self._pending, self._sent = {}, time.monotonic()
+
+
+def run_trial(settings: dict[str, Any]) -> None:
+    order: Order = settings["order"].value
+    restore_home()
+    node, size = ray.get_runtime_context().get_node_id(), order.size
+    tune.report({"node": node})
+    loan = Loan(node, os.environ.get("CUDA_VISIBLE_DEVICES", ""))
+    resources = Resources([Node(size.cpus, int(size.gpus > 0))], order.config.runtime, loan)
+    order.log.parent.mkdir(exist_ok=True)
+    with (
+        order.log.open("a", 1, "utf-8", "replace") as log,
+        redirect_stderr(log),
+        redirect_stdout(log),
+    ):
+        try:
+            # An attempt on a node that has just been lost can hold the folder a little longer.
+            with held(order.places.run, _LOCK_SECONDS):
+                pass
+            host = Host(lambda run: nullcontext(Relay(order)), resources)
+            train(order.config, order.places, None, host)
+        except Exception:
+            notice(traceback.format_exc())
+            raise
+
+
+class Sealed:
+    """Keeps Tune from taking a value apart, and from printing it."""
+
+    def __init__(self, value: Order) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return self.value.places.run.name

@@ -1,0 +1,9 @@
+# Small Features Matter: pixel noise, with and without ATC.
+method: dreamer
+env: atari/breakout
+grid:
+  env.p_shift: [0.01, 0.05]
+  atc.enabled: [true, false]
+presets:
+  cpu: {seeds: [0, 1, 2]}
+  paper: {seeds: [0, 1, 2]}
