@@ -1,0 +1,182 @@
+"""From paths to methods ranked by their aggregate over seeds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.analysis.comparison import aggregates, coverage
+from swm_ray.analysis.comparison.bootstrap import Estimate, Sample, bootstrap
+from swm_ray.analysis.comparison.duplicates import drop_duplicates
+from swm_ray.analysis.comparison.entries import Entry, gather
+from swm_ray.analysis.comparison.metric import Mode
+from swm_ray.analysis.comparison.phrases import some
+from swm_ray.analysis.comparison.protocols import protocol_warnings
+from swm_ray.analysis.comparison.published import Published, published_rows
+from swm_ray.analysis.comparison.scale import Scale
+from swm_ray.analysis.comparison.sources import open_sources
+from swm_ray.data.labels import label
+from swm_ray.errors import InputError
+
+AGGREGATES = ("mean", "median", "iqm", "optimality_gap")
+LEADERS = 12  # methods that are set against each other in pairs, and drawn
+MAX_METHODS = 10_000
+MAX_TASKS = 1000
+
+
+class Options(NamedTuple):
+    metric: str | None = None
+    mode: Mode | None = None
+    rank_by: str = "mean"
+    all_tasks: bool = False
+    raw: bool = False
+    published: bool = False
+    seed: int = 0
+
+
+@dataclass
+class Standing:
+    """A method that has a score."""
+
+    name: str
+    entries: dict[str, list[Entry]]  # those in its aggregates, by task
+    sample: Sample
+    estimates: dict[str, Estimate]
+    rank: int | None = None
+
+    @property
+    def has_intervals(self) -> bool:
+        return bool(self.sample.counts.max() > 1)
+
+
+class Pair(NamedTuple):
+    first: Standing
+    second: Standing
+    probability: Estimate  # that a run of the first is the better one
+
+
+class Comparison(NamedTuple):
+    options: Options
+    scale: Scale
+    entries: list[Entry]
+    tasks: list[str]  # those in any aggregate
+    standings: list[Standing]  # best first
+    pairs: list[Pair]
+    published: list[Published]
+    warnings: list[str]
+
+    @property
+    def unscored(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.score is None]
+
+    @property
+    def normalised(self) -> bool:
+        return bool(self.tasks) and all(map(self.scale.is_normalised, self.tasks))
+
+
+def compare(paths: Sequence[Path], options: Options) -> Comparison:
+    sources = open_sources(paths)
+    metric, gathered = gather(sources, options.metric, options.mode)
+    entries, repeats = drop_duplicates(gathered)
+    scale, cells = Scale(metric, options.raw), _cells(entries)
+    every = sorted({task for own in cells.values() for task in own})
+    _check_size(len(cells), len(every))
+    shared = [] if options.all_tasks else [t for t in every if all(t in c for c in cells.values())]
+    tasks = shared or every
+    published = _published(tasks, scale) if options.published else []
+
+    used = {
+        method: {task: own[task] for task in tasks if task in own} for method, own in cells.items()
+    }
+    standings = [_standing(method, own, scale, options.seed) for method, own in used.items()]
+    _rank(standings, len(tasks), options.rank_by, metric.mode)
+    warnings = [
+        *sources.warnings,
+        *repeats,
+        *coverage.seed_warnings(used, entries),
+        *coverage.task_warnings(cells, every, shared),
+        *coverage.scale_warnings(used, tasks, scale),
+        *protocol_warnings(gathered, timed="seconds" in (metric.name or "")),
+        *coverage.published_warnings(entries if published else []),
+    ]
+    if metric.looks_like_cost and metric.mode == "max" and not options.mode:
+        warnings.append(f"Higher {metric.name} ranks first. If lower is better, add --mode min")
+    pairs = list(_pairs(standings[:LEADERS], scale, options.seed))
+    return Comparison(
+        options, scale, entries, tasks, standings, pairs, published, list(map(label, warnings))
+    )
+
+
+def _cells(entries: Sequence[Entry]) -> dict[str, dict[str, list[Entry]]]:
+    cells: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    for entry in entries:
+        if entry.score is not None:
+            cells[entry.method].setdefault(entry.task, []).append(entry)
+    return dict(cells)
+
+
+def _check_size(methods: int, tasks: int) -> None:
+    for noun, count, limit in (("method", methods, MAX_METHODS), ("task", tasks, MAX_TASKS)):
+        if count > limit:
+            raise InputError(
+                f"the sources name {count:,} {noun}s, and the limit is {limit:,}. Check that the "
+                f"seeds of one {noun} share its name, or compare fewer"
+            )
+
+
+def _published(tasks: Sequence[str], scale: Scale) -> list[Published]:
+    others = [task for task in tasks if not scale.is_normalised(task)]
+    if others or not tasks:
+        raise InputError(
+            "--published: those rows are human-normalised returns on Atari100k's games, unlike "
+            f"the scores on {some(others) or 'no task'}. Drop the flag, or compare such runs alone"
+        )
+    return published_rows(tasks)
+
+
+def _sample(entries: Sequence[Sequence[Entry]], scale: Scale, sign: int = 1) -> Sample:
+    return Sample([[sign * scale.of_entry(entry) for entry in task] for task in entries])
+
+
+def _standing(name: str, entries: dict[str, list[Entry]], scale: Scale, seed: int) -> Standing:
+    sample = _sample(list(entries.values()), scale)
+
+    def statistic(weights: NDArray) -> NDArray:
+        return np.column_stack(
+            [
+                aggregates.mean(sample, weights),
+                aggregates.median(sample, weights),
+                aggregates.interquartile_mean(sample, weights),
+                aggregates.optimality_gap(sample, weights, scale.metric.mode == "min"),
+            ]
+        )
+
+    estimates = dict(zip(AGGREGATES, bootstrap(statistic, sample, seed=seed), strict=True))
+    return Standing(name, entries, sample, estimates)
+
+
+def _rank(standings: list[Standing], tasks: int, by: str, mode: Mode) -> None:
+    """Ties share a rank. A method that lacks a task gets none, and comes after the others."""
+    sign = 1 if mode == "min" or by == "optimality_gap" else -1
+    standings.sort(key=lambda one: (len(one.entries) < tasks, sign * one.estimates[by].value))
+    ranks: dict[float, int] = {}
+    for place, standing in enumerate(standings, 1):
+        if len(standing.entries) == tasks:
+            standing.rank = ranks.setdefault(standing.estimates[by].value, place)
+
+
+def _pairs(standings: Sequence[Standing], scale: Scale, seed: int) -> Iterator[Pair]:
+    sign = -1 if scale.metric.mode == "min" else 1
+    for first, second in combinations(standings, 2):
+        if tasks := [task for task in first.entries if task in second.entries]:
+            one, other = (
+                _sample([standing.entries[task] for task in tasks], scale, sign)
+                for standing in (first, second)
+            )
+            (probability,) = bootstrap(aggregates.Improvement(one, other), one, other, seed=seed)
+            yield Pair(first, second, probability)
