@@ -8,12 +8,19 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from swm_ray import __version__
-from swm_ray.cli import dataset, doctor, evaluate, train, ui
+from swm_ray.cli import compare, dataset, doctor, evaluate, train, ui
 from swm_ray.cli.arguments import Parser
 from swm_ray.errors import InputError, RunError, suggest
 from swm_ray.log import notice
 
-_VERBS = {"train": train, "evaluate": evaluate, "dataset": dataset, "ui": ui, "doctor": doctor}
+_VERBS = {
+    "train": train,
+    "evaluate": evaluate,
+    "compare": compare,
+    "dataset": dataset,
+    "ui": ui,
+    "doctor": doctor,
+}
 
 
 def main(words: Sequence[str] | None = None) -> int:

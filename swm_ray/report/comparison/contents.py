@@ -1,0 +1,62 @@
+"""The files of a comparison."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import jinja2
+
+from swm_ray import __version__
+from swm_ray.analysis.comparison.phrases import counted
+from swm_ray.analysis.comparison.ranking import Comparison
+from swm_ray.data.files import FORMAT
+from swm_ray.report.comparison import tables
+from swm_ray.report.comparison.figures import Drawn, figures
+from swm_ray.report.comparison.folder import PAGE, RECORD
+from swm_ray.report.comparison.latex import as_latex
+from swm_ray.report.comparison.record import as_record
+from swm_ray.report.comparison.sheets import sheets
+from swm_ray.report.page import _embed
+
+
+def contents(comparison: Comparison) -> tuple[Comparison, dict[str, bytes]]:
+    """The comparison with the warnings that drawing it gave, and its files by name."""
+    drawn, faults = figures(comparison)
+    comparison = comparison._replace(warnings=[*comparison.warnings, *faults])
+    every = {
+        "ranking": tables.ranking_table(comparison),
+        "unscored": tables.unscored_table(comparison),
+        "improvement": tables.improvement_table(comparison),
+        "tasks": tables.task_table(comparison),
+    }
+    shown = {name: table for name, table in every.items() if table.rows}
+    record = json.dumps({"format": FORMAT, **as_record(comparison)}, indent=1, allow_nan=False)
+    return comparison, {
+        PAGE: _page(comparison, shown, drawn).encode(),
+        RECORD: f"{record}\n".encode(),
+        **sheets(comparison),
+        **{f"{n}.tex": as_latex(table).encode() for n, table in shown.items() if n != "unscored"},
+        **{f"{one.name}.{ending}": file for one in drawn for ending, file in one.files.items()},
+    }
+
+
+def _page(comparison: Comparison, shown: Mapping[str, tables.Table], drawn: Sequence[Drawn]) -> str:
+    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
+        Path(__file__).with_name("page.html").read_text("utf-8")
+    )
+    entries = comparison.entries
+    counts = {
+        "method": len({entry.method for entry in entries}),
+        "task": len({entry.task for entry in entries}),
+        "run": len(entries),
+    }
+    return template.render(
+        extent=" · ".join(counted(count, noun) for noun, count in counts.items()),
+        version=__version__,
+        warnings=comparison.warnings,
+        tables=shown,
+        figures={one.name: (one, _embed(one.files["svg"], "image/svg+xml")) for one in drawn},
+        sources=dict.fromkeys(
+            e.source.rpartition(":")[0] if e.from_table else e.source for e in entries
+        ),
+    )
