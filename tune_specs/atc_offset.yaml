@@ -10,5 +10,5 @@ presets:
     seeds: [0, 1, 2]
     settings: {env.kwargs.grid: 16, env.kwargs.paddle: 2, train.length: 16, train.batch: 8}
   paper:
-    env: [atari/alien, atari/asterix, atari/breakout, atari/krull, atari/ms_pacman]
+    env: [atari/breakout, atari/krull, atari/ms_pacman]
     seeds: [0, 1, 2]

@@ -6,4 +6,6 @@ grid:
   atc.enabled: [true, false]
 presets:
   cpu: {seeds: [0, 1, 2]}
-  paper: {seeds: [0, 1, 2]}
+  paper:
+    env: [atari/asterix, atari/breakout, atari/ms_pacman]
+    seeds: [0, 1, 2]

@@ -58,10 +58,12 @@ def run(arguments: Namespace) -> Answer:
     out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")
     if arguments.dry_run:
         queue = open_queue(design, listed, ranking, out)
-        rows = listing(list(queue.trials.values()))
-        for row in rows:
-            row["status"] = queue.record(row["name"]).status
-        record = {"trials": rows, "total": queue.total, "metric": ranking[0], "mode": ranking[1]}
+        record = {
+            "trials": listing(queue),
+            "total": queue.total,
+            "metric": ranking[0],
+            "mode": ranking[1],
+        }
         return Answer.of_json(record) if arguments.json else Answer(_table(record))
 
     queue, written = run_sweep(design, listed, ranking, out, arguments.trials)

@@ -126,6 +126,9 @@ def read_spec(path: Path, flags: Mapping[str, Any]) -> Spec:
                     f"{', '.join(PRESETS)}"
                 )
             sections[preset] = make_layer(Spec, source, section.items())
-    own, given = make_layer(Spec, source, tree.items()), make_layer(Spec, COMMAND_LINE, flags.items())
+    own, given = (
+        make_layer(Spec, source, tree.items()),
+        make_layer(Spec, COMMAND_LINE, flags.items()),
+    )
     preset = merge(Spec, [own, given]).preset or "cpu"
     return merge(Spec, [own, sections.get(preset, Layer(source, {})), given])

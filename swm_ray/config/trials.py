@@ -61,10 +61,11 @@ class Design:
     def __init__(self, path: Path, spec: Spec, file: Path | None, overrides: Settings) -> None:
         self.spec, self._file, self._source = spec, file, str(path)
         beside = (path.parent / name for name in spec.env)
-        self._envs = [
+        self._envs: list[str | None] = [
             str(card) if not is_shipped(name) and card.is_file() else name
             for name, card in zip(spec.env, beside, strict=True)
-        ] or [None]
+        ]
+        self._envs = self._envs or [None]
         chosen = {"method": spec.method, "preset": spec.preset}
         self._base = {key: value for key, value in chosen.items() if value}
         self.method = self._base["method"] = resolve(self._envs[0], file, self._base.items()).method

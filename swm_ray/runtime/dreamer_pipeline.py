@@ -19,7 +19,9 @@ from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Recorder
 
 
-def train_dreamer(config: DreamerConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
+def train_dreamer(
+    config: DreamerConfig, places: Locations, until: str | None, host: Host
+) -> RunFolder:
     run, keys = RunFolder(places.run), StageKeys(config, {"train": source_digest(config.env)})
     check_input(run, keys, "train", "env.entry_point or env.backgrounds")
     lineage = Lineage(run.path / "resume" / keys.lineage("train"))
@@ -104,4 +106,6 @@ def _start_holder(shape: DreamerShape) -> Any:
 
     private_group = shape.learner.workers > 1 and is_private()
     environment = {"env_vars": NO_NAME_SERVER} if private_group else None
-    return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=environment).remote()
+    return (
+        ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=environment).remote()
+    )

@@ -54,7 +54,9 @@ def check_training(config: RunConfig, has_backbone: bool) -> Sample:
         sample = _check_dataset(config, Dataset.open(data.path), simulated)
     else:
         assert simulated
-        sample = Sample(simulated.observation, data.episodes * data.frames_per_episode, simulated.metrics)
+        sample = Sample(
+            simulated.observation, data.episodes * data.frames_per_episode, simulated.metrics
+        )
     architecture(config.backbone)
     if not (has_backbone or is_repository(config.backbone)):
         find_weights(config.backbone)
@@ -77,9 +79,7 @@ def _check_simulator(config: SwmConfig) -> _Simulator:
     return found
 
 
-def _check_dataset(
-    config: SwmConfig, dataset: Dataset, simulated: _Simulator | None
-) -> Sample:
+def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | None) -> Sample:
     data, dynamics, where = config.data, config.dynamics, f"--data: {config.data.path}"
     if data.episodes > dataset.episodes:
         raise InputError(f"{where} has {dataset.episodes} episodes. Lower data.episodes")

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 
 class Session(ExitStack):
-    def __init__(self, runtime: MachineConfig, shared: Sequence[Path], lent: Resources | None = None) -> None:
+    def __init__(
+        self, runtime: MachineConfig, shared: Sequence[Path], lent: Resources | None = None
+    ) -> None:
         super().__init__()
         self.runtime, self.shared, self.lent = runtime, shared, lent
 

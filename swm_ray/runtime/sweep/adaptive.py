@@ -25,7 +25,9 @@ class Adviser:
             n_startup_trials=min(10, max(3, design.samples // 4)),
             seed=derive_seed(design.spec.search.seed, "optuna", len(told)) % 2**32,
         )
-        self._study = optuna.create_study(direction=f"{mode}imize", sampler=sampler)
+        self._study = optuna.create_study(
+            direction="maximize" if mode == "max" else "minimize", sampler=sampler
+        )
         for point, score in told:
             self.tell(point, score)
 
@@ -43,7 +45,9 @@ class Adviser:
             for key, d in self._space.items()
         }
         self._study.add_trial(
-            optuna.trial.create_trial(params=numbers, distributions=self._distributions, value=score)
+            optuna.trial.create_trial(
+                params=numbers, distributions=self._distributions, value=score
+            )
         )
 
 

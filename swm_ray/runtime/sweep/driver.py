@@ -30,7 +30,9 @@ def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path)
     spec = design.spec.model_dump(mode="json", exclude_defaults=True) | {"method": design.method}
     if not (out / INDEX).exists():
         check_empty(out, "a sweep")
-        return Queue(design, SweepFolder(out, secrets.token_hex(8), out.name, *ranking, spec, []), listed)
+        return Queue(
+            design, SweepFolder(out, secrets.token_hex(8), out.name, *ranking, spec, []), listed
+        )
     folder = SweepFolder.open(out)
     if folder.spec["method"] != design.method:
         raise InputError(f"{out}: holds a sweep of another method. Choose another --out")

@@ -23,7 +23,9 @@ class Ledger:
         self._queue, self._tracking, folder = queue, tracking, queue.folder
         # A spec may grow, and MLflow's parameters cannot change, so it goes into tags.
         tags = {"swm_ray.sweep_folder": str(folder.path), "swm_ray.spec": json.dumps(folder.spec)}
-        self._parent = Tracker(Entry(digest(folder.id), folder.name, experiment, {}, tags), tracking)
+        self._parent = Tracker(
+            Entry(digest(folder.id), folder.name, experiment, {}, tags), tracking
+        )
         self._children: dict[str, Tracker] = {}
         self._closed: list[tuple[TrialRecord, Tracker]] = []
 

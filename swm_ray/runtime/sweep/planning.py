@@ -11,6 +11,7 @@ from swm_ray.errors import InputError
 from swm_ray.runtime import preflight
 from swm_ray.runtime.metric_names import check_metric, usual_metric
 from swm_ray.runtime.sweep.pruning import check_curve
+from swm_ray.runtime.sweep.queue import Queue
 
 
 def check_trials(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Literal["max", "min"]]:
@@ -54,7 +55,8 @@ def shared_stages(trials: Sequence[Trial]) -> list[dict[str, int]]:
     return rows
 
 
-def listing(trials: Sequence[Trial]) -> list[dict[str, Any]]:
+def listing(queue: Queue) -> list[dict[str, Any]]:
+    trials = list(queue.trials.values())
     return [
         {
             "name": trial.name,
@@ -62,6 +64,7 @@ def listing(trials: Sequence[Trial]) -> list[dict[str, Any]]:
             "seed": trial.config.seed,
             "settings": trial.settings,
             "stages": stages,
+            "status": queue.record(trial.name).status,
         }
         for trial, stages in zip(trials, shared_stages(trials), strict=True)
     ]

@@ -25,7 +25,9 @@ def check_curve(config: RunConfig, metric: str) -> None:
     flat, stages = config.flat(), stages_of(config)
     known = [name for name, budget in _BUDGETS.items() if budget.partition(".")[0] in stages]
     if metric not in known:
-        raise InputError(f"asha.metric: '{metric}' is no curve of a trial. {suggest(metric, known)}")
+        raise InputError(
+            f"asha.metric: '{metric}' is no curve of a trial. {suggest(metric, known)}"
+        )
     switch = {"held_out/return": "train.evaluate_episodes", "held_out/atc_accuracy": "atc.enabled"}
     if metric in switch and not flat[switch[metric]]:
         raise InputError(f"asha.metric: '{metric}' is not measured unless {switch[metric]} is set")

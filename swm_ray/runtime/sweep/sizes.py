@@ -42,7 +42,9 @@ def trial_size(
             min(
                 node.cpus // cpus,
                 node.gpus * int(1 / gpus) if gpus else node.cpus,
-                int(min(node.memory_gb / asked.memory_gb, node.cpus)) if asked.memory_gb else node.cpus,
+                int(min(node.memory_gb / asked.memory_gb, node.cpus))
+                if asked.memory_gb
+                else node.cpus,
             )
             for node in nodes
         )
