@@ -13,11 +13,12 @@ from swm_ray.data.decimals import read_column
 from swm_ray.data.labels import label, label_key
 from swm_ray.errors import InputError
 
-MAX_BYTES = 16 * 2**20
-MAX_LINES = 50_000
+MAX_BYTES = 8 * 2**20
+MAX_LINES = 20_000
 MAX_NAME = 500
 MAX_PREAMBLE = 20  # lines above the header
 
+_LONGEST_HEADER = 20_000
 _COLUMNS = {
     "method": ("algorithm", "algo", "agent"),
     "task": ("game", "env", "environment"),
@@ -26,7 +27,7 @@ _COLUMNS = {
 }
 _NO_SCORE = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
 _SUMMARIES = {"total", "sum", "mean", "average", "avg", "median", "iqm", "std", "all", "overall"}
-_WHOLE = re.compile(r"\+?0*([0-9]+?)(?:[.,]0*)?")
+_WHOLE = re.compile(r"\+?([0-9]+)(?:[.,]0*)?")
 
 
 class Score(NamedTuple):
@@ -94,7 +95,7 @@ def _header(lines: list[str]) -> _Header:
     candidates = []
     for number, line in enumerate(lines[: MAX_PREAMBLE + 1], 1):
         for separator in ",;\t":
-            head = line[: csv.field_size_limit()]
+            head = line[:_LONGEST_HEADER]
             cells = next(csv.reader([head], delimiter=separator, skipinitialspace=True), [])
             candidates.append(_Header(number, separator, [label_key(label(c)) for c in cells]))
     header = max(candidates, key=lambda one: sum(bool(_places(one.names, c)) for c in _COLUMNS))
@@ -158,4 +159,4 @@ def _check_names(line: int, row: list[str]) -> None:
 
 def _seed(text: str) -> str:
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else text
+    return str(int(whole[1])) if whole else text

@@ -45,7 +45,7 @@ def task_warnings(cells: Cells, tasks: Sequence[str], shared: Sequence[str]) -> 
         outcome = (
             f"Aggregates cover the {counted(len(shared), 'task')} of {len(tasks)} that all have"
             if shared
-            else "Each method is aggregated over the tasks that it has"
+            else "Each method is aggregated over the tasks that it has, and ranked only with all"
         )
         yield f"Missing tasks: {some(gaps, separator='; ')}. {outcome}"
 

@@ -18,7 +18,7 @@ _DEFAULT = "default"
 def name_runs(runs: Sequence[Run]) -> list[str]:
     """By the keys in which they differ, other than through their cards and presets."""
     defaults = _defaults(runs)
-    parts: list[list[str]] = [[] for _ in runs]
+    parts: list[dict[str, str]] = [{} for _ in runs]
     for key in dict.fromkeys(key for run in runs for key in run.settings):
         values = [spelled(run.settings.get(key, _DEFAULT)) for run in runs]
         if key not in ("method", "preset"):
@@ -29,12 +29,14 @@ def name_runs(runs: Sequence[Run]) -> list[str]:
             # Both tell apart the runs of one task. The one with fewer values joins more tasks.
             values = min(values, relative, key=lambda spellings: len(set(spellings)))
         if len(set(values)) > 1:
-            for run, words, value in zip(runs, parts, values, strict=True):
-                if key in run.settings or value == _DEFAULT:
-                    words.append(f"{key}={value}")
-    return [
-        ", ".join(words) or run.config["method"] for run, words in zip(runs, parts, strict=True)
-    ]
+            for run, part, value in zip(runs, parts, values, strict=True):
+                if key in run.settings:
+                    part[key] = value
+    names = []
+    for run, part in zip(runs, parts, strict=True):
+        shown = {key: value for key, value in part.items() if value != _DEFAULT} or part
+        names.append(", ".join(map("=".join, shown.items())) or run.config["method"])
+    return names
 
 
 def name_trials(sweeps: Sequence[SweepFolder], alone: bool) -> list[list[str]]:

@@ -26,7 +26,7 @@ from swm_ray.errors import InputError
 AGGREGATES = ("mean", "median", "iqm", "optimality_gap")
 LEADERS = 12  # methods that are set against each other in pairs, and drawn
 MAX_METHODS = 10_000
-MAX_TASKS = 1000
+MAX_CELLS = 100_000  # methods times tasks
 
 
 class Options(NamedTuple):
@@ -69,6 +69,10 @@ class Comparison(NamedTuple):
     pairs: list[Pair]
     published: list[Published]
     warnings: list[str]
+
+    @property
+    def leader_pairs(self) -> list[Pair]:
+        return [pair for pair in self.pairs if pair.first is self.standings[0]]
 
     @property
     def unscored(self) -> list[Entry]:
@@ -121,12 +125,12 @@ def _cells(entries: Sequence[Entry]) -> dict[str, dict[str, list[Entry]]]:
 
 
 def _check_size(methods: int, tasks: int) -> None:
-    for noun, count, limit in (("method", methods, MAX_METHODS), ("task", tasks, MAX_TASKS)):
-        if count > limit:
-            raise InputError(
-                f"the sources name {count:,} {noun}s, and the limit is {limit:,}. Check that the "
-                f"seeds of one {noun} share its name, or compare fewer"
-            )
+    if methods > MAX_METHODS or methods * tasks > MAX_CELLS:
+        raise InputError(
+            f"the sources name {methods:,} methods and {tasks:,} tasks. The limits are "
+            f"{MAX_METHODS:,} methods, and {MAX_CELLS:,} for both multiplied. Check that the "
+            "seeds of one method share its name, or compare fewer"
+        )
 
 
 def _published(tasks: Sequence[str], scale: Scale) -> list[Published]:

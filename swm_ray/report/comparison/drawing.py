@@ -24,8 +24,9 @@ _COLOURS = (
 _DASHES = ("-", "--", "-.")
 _SOLID = 4  # methods, after which colour alone is too little to tell lines apart
 _GREY = "#666666"
-_WIDTH, _LINE = 9.0, 0.16  # inches
-_NAME_WIDTH, _NAME_LINES = 48, 3
+_WIDTH, _PANEL, _LINE, _CHARACTER = 9.0, 1.7, 0.14, 0.07  # inches
+_NAME_WIDTH, _NAME_LINES = 60, 4
+_NAME_SIZE = 8
 _TEXT = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "pdf.fonttype": 42}
 
 
@@ -55,8 +56,10 @@ def draw_intervals(
 ) -> Figure:
     """With `even`, the axis runs from 0 to 1 and a line marks that value."""
     names = [_wrapped(row.name) for row in rows]
-    pitch = 0.1 + _LINE * max(name.count("\n") + 1 for name in names)
-    figure = Figure(figsize=(_WIDTH, 0.95 + pitch * len(rows)), layout="constrained")
+    pitch = 0.12 + _LINE * max(name.count("\n") + 1 for name in names)
+    longest = max(len(line) for name in names for line in name.split("\n"))
+    width = max(_WIDTH, _CHARACTER * longest + _PANEL * len(titles))
+    figure = Figure(figsize=(width, 0.95 + pitch * len(rows)), layout="constrained")
     panels = figure.subplots(1, len(titles), sharey=True, squeeze=False)[0]
     for index, (axes, title) in enumerate(zip(panels, titles, strict=True)):
         for y, row in enumerate(rows):
@@ -74,12 +77,12 @@ def draw_intervals(
         axes.xaxis.set_major_locator(MaxNLocator(3 if len(titles) > 1 else 5))
         axes.tick_params(axis="y", length=0)
         _dress(axes, title)
-    panels[0].set_yticks(range(len(rows)), names)
+    panels[0].set_yticks(range(len(rows)), names, fontsize=_NAME_SIZE)
     panels[0].set_ylim(len(rows) - 0.5, -0.5)
     if len(panels) == 1:
         panels[0].set_xlabel(x_label)
     else:
-        figure.supxlabel(x_label, fontsize=9)
+        figure.supxlabel(x_label, x=0.99, ha="right", fontsize=9)
     return figure
 
 
@@ -102,7 +105,12 @@ def draw_bands(panels: Sequence[Panel], methods: Sequence[str]) -> Figure:
             axes.set_ylabel(panel.y_label)
     handles = [Line2D([], [], **_pen(methods.index(name))) for name in drawn]
     legend = figure.legend(
-        handles, ["-"] * len(names), loc="outside lower center", ncols=across, frameon=False
+        handles,
+        ["-"] * len(names),
+        loc="outside lower center",
+        ncols=across,
+        frameon=False,
+        fontsize=_NAME_SIZE,
     )
     # Set afterwards, because a legend leaves out a label that starts with an underscore.
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -146,7 +154,7 @@ def _fill(axes: Axes, panel: Panel, methods: Sequence[str]) -> None:
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_minor_formatter(NullFormatter())
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     large = EngFormatter(sep="")
     axes.xaxis.set_major_formatter(lambda x, _: large(x) if abs(x) >= 1000 else f"{x:zg}")
     if panel.share:
@@ -166,11 +174,11 @@ def _dress(axes: Axes, title: str) -> None:
 
 def _wrapped(name: str) -> str:
     """A name that is too long loses its middle, since names of settings differ at the end."""
-    lines = [
+    parts = [textwrap.wrap(part, _NAME_WIDTH, break_on_hyphens=False) for part in name.split("\n")]
+    return "\n".join(
         line
-        for part in name.split("\n")
-        for line in textwrap.wrap(part, _NAME_WIDTH, break_on_hyphens=False)
-    ]
-    if len(lines) > _NAME_LINES:
-        lines = [f"{lines[0]} …", *lines[1 - _NAME_LINES :]]
-    return "\n".join(lines)
+        for lines in parts
+        for line in (
+            lines if len(lines) <= _NAME_LINES else [f"{lines[0]} …", *lines[1 - _NAME_LINES :]]
+        )
+    )

@@ -11,10 +11,11 @@ from swm_ray.analysis.comparison.curves import Curves, profiles
 from swm_ray.analysis.comparison.ranking import LEADERS, Comparison
 from swm_ray.report.comparison.drawing import Panel, Row, draw_bands, draw_intervals, saved, style
 from swm_ray.report.comparison.rules import TITLES, score_title, shown_aggregates
-from swm_ray.report.comparison.tables import shown_pairs
+from swm_ray.report.comparison.tables import leader_alone
 
 _MOST_ROWS = 30
 _MOST_PANELS = 32
+_LONGEST_TITLE = 24
 _LONG_TAIL = 4  # times the human score
 _RETURNS = {"held_out/return": "Evaluation return", "train/return": "Training return"}
 _TRAINING = {
@@ -73,14 +74,14 @@ def _intervals(comparison: Comparison) -> Iterator[Planned]:
     figure = draw_intervals([TITLES[name] for name in names], rows, score_title(comparison))
     yield "aggregates", "Aggregates", caption, figure
 
-    if pairs := shown_pairs(comparison):
+    alone = leader_alone(comparison)
+    if pairs := comparison.leader_pairs if alone else comparison.pairs:
         places = {one.name: place for place, one in enumerate(standings)}
-        alone = len({pair.first.name for pair in pairs}) == 1
         rows = [
             Row(other.name if alone else f"{one.name}\nover {other.name}", places[other.name], [p])
             for one, other, p in pairs
         ]
-        title = f"{_short(pairs[0].first.name, 60)} over each other" if alone else ""
+        title = "The leader over each other method" if alone else ""
         figure = draw_intervals([title], rows, "probability of improvement", even=0.5)
         caption = "At the dashed line, neither is ahead." + _leading(comparison, LEADERS)
         yield "improvement", "Probability of improvement", caption, figure
@@ -114,9 +115,7 @@ def _bands(comparison: Comparison, curves: Curves) -> Iterator[Planned]:
 
     tasks = comparison.tasks[:_MOST_PANELS] if len(comparison.tasks) > 1 else []
     for name, title in _RETURNS.items():
-        each = [
-            Panel(_short(t, 24), curves.learning(name, t), "agent steps", "return") for t in tasks
-        ]
+        each = [Panel(_short(t), curves.learning(name, t), "agent steps", "return") for t in tasks]
         if panels := [panel for panel in each if panel.bands]:
             cut = f" The first {len(tasks)} tasks." if len(tasks) < len(comparison.tasks) else ""
             caption = f"{title}, not normalised.{cut}{rest}"
@@ -140,5 +139,5 @@ def _bands(comparison: Comparison, curves: Curves) -> Iterator[Planned]:
         yield "cost", "Success against compute", caption, draw_bands(costs, methods)
 
 
-def _short(name: str, width: int) -> str:
-    return name if len(name) <= width else f"…{name[1 - width :]}"
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_TITLE else f"…{name[1 - _LONGEST_TITLE :]}"

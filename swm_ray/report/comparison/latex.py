@@ -24,19 +24,11 @@ _LONGEST_NAME = 40
 
 
 def as_latex(table: Table) -> str:
-    lines = [table.header, *table.rows]
-    columns = "".join(
-        "r"
-        if index not in table.text_columns
-        else "l"
-        if max(map(len, cells)) <= _LONGEST_NAME
-        else r"p{0.45\linewidth}"
-        for index, cells in enumerate(zip(*lines, strict=True))
-    )
-    header = " & ".join(map(_escape, table.header))
+    columns = "".join("rl"[index in table.text_columns] for index in range(len(table.header)))
+    header = " & ".join(map(_text, table.header))
     rows = [
         " & ".join(
-            _escape(cell) if index in table.text_columns else _numbers(cell)
+            _text(cell) if index in table.text_columns else _numbers(cell)
             for index, cell in enumerate(row)
         )
         for row in table.rows
@@ -47,6 +39,7 @@ def as_latex(table: Table) -> str:
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{_escape(table.title)}. {_escape(table.rule)}}}",
+            r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}",
             r"\toprule",
@@ -63,6 +56,12 @@ def as_latex(table: Table) -> str:
 
 def _escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", text.translate(_ESCAPES))
+
+
+def _text(cell: str) -> str:
+    if len(cell) <= _LONGEST_NAME:
+        return _escape(cell)
+    return rf"\parbox[t]{{0.5\linewidth}}{{\raggedright {_escape(cell)}\strut}}"
 
 
 def _numbers(cell: str) -> str:

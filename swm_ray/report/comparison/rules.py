@@ -8,6 +8,7 @@ from swm_ray.data.labels import label
 
 TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
 
+_FEW_RUNS = 10
 _MEANINGS = {
     SUCCESS: "the share of held-out tasks that the final weights solve",
     RETURN: "the final weights' mean return over the evaluation episodes",
@@ -47,9 +48,17 @@ def ranking_rule(comparison: Comparison) -> str:
 
 
 def interval_rule(comparison: Comparison) -> str:
+    few = any(one.sample.counts.sum() < _FEW_RUNS for one in comparison.standings)
     return (
         f"Intervals: {CONFIDENCE:.0%}, from {RESAMPLES:,} bootstrap resamples of the seeds within "
         f"each task (seed {comparison.options.seed})."
+    ) + (f" Under {_FEW_RUNS} runs they are too narrow." if few else "")
+
+
+def improvement_rule(comparison: Comparison, first: str = "the first method") -> str:
+    return (
+        f"The chance that a run of {first} beats one of the other, on a task that both have. "
+        f"Ties count half. {score_rule(comparison)} {interval_rule(comparison)}"
     )
 
 

@@ -2,12 +2,12 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from swm_ray.analysis.comparison.published import NOTE
 from swm_ray.analysis.comparison.ranking import AGGREGATES, Comparison
-from swm_ray.report.comparison.rules import ranking_rule, score_rule
-from swm_ray.report.comparison.tables import improvement_table
+from swm_ray.report.comparison.rules import improvement_rule, ranking_rule, score_rule
 
 Row = Sequence[str | float | None]
 
@@ -22,19 +22,19 @@ def sheets(comparison: Comparison) -> dict[str, bytes]:
 def _ranking(comparison: Comparison) -> Iterator[Row]:
     numbers = [name + part for name in AGGREGATES for part in ("", "_low", "_high")]
     yield ["rank", "method", *numbers, "tasks", "runs", "unscored", "rule"]
-    rule, lost = ranking_rule(comparison), [entry.method for entry in comparison.unscored]
+    rule, lost = ranking_rule(comparison), Counter(entry.method for entry in comparison.unscored)
     for one in comparison.standings:
         values = [
             value if one.has_intervals or not place else None
             for name in AGGREGATES
             for place, value in enumerate(one.estimates[name])
         ]
-        counts = len(one.entries), len(one.sample.scores), lost.count(one.name)
+        counts = len(one.entries), len(one.sample.scores), lost[one.name]
         yield [one.rank, one.name, *values, *counts, rule]
     scored = {one.name for one in comparison.standings}
-    for method in dict.fromkeys(lost):
+    for method, count in lost.items():
         if method not in scored:
-            yield [None, method, *[None] * len(numbers), 0, 0, lost.count(method), rule]
+            yield [None, method, *[None] * len(numbers), 0, 0, count, rule]
     for row in comparison.published:
         values = [row.values.get(name) for name in numbers]
         yield [None, row.name, *values, len(comparison.tasks), None, None, NOTE]
@@ -51,7 +51,7 @@ def _scores(comparison: Comparison) -> Iterator[Row]:
 
 def _improvement(comparison: Comparison) -> Iterator[Row]:
     yield ["method", "over", "probability", "low", "high", "rule"]
-    rule = improvement_table(comparison).rule
+    rule = improvement_rule(comparison)
     for first, second, (value, low, high) in comparison.pairs:
         interval = (low, high) if first.has_intervals or second.has_intervals else (None, None)
         yield [first.name, second.name, value, *interval, rule]

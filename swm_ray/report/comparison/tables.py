@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from swm_ray.analysis.comparison.bootstrap import Estimate
 from swm_ray.analysis.comparison.published import NOTE
-from swm_ray.analysis.comparison.ranking import Comparison, Pair
+from swm_ray.analysis.comparison.ranking import Comparison
 from swm_ray.report.comparison.rules import (
     TITLES,
-    interval_rule,
+    improvement_rule,
     ranking_rule,
     score_rule,
     shown_aggregates,
@@ -70,22 +70,21 @@ def ranking_table(comparison: Comparison) -> Table:
     return Table("Ranking", rule, header, rows, (1, len(header) - 1))
 
 
-def shown_pairs(comparison: Comparison) -> list[Pair]:
-    """All of a few methods, or else the leader's."""
-    few = len(comparison.standings) <= _ALL_PAIRS_UP_TO
-    return [pair for pair in comparison.pairs if few or pair.first is comparison.standings[0]]
+def leader_alone(comparison: Comparison) -> bool:
+    """Whether there are too many methods to show every pair."""
+    return len(comparison.standings) > _ALL_PAIRS_UP_TO
 
 
 def improvement_table(comparison: Comparison) -> Table:
+    title, alone = "Probability of improvement", leader_alone(comparison)
     rows = [
         [one.name, other.name, _estimate(chance, ".3f", one.has_intervals or other.has_intervals)]
-        for one, other, chance in shown_pairs(comparison)
+        for one, other, chance in (comparison.leader_pairs if alone else comparison.pairs)
     ]
-    rule = (
-        "The chance that a run of the first method beats one of the second, on a task that both "
-        f"have. Ties count half. {score_rule(comparison)} {interval_rule(comparison)}"
-    )
-    return Table("Probability of improvement", rule, ["Method", "Over", "Chance"], rows, (0, 1))
+    if alone:
+        rule = improvement_rule(comparison, f"the leader ({comparison.standings[0].name})")
+        return Table(title, rule, ["Leader over", "Chance"], [row[1:] for row in rows], (0,))
+    return Table(title, improvement_rule(comparison), ["Method", "Over", "Chance"], rows, (0, 1))
 
 
 def task_table(comparison: Comparison) -> Table:
