@@ -1,6 +1,7 @@
 """A table for a paper. It needs the booktabs and graphicx packages."""
 
 import re
+import textwrap
 
 from swm_ray.report.comparison.tables import Table
 
@@ -61,7 +62,10 @@ def _escape(text: str) -> str:
 def _text(cell: str) -> str:
     if len(cell) <= _LONGEST_NAME:
         return _escape(cell)
-    return rf"\parbox[t]{{0.5\linewidth}}{{\raggedright {_escape(cell)}\strut}}"
+    # A long word, such as a path, would run over the numbers beside it.
+    words = (textwrap.wrap(word, _LONGEST_NAME, break_on_hyphens=False) for word in cell.split())
+    text = " ".join(r"\allowbreak{}".join(map(_escape, pieces)) for pieces in words)
+    return rf"\parbox[t]{{0.5\linewidth}}{{\raggedright {text}\strut}}"
 
 
 def _numbers(cell: str) -> str:
