@@ -6,6 +6,10 @@ swm:
   data:
     collector: maze_legs
 presets:
+  cpu:
+    swm:
+      backbone: {image_size: 28}
+      dynamics: {history: 2}  # one frame does not show the ball's velocity
   paper:
     swm:
       data: {collector: uniform, episodes: 2000, steps: 100}

@@ -29,9 +29,9 @@ def write_report(run: RunFolder, config: RunConfig, results: Mapping[str, Any]) 
         results=results,
         summary=summary(results["metrics"], config),
         episodes=list(_episodes(run, config)),
-        imagination=picture.exists() and _embed(picture.read_bytes(), "image/png"),
+        imagination=picture.exists() and embed(picture.read_bytes(), "image/png"),
         sections={
-            heading: [(plot.title, _embed(draw(plot), "image/svg+xml")) for plot in plots]
+            heading: [(plot.title, embed(draw(plot), "image/svg+xml")) for plot in plots]
             for heading, plots in sections(run.curves()).items()
         },
         config=config_text(config),
@@ -39,7 +39,7 @@ def write_report(run: RunFolder, config: RunConfig, results: Mapping[str, Any]) 
     write_bytes(run.report_path, page.encode())
 
 
-def _embed(content: bytes, kind: str) -> str:
+def embed(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -48,5 +48,5 @@ def _episodes(run: RunFolder, config: RunConfig) -> Iterator[tuple[int, dict[str
     for index in range(min(config.eval.animations, config.eval.episodes)):
         path = episode_path(folder, index)
         if (path / ANIMATION).exists():
-            animation = _embed((path / ANIMATION).read_bytes(), "image/webp")
+            animation = embed((path / ANIMATION).read_bytes(), "image/webp")
             yield index, read_bundle(path)["outcome"], animation

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogFormatter, MaxNLocator
 Points = Sequence[tuple[float, float]]
 
 _COLOURS = ("#1f6fb2", "#d9730d", "#3a8a4c", "#777777")
-_STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "0"}
+STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "0"}
 
 
 class Plot(NamedTuple):
@@ -22,7 +22,7 @@ class Plot(NamedTuple):
 
 
 def draw(plot: Plot) -> bytes:
-    with rc_context(_STYLE):  # type: ignore[arg-type]
+    with rc_context(STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(3.6, 2.5), layout="constrained")
         axes = figure.subplots()
         for (label, points), colour in zip(plot.lines.items(), _COLOURS, strict=False):

@@ -16,7 +16,7 @@ from swm_ray.report.comparison.folder import PAGE, RECORD
 from swm_ray.report.comparison.latex import as_latex
 from swm_ray.report.comparison.record import as_record
 from swm_ray.report.comparison.sheets import sheets
-from swm_ray.report.page import _embed
+from swm_ray.report.page import embed
 
 
 def contents(comparison: Comparison) -> tuple[Comparison, dict[str, bytes]]:
@@ -55,7 +55,7 @@ def _page(comparison: Comparison, shown: Mapping[str, tables.Table], drawn: Sequ
         version=__version__,
         warnings=comparison.warnings,
         tables=shown,
-        figures={one.name: (one, _embed(one.files["svg"], "image/svg+xml")) for one in drawn},
+        figures={one.name: (one, embed(one.files["svg"], "image/svg+xml")) for one in drawn},
         sources=dict.fromkeys(
             e.source.rpartition(":")[0] if e.from_table else e.source for e in entries
         ),

@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatt
 
 from swm_ray.analysis.comparison.bootstrap import Estimate
 from swm_ray.analysis.comparison.curves import Band
-from swm_ray.report.plots import _STYLE
+from swm_ray.report.plots import STYLE
 
 _COLOURS = (
     *("#1f6fb2", "#d9730d", "#3a8a4c", "#c23b4b", "#7b52ab", "#17a2b0"),
@@ -48,7 +48,7 @@ class Panel(NamedTuple):
 
 def style() -> AbstractContextManager[None]:
     """Figures are made and saved under this."""
-    return rc_context(_STYLE | _TEXT)  # type: ignore[arg-type]
+    return rc_context(STYLE | _TEXT)  # type: ignore[arg-type]
 
 
 def draw_intervals(

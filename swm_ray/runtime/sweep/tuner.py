@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 from ray import tune
@@ -132,7 +133,9 @@ def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retrie
     scheduler = None
     if spec.asha.metric:
         scheduler = _Asha(spec.asha, queue.folder.trials, searcher.record)
-    try:
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
         tune.run(
             run_trial,
             name=f"swm-{scratch.name.split('-')[1]}",
@@ -149,8 +152,6 @@ def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retrie
             trial_dirname_creator=lambda trial: trial.trial_id,
             verbose=0,
         )
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 class _Asha(_Live, GroupedAsha):
