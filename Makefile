@@ -3,13 +3,16 @@ VENV := .venv
 BIN := $(VENV)/bin
 GL_PACKAGES := libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6
 
-.PHONY: demo test lint setup system
+.PHONY: demo test test-slow lint setup system
 
 demo: setup  ## Train and plan on Wall. ARGS="--seed 1" passes arguments on.
 	$(BIN)/python -m swm_ray.train $(ARGS)
 
 test: lint
 	$(BIN)/pytest -q
+
+test-slow: setup  ## Whole sweeps, lost nodes and jobs.
+	$(BIN)/pytest -q -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -167,3 +168,11 @@ def always_up(space, state, rng):
 def too_far(space, state, rng):
     while True:
         yield 2
+
+
+def breaks_in_workers(state, goal):
+    """A success rule that passes the driver's check, and fails while a flag lies in `sys.path`."""
+    flagged = any(Path(folder, "broken").exists() for folder in sys.path)
+    if flagged and sys.argv[0].endswith("default_worker.py"):
+        raise ZeroDivisionError("the judge broke")
+    return False

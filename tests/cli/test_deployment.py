@@ -5,20 +5,20 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
+from clusters import nodes
+from manual import blocks
 
 from swm_ray.config.swm import BackboneConfig
 from swm_ray.runtime.backbone_source import find_weights
-from swm_ray.runtime.local import private_home
 
 CHECKOUT = Path(__file__).parents[2]
-RAY = Path(sys.executable).with_name("ray")
+TRAIN = ("--", "python", "-m", "swm_ray.train")
 
 
 def run(*command, **options):
@@ -35,6 +35,8 @@ def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_ru
     place = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
     found = run(sys.executable, "-c", "import swm_ray; print(swm_ray.__file__)", **place)
     assert found.stdout.startswith(str(site))
+    listed = run(sys.executable, "-m", "swm_ray", "tune", "planners", "--dry-run", **place)
+    assert listed.stdout.startswith("9 trials"), listed.stderr
 
     command = [sys.executable, "-m", "swm_ray.train", "--preset", "smoke", "--json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **place) as first:
@@ -54,35 +56,7 @@ def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_ru
     assert answer["metrics"][name] == pytest.approx(unbroken["metrics"][name])
 
 
-TWO_NODES = """
-import sys
-from ray.cluster_utils import Cluster
-head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1])}
-any_port = {"dashboard_agent_listen_port": 0}  # another Ray on this machine may hold the usual one
-cluster = Cluster(initialize_head=True, head_node_args=head | any_port)
-cluster.add_node(num_cpus=2, **any_port)
-print("ready", flush=True)
-sys.stdin.read()
-cluster.shutdown()
-"""
-
-
-@pytest.fixture
-def submit():
-    """`ray job submit` to a private head without CPUs, and a worker node with two."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = str(server.getsockname()[1])
-    with private_home() as home:
-        env = os.environ | {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_AUTH_TOKEN": "test"}
-        env["PATH"] = f"{RAY.parent}{os.pathsep}{env['PATH']}"
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", TWO_NODES, port], env=env, **pipes) as nodes:
-            assert "ready\n" in nodes.stdout
-            address = f"--address=http://127.0.0.1:{port}"
-            yield lambda *words: run(RAY, "job", "submit", address, *words, env=env, timeout=600)
-
-
-def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(submit, tmp_path):
+def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(tmp_path):
     for name in ("swm_ray", "envs"):
         shutil.copytree(CHECKOUT / name, tmp_path / name)
     shutil.copy(CHECKOUT / ".gitignore", tmp_path)
@@ -92,12 +66,31 @@ def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(submit, tmp_
             file.truncate(2**30)
     words = ["swm", "--preset", "smoke", "--until", "encode"]
     words.append(f"backbone.weights={find_weights(BackboneConfig())}")
-    job = submit("--working-dir", tmp_path, "--", "python", "-m", "swm_ray.train", *words)
-    assert job.returncode == 0, job.stdout + job.stderr
-    assert "Ray: 2 nodes, 2 CPUs" in job.stdout
-    folder = Path(re.search("Run folder: (.*)", job.stdout)[1])
+    with nodes({"num_cpus": 2}) as cluster:
+        status, log = cluster.submit("--working-dir", tmp_path, *TRAIN, *words)
+    assert status == 0, log
+    assert "Ray: 2 nodes, 2 CPUs" in log
+    folder = Path(re.search("Run folder: (.*)", log)[1])
     assert "working_dir_files" not in folder.parts
     assert list(json.loads((folder / "state.json").read_text())["finished"]) == [
         "collect",
         "encode",
     ]
+
+
+@pytest.mark.slow
+def test_the_manuals_environment_trains_under_both_methods_as_a_job(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "lamp_room.py").write_text(blocks("own-environment.md", "python")[0])
+    settings = {
+        "swm": f"backbone.weights={find_weights(BackboneConfig())}",
+        "dreamer": "atc.shift=1",
+    }
+    with nodes({"num_cpus": 2}) as cluster:
+        for method, setting in settings.items():
+            words = [method, "--env", "gym:lamp_room:LampRoom-v0", "--preset", "smoke", setting]
+            words += ["--out", tmp_path / method]
+            status, log = cluster.submit("--working-dir", project, *TRAIN, *words)
+            assert status == 0, log
+            results = json.loads((tmp_path / method / "results.json").read_text())
+            assert (results["method"], results["env"]) == (method, "LampRoom-v0")
