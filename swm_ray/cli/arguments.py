@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from swm_ray.errors import InputError, suggest
@@ -26,6 +27,7 @@ class Answer(NamedTuple):
 class Parser(argparse.ArgumentParser):
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(name, description=description, allow_abbrev=False)
+        self._branches: Mapping[str, ModuleType] = {}
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`")
@@ -33,7 +35,23 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object")
 
+    def add_actions(self, actions: Mapping[str, ModuleType]) -> None:
+        """The first word picks a module, which declares the other arguments as a verb does."""
+        self._branches = actions
+        self.usage = f"{self.prog} {'|'.join(actions)} ..."
+        self.formatter_class = argparse.RawDescriptionHelpFormatter
+        self.description = "".join(f"  {name:<10}{actions[name].__doc__}\n" for name in actions)
+        self.epilog = f"`{self.prog} ACTION --help` lists an action's arguments."
+        self.add_argument("action", metavar="ACTION", help=argparse.SUPPRESS)
+
     def read(self, words: Sequence[str]) -> argparse.Namespace:
+        if self._branches and words and words[0] not in ("-h", "--help"):
+            if (name := words[0].lower()) not in self._branches:
+                raise InputError(f"unknown action '{words[0]}'. {suggest(name, self._branches)}")
+            branch = Parser(f"{self.prog} {name}", self._branches[name].__doc__)
+            self._branches[name].declare(branch)
+            branch.set_defaults(action=name)
+            return branch.read(words[1:])
         for word in words:
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag not in self._option_string_actions:

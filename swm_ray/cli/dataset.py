@@ -1,49 +1,16 @@
-"""Fetch a dataset: `dataset fetch davis` gets Distracting Control's background clips."""
+"""Import your own episodes, inspect them, or fetch DAVIS's background clips."""
 
 from argparse import Namespace
 
 from swm_ray.cli.arguments import Answer, Parser
-from swm_ray.errors import InputError, suggest
+from swm_ray.cli.datasets import fetch, importing, inspect
 
-_ACTIONS = ("fetch",)
-_DATASETS = ("davis",)
+_ACTIONS = {"import": importing, "inspect": inspect, "fetch": fetch}
 
 
 def declare(parser: Parser) -> None:
-    add = parser.add_argument
-    add("action", metavar="fetch", help="download a dataset, unless it is there already")
-    add("name", metavar="davis", help="DAVIS 2017 TrainVal at 480p")
-    add("--out", metavar="DIR", help="the folder for it (default: ~/.cache/swm_ray/davis)")
-    add("--url", help="a mirror of the zip archive, or file:// and a copy's path")
-    parser.add_json()
+    parser.add_actions(_ACTIONS)
 
 
 def run(arguments: Namespace) -> Answer:
-    import shlex
-    from pathlib import Path
-
-    from swm_ray.data import davis
-
-    if arguments.action.lower() not in _ACTIONS:
-        hint = suggest(arguments.action, _ACTIONS)
-        raise InputError(f"unknown action '{arguments.action}'. {hint}")
-    if arguments.name.lower() not in _DATASETS:
-        hint = suggest(arguments.name, _DATASETS)
-        raise InputError(f"unknown dataset '{arguments.name}'. {hint}")
-    if arguments.out == "":
-        raise InputError("--out is empty. Name a folder")
-    out = Path(arguments.out) if arguments.out else davis.default_folder()
-    root, clips, frames, downloaded = davis.fetch(
-        out, davis.URL if arguments.url is None else arguments.url
-    )
-    if arguments.json:
-        return Answer.of_json(
-            {"backgrounds": str(root), "clips": clips, "frames": frames, "downloaded": downloaded}
-        )
-    state = "downloaded" if downloaded else "already there"
-    return Answer.of_rows(
-        [
-            ("DAVIS", f"{clips} clips, {frames} frames, {state}"),
-            ("Setting", shlex.quote(f"env.backgrounds={root}")),
-        ]
-    )
+    return _ACTIONS[arguments.action].run(arguments)

@@ -1,0 +1,114 @@
+"""Read episodes in another tool's format into a data set to train on."""
+
+import math
+import re
+import shlex
+from argparse import Namespace
+from pathlib import Path
+
+from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.errors import InputError, suggest
+from swm_ray.importers.options import FORMATS, Options
+from swm_ray.log import notice
+
+_SIDES = range(8, 4097)
+
+
+def declare(parser: Parser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SRC", help="the folder, or the HDF5 file, to read")
+    add("--out", metavar="DIR", required=True, help="a new folder for the data set")
+    add("--format", help=f"{', '.join(FORMATS)} (default: as the layout shows)")
+    add("--image", dest="image_key", metavar="KEY", help="the frames, or the camera")
+    add("--action", dest="action_key", metavar="KEY,...", help="the actions")
+    add("--proprio", dest="proprio_key", metavar="KEY,...", help="the proprioception, or none")
+    add("--state", dest="state_key", metavar="KEY,...", help="the true state, or none")
+    add("--episodes", type=int, metavar="N", help="take the first N alone")
+    add("--size", metavar="N|HxW", help="resize the frames")
+    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="as stored in SRC")
+    add(
+        "--action-type",
+        type=str.lower,
+        choices=("continuous", "discrete"),
+        help="default: discrete if declared so, one integer a step, or one-hot",
+    )
+    add(
+        "--dummy-action",
+        type=str.lower,
+        choices=("first", "last"),
+        help="the one to drop where there are as many actions as frames (default: last)",
+    )
+    parser.add_json()
+
+
+def run(arguments: Namespace) -> Answer:
+    options = _options(arguments)
+
+    from swm_ray.data.dataset import RECORD
+    from swm_ray.data.files import read_json
+    from swm_ray.importers.pipeline import import_dataset
+    from swm_ray.runtime.locations import anchor
+    from swm_ray.runtime.progress import Progress
+
+    out = anchor(arguments.out)
+    try:
+        imported = import_dataset(Path(arguments.source).expanduser(), out, options, Progress)
+    except KeyboardInterrupt:
+        notice("Stopped. An import does not resume: the same command starts it again")
+        return Answer("", 130)
+    record = read_json(out / RECORD)
+    if arguments.json:
+        return Answer.of_json({"out": str(out), "imported": imported, **record})
+    keys, choices = record["keys"], record["choices"]
+    height, width, _ = record["frame_shape"]
+    actions = f"{len(record['action_bounds'][0])} continuous"
+    if choices:
+        actions = f"discrete, {choices[0]} to {choices[-1]}"
+    skipped = f", {record['skipped']} left out" if record["skipped"] else ""
+    rows = [
+        ("Data set", f"{out}{'' if imported else ', already imported'}"),
+        ("Episodes", f"{record['episodes']}, from {record['source']}{skipped}"),
+        ("Frames", f"{record['frames']} of {height}x{width}, from {keys['image']}"),
+        ("Actions", f"{actions}, from {', '.join(keys['action'])}"),
+    ]
+    for role in ("proprio", "state"):
+        found = f"{record[f'{role}_width']} numbers, from {', '.join(keys[role])}"
+        rows.append((role.title(), found if keys[role] else "none"))
+    return Answer.of_rows([*rows, ("Next", f"swm-ray dataset inspect {shlex.quote(str(out))}")])
+
+
+def _options(arguments: Namespace) -> Options:
+    keys = {
+        role: getattr(arguments, f"{role}_key") for role in ("image", "action", "proprio", "state")
+    }
+    named = {"SRC": arguments.source, "--out": arguments.out} | {f"--{k}": keys[k] for k in keys}
+    for flag in (flag for flag, value in named.items() if value == ""):
+        raise InputError(f"{flag} is empty. Give it a value")
+    kind = None if arguments.format is None else arguments.format.lower().replace("_", "-")
+    if kind is not None and kind not in FORMATS:
+        raise InputError(f"unknown format '{arguments.format}'. {suggest(kind, FORMATS)}")
+    if arguments.episodes is not None and arguments.episodes < 2:
+        raise InputError("--episodes must be at least 2, as training holds episodes out")
+    ends = arguments.pixel_range
+    if ends and not 0 < ends[1] - ends[0] < math.inf:
+        raise InputError("--pixel-range takes black's value and then white's higher one, as in 0 1")
+    return Options(
+        format=kind,
+        episodes=arguments.episodes,
+        size=None if arguments.size is None else _size(arguments.size),
+        pixel_range=ends and (ends[0], ends[1]),
+        discrete=arguments.action_type and arguments.action_type == "discrete",
+        dummy_action=arguments.dummy_action,
+        **keys,
+    )
+
+
+def _size(text: str) -> tuple[int, int]:
+    sides = re.fullmatch(r"([0-9]{1,9})(?:[xX,]([0-9]{1,9}))?", text)
+    size = (int(sides[1]), int(sides[2] or sides[1])) if sides else (0, 0)
+    if not all(side in _SIDES for side in size):
+        raise InputError(
+            f"--size: '{text}' is not a size. Give 224, or height by width as 96x128, with sides "
+            f"from {_SIDES[0]} to {_SIDES[-1]}"
+        )
+    return size

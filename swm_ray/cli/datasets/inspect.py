@@ -1,0 +1,114 @@
+"""Print an imported data set's counts, ranges and faults, and draw a contact sheet."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING
+
+from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from swm_ray.data.dataset import Dataset
+    from swm_ray.data.inspection import Inspection
+
+_SHEET = "contact_sheet.png"
+_SHOWN = 8  # dimensions or episodes. JSON has them all
+
+
+def declare(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="what `dataset import` wrote")
+    parser.add_argument("--out", metavar="PNG", help=f"the contact sheet (default: DIR/{_SHEET})")
+    parser.add_json()
+
+
+def run(arguments: Namespace) -> Answer:
+    from swm_ray.config.swm import DynamicsConfig
+    from swm_ray.data.dataset import Dataset
+    from swm_ray.data.files import write_bytes
+    from swm_ray.data.inspection import inspect
+    from swm_ray.report.contact_sheet import contact_sheet
+    from swm_ray.runtime.locations import find_run
+    from swm_ray.runtime.progress import Progress
+
+    dataset = Dataset.open(find_run(arguments.folder))
+    sheet = _sheet_path(dataset.path, arguments.out)
+    default = {name: field.default for name, field in DynamicsConfig.model_fields.items()}
+    needed = (default["history"] + default["rollout_steps"] - 1) * default["frameskip"] + 1
+    with Progress("inspect", dataset.episodes, "episodes") as progress:
+        found = inspect(dataset, needed, progress.update)
+    if found.lengths:
+        write_bytes(sheet, contact_sheet(dataset, found))
+    status = int(len(found.lengths) < dataset.episodes)
+    if not arguments.json:
+        drawn = str(sheet) if found.lengths else "none, as no episode can be read"
+        return Answer.of_rows([*_rows(dataset, found), ("Sheet", drawn)], status)
+    record = {name: value for name, value in vars(dataset).items() if name not in ("path", "store")}
+    record |= {
+        "lengths": _lengths(found),
+        "pixels": found.pixels,
+        "ranges": {name: spread._asdict() for name, spread in found.ranges.items()},
+        "faults": [fault._asdict() for fault in found.faults],
+        "contact_sheet": str(sheet) if found.lengths else None,
+    }
+    return Answer.of_json(record, status)
+
+
+def _sheet_path(folder: Path, out: str | None) -> Path:
+    from swm_ray.report.contact_sheet import is_contact_sheet
+    from swm_ray.runtime.locations import anchor
+
+    sheet = folder / _SHEET if out is None else anchor(out)
+    if sheet.is_dir():
+        sheet /= _SHEET
+    if sheet.suffix.lower() != ".png":
+        raise InputError(f"--out: {out} is not a folder or a PNG file. End its name in .png")
+    if sheet.exists() and not is_contact_sheet(sheet):
+        raise InputError(f"{sheet}: is there, and is no contact sheet. Name another with --out")
+    nearest = next(parent for parent in sheet.parents if parent.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{nearest}: cannot be written to. Put the sheet elsewhere with --out")
+    return sheet
+
+
+def _lengths(found: "Inspection") -> dict[str, float] | None:
+    lengths = found.lengths.values()
+    return dict(min=min(lengths), median=median(lengths), max=max(lengths)) if lengths else None
+
+
+def _rows(dataset: "Dataset", found: "Inspection") -> Iterator[tuple[str, str]]:
+    height, width, _ = dataset.frame_shape
+    yield "Data set", f"{dataset.name}, from {dataset.source}, hash {dataset.hash[:12]}"
+    yield "Episodes", str(dataset.episodes)
+    yield "Frames", f"{dataset.frames} of {height}x{width}"
+    if (lengths := _lengths(found)) and found.pixels:
+        yield (
+            "Lengths",
+            f"{lengths['min']} to {lengths['max']} frames, median {lengths['median']:g}",
+        )
+        yield "Pixels", f"{found.pixels[0]} to {found.pixels[1]}"
+    for name, spread in found.ranges.items():
+        if name == "actions" and dataset.choices:
+            shares = zip(dataset.choices, spread.mean, strict=True)
+            lines = [f"{choice}: {share:.1%} of steps" for choice, share in shares]
+        else:
+            lines = [
+                f"[{place}] {low:.4g} to {high:.4g}, mean {mean:.4g}, std {std:.4g}"
+                for place, (low, high, mean, std) in enumerate(zip(*spread, strict=True))
+            ]
+        for place, line in enumerate(_few(lines) or ["none"]):
+            yield "" if place else name.title(), line
+    for fault in found.faults:
+        numbers = ", ".join(_few([str(episode) for episode in fault.episodes]))
+        where = f"episode{'s' * (len(fault.episodes) > 1)} {numbers}: " if numbers else ""
+        yield "Fault", where + fault.message
+    if not found.faults:
+        yield "Faults", "none found"
+
+
+def _few(texts: list[str]) -> list[str]:
+    return (
+        texts if len(texts) <= _SHOWN + 1 else [*texts[:_SHOWN], f"and {len(texts) - _SHOWN} more"]
+    )

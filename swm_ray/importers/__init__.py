@@ -1,0 +1,1 @@
+"""Other tools' data sets, read into an episode store. Nothing in a file is ever run."""

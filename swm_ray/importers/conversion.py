@@ -1,0 +1,66 @@
+"""The second pass: a surveyed source's episodes, in the form that a store takes."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.errors import InputError
+from swm_ray.importers.options import Options
+from swm_ray.importers.pixels import as_rgb
+from swm_ray.importers.source import Column, Source, blame
+from swm_ray.importers.steps import column, read_steps
+from swm_ray.importers.survey import Survey
+
+
+class Converted(NamedTuple):
+    frames: Iterator[NDArray[np.uint8]]
+    proprio: NDArray[np.float32]
+    states: NDArray[np.float32]
+    actions: NDArray[np.float32]
+
+
+class Conversion:
+    def __init__(self, found: Survey, options: Options, advance: Callable[[int], None]) -> None:
+        self._found, self._options, self._advance = found, options, advance
+        self._shape: tuple[int, ...] | None = None
+        self.frames = 0
+
+    def episodes(self, source: Source) -> Generator[Converted, None, None]:
+        keys = self._found.keys
+        with closing(source.recordings()) as recordings:
+            for name, columns in recordings:
+                with blame(name):
+                    pictures = column(columns, keys.image)
+                    if pictures.length < 2:
+                        continue
+                    steps = read_steps(columns, keys, self._options.dummy_action)
+                    actions = self._found.space.encode(steps.actions)
+                yield Converted(self._frames(name, pictures), steps.proprio, steps.states, actions)
+
+    def _frames(self, name: str, pictures: Column) -> Iterator[NDArray[np.uint8]]:
+        count = 0
+        with blame(name):
+            for frame in (frame for block in pictures.blocks() for frame in block):
+                with blame(f"{name}: frame {count}"):
+                    converted = self._convert(frame)
+                yield converted
+                count, self.frames = count + 1, self.frames + 1
+                self._advance(self.frames)
+            if count != pictures.length:
+                raise InputError(
+                    f"gives {count} of its {pictures.length} frames, so it is cut short or "
+                    "damaged. Copy it again, or remove the episode"
+                )
+
+    def _convert(self, frame: NDArray) -> NDArray[np.uint8]:
+        rgb = as_rgb(frame, self._found.scale, self._options.size)
+        self._shape = self._shape or rgb.shape
+        if rgb.shape != self._shape:
+            raise InputError(
+                f"is {rgb.shape[0]}x{rgb.shape[1]}, and earlier frames are "
+                f"{self._shape[0]}x{self._shape[1]}. Give them one size with --size"
+            )
+        return rgb

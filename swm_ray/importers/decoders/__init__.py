@@ -1,0 +1,1 @@
+"""One module a kind of file, whichever layout it is part of."""

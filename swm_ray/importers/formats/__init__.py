@@ -1,0 +1,1 @@
+"""One module a layout. Each has `read(path) -> Source`."""

@@ -1,0 +1,76 @@
+"""HDF5: a group an episode, episodes end to end in flat arrays, or a file an episode."""
+
+import re
+from pathlib import Path
+
+import h5py
+
+from swm_ray.errors import InputError
+from swm_ray.importers.boundaries import MARKS, episode_spans
+from swm_ray.importers.decoders.hdf5 import arrays, open_file
+from swm_ray.importers.detection import HDF5
+from swm_ray.importers.source import Recording, Recordings, Source, blame, files, numeric_order
+
+_ACTIONS = ("action", "actions")
+
+
+def read(path: Path) -> Source:
+    paths = files(path, HDF5) if path.is_dir() else [path]
+    plans = []
+    for file in paths:
+        with blame(file), open_file(file) as root:
+            plans.append(_episodes(root, alone=len(paths) == 1))
+
+    def recordings() -> Recordings:
+        for file, plan in zip(paths, plans, strict=True):
+            with blame(file), open_file(file) as root:
+                flat = arrays(root) if plan and isinstance(plan[0], range) else {}
+                total = max((part.stop for part in plan if isinstance(part, range)), default=0)
+                # Shorter arrays describe episodes, such as their lengths, and not steps.
+                flat = {
+                    key: array for key, array in flat.items() if array.length != len(plan)
+                } or flat
+                for number, part in enumerate(plan):
+                    if isinstance(part, range):
+                        # The last episode takes what is left over, so that a longer array shows.
+                        rows = range(part.start, 2**62 if part.stop == total else part.stop)
+                        columns = {key: array.column(rows) for key, array in flat.items()}
+                        yield Recording(f"{file}: episode {number}", columns)
+                    else:
+                        name = str(file) if part == "/" else f"{file}: {part}"
+                        with blame(name):
+                            columns = {key: a.column() for key, a in arrays(root[part]).items()}
+                        yield Recording(name, columns)
+
+    return Source(recordings, sum(map(len, plans)))
+
+
+def _episodes(root: h5py.File, alone: bool) -> list[str] | list[range]:
+    """Each episode's group, or its rows."""
+    marked = any(f"{under}{key}" in root for key in MARKS for under in ("", "meta/", "data/"))
+    if not marked and not any(key in root for key in _ACTIONS):
+        if groups := _episode_groups(root):
+            return groups
+        inner = sorted(_groups(root), key=numeric_order)
+        if groups := [f"{name}/{group}" for name in inner for group in _episode_groups(root[name])]:
+            return groups
+    spans = episode_spans({key: array.column() for key, array in arrays(root).items()})
+    if spans is None and alone:
+        raise InputError(
+            f"nothing among {', '.join(list(root)[:20]) or 'its keys'} says where episodes end. "
+            "Give each a group, or add 'ep_len', 'episode_ends', 'episode_index' or 'terminals'"
+        )
+    return ["/"] if spans is None else spans
+
+
+def _groups(parent: h5py.Group) -> list[str]:
+    return [name for name in parent if isinstance(parent.get(name), h5py.Group)]
+
+
+def _episode_groups(parent: h5py.Group) -> list[str]:
+    found = (
+        name
+        for name in _groups(parent)
+        if re.search("[0-9]$", name) or any(key in parent[name] for key in _ACTIONS)
+    )
+    return sorted(found, key=numeric_order)

@@ -1,0 +1,82 @@
+"""Minari's data sets, in HDF5, Arrow or Parquet storage. The environment is never made."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from swm_ray.errors import InputError
+from swm_ray.importers.detection import minari_folder
+from swm_ray.importers.source import Recording, Recordings, Source, blame, files
+
+Space = dict[str, Any]
+
+
+def read(path: Path) -> Source:
+    folder = minari_folder(path) or path
+    with blame(folder / "metadata.json"):
+        metadata = json.loads((folder / "metadata.json").read_bytes())
+        count, storage = int(metadata["total_episodes"]), metadata.get("data_format", "hdf5")
+        if storage not in ("hdf5", "arrow", "parquet"):
+            raise InputError(f"has the storage '{storage}'. Convert it to hdf5, arrow or parquet")
+        # A tuple's parts are named by number, and in HDF5 with a prefix.
+        part = "_index_" if storage == "hdf5" else ""
+        spaces = {
+            key: space
+            for name in ("observation", "action")
+            if f"{name}_space" in metadata
+            for key, space in _leaves(json.loads(metadata[f"{name}_space"]), f"{name}s", part)
+        }
+        boxes = {key: space for key, space in spaces.items() if space["type"] == "Box"}
+        shapes = {key: tuple(box["shape"]) for key, box in boxes.items()}
+        bounds = {key: (np.ravel(box["low"]), np.ravel(box["high"])) for key, box in boxes.items()}
+        choices = {
+            key: range(space["start"], space["start"] + space["n"])
+            for key, space in spaces.items()
+            if space["type"] == "Discrete"
+        }
+    if storage == "hdf5":
+        return Source(lambda: _groups(folder / "main_data.hdf5", count), count, bounds, choices)
+    return Source(lambda: _tables(folder, storage, count, shapes), count, bounds, choices)
+
+
+def _leaves(space: Space, key: str, part: str) -> Iterator[tuple[str, Space]]:
+    if space["type"] == "Dict":
+        for name, inner in space["subspaces"].items():
+            yield from _leaves(inner, f"{key}/{name}", part)
+    elif space["type"] == "Tuple":
+        for number, inner in enumerate(space["subspaces"]):
+            yield from _leaves(inner, f"{key}/{part}{number}", part)
+    else:
+        yield key, space
+
+
+def _groups(file: Path, count: int) -> Recordings:
+    from swm_ray.importers.decoders.hdf5 import arrays, open_file
+
+    with blame(file), open_file(file) as root:
+        for group in (f"episode_{number}" for number in range(count)):
+            with blame(f"{file}: {group}"):
+                columns = {key: array.column() for key, array in arrays(root[group]).items()}
+            yield Recording(f"{file}: {group}", columns)
+
+
+def _tables(
+    folder: Path, storage: str, count: int, shapes: dict[str, tuple[int, ...]]
+) -> Recordings:
+    from swm_ray.importers.decoders.arrow import Table
+
+    for number in range(count):
+        name = f"{folder}: episode {number}"
+        with blame(name):
+            parts = files(folder / str(number), (f".{storage}",))
+            if len(parts) != 1:
+                raise InputError(f"has {len(parts)} .{storage} files, not 1. Copy it again")
+            table = Table(parts[0], shapes)
+            columns = table.columns(range(table.length))
+            # The last row holds the last observation, and padding for all else.
+            steps = table.columns(range(table.length - 1))
+        actions = {key: steps[key] for key in steps if key.partition("/")[0] == "actions"}
+        yield Recording(name, columns | actions)

@@ -1,0 +1,27 @@
+"""A folder with an `.npz` file an episode."""
+
+from pathlib import Path
+
+from swm_ray.errors import InputError
+from swm_ray.importers.boundaries import episode_spans
+from swm_ray.importers.decoders.arrays import read_npz
+from swm_ray.importers.source import Recording, Recordings, Source, blame, files
+
+
+def read(path: Path) -> Source:
+    paths = files(path, (".npz",))
+
+    def recordings() -> Recordings:
+        for file in paths:
+            with blame(file):
+                columns = read_npz(file)
+                # Some recorders keep `done` raised for an episode's last few steps.
+                joined = sum(len(span) > 1 for span in episode_spans(columns) or ())
+                if joined > 1:
+                    raise InputError(
+                        f"holds {joined} episodes end to end. Save a file for each, or save the "
+                        "same arrays as HDF5"
+                    )
+            yield Recording(str(file), columns)
+
+    return Source(recordings, len(paths))

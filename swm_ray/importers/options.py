@@ -1,0 +1,21 @@
+"""What a person can say about an import."""
+
+from dataclasses import dataclass
+
+FORMATS = ("dino-wm", "minari", "lerobot", "hdf5", "npz", "videos")
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves a choice to the data."""
+
+    format: str | None = None
+    image: str | None = None
+    action: str | None = None
+    proprio: str | None = None
+    state: str | None = None
+    episodes: int | None = None
+    size: tuple[int, int] | None = None
+    pixel_range: tuple[float, float] | None = None
+    discrete: bool | None = None
+    dummy_action: str | None = None  # "first" or "last"

@@ -1,0 +1,89 @@
+"""A first pass over everything but the pixels, so that most faults are refused within seconds."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from swm_ray.errors import InputError
+from swm_ray.importers.actions import ActionSpace, ActionTally
+from swm_ray.importers.keys import Keys, choose
+from swm_ray.importers.options import Options
+from swm_ray.importers.pixels import Scale, infer_scale
+from swm_ray.importers.source import Source, blame
+from swm_ray.importers.steps import Steps, column, read_steps
+from swm_ray.log import notice
+
+_NAMED_SKIPS = 5
+
+
+class Survey(NamedTuple):
+    keys: Keys
+    unused: list[str]
+    scale: Scale
+    space: ActionSpace
+    episodes: int
+    skipped: int  # episodes without a step
+    frames: int
+    longest: int
+    proprio_width: int
+    state_width: int
+
+
+def survey(source: Source, options: Options, advance: Callable[[int], None]) -> Survey:
+    first: Steps | None = None
+    keys: Keys | None = None
+    episodes = skipped = frames = longest = 0
+    with closing(source.recordings()) as recordings:
+        for name, columns in recordings:
+            with blame(name):
+                if keys is None:
+                    keys = choose(columns, options)
+                    used = {keys.image, *keys.action, *keys.proprio, *keys.state}
+                    unused = [key for key in columns if key not in used]
+                    tally = ActionTally(source, keys.action, options.discrete)
+                steps = read_steps(columns, keys, options.dummy_action)
+                pictures = column(columns, keys.image)
+                if pictures.length < 2:
+                    skipped += 1
+                    if skipped <= _NAMED_SKIPS:
+                        notice(f"{name}: left out, as it has fewer than two frames")
+                    continue
+                if first is None:
+                    first = steps
+                    if stated := options.pixel_range or source.pixel_range:
+                        scale = Scale(*stated, clips=options.pixel_range is not None)
+                    else:
+                        scale = infer_scale(pictures.blocks())
+                for difference in _differences(steps, first):
+                    raise InputError(difference)
+                tally.add(steps.actions)
+            episodes, frames = episodes + 1, frames + pictures.length
+            longest = max(longest, pictures.length)
+            advance(episodes)
+            if episodes == options.episodes:
+                break
+    if episodes < 2 or keys is None or first is None:
+        raise InputError(
+            f"has {episodes} episode{'s' * (episodes != 1)} of two or more frames. Training holds "
+            "episodes out, so it needs at least 2. Name the folder that holds them all"
+        )
+    widths = first.proprio.shape[1], first.states.shape[1]
+    return Survey(keys, unused, scale, tally.space(), episodes, skipped, frames, longest, *widths)
+
+
+def _differences(steps: Steps, first: Steps) -> Iterator[str]:
+    for role, here, there in zip(("action", "proprio", "state"), steps[:3], first[:3], strict=True):
+        if (width := here.shape[1]) != (usual := there.shape[1]):
+            other = "" if role == "action" else f", or pass --{role} none"
+            yield (
+                f"its {role} has {width} numbers, and the first episode's has {usual}. "
+                f"Import them apart{other}"
+            )
+    # Either count alone is valid, so a single lost row shows only against the other episodes.
+    if steps.has_dummy != first.has_dummy:
+        frames = len(steps.proprio)
+        yield (
+            f"has {frames} frames and {frames - 1 + steps.has_dummy} actions, while the first "
+            f"episode has {'as many actions as' if first.has_dummy else 'one action fewer than'} "
+            "frames. One of the two lost a frame or a row. Repair or remove it"
+        )

@@ -1,0 +1,60 @@
+"""A data set at a glance: a row an episode, from its first frame to its last."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
+
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.inspection import Inspection, shard_alone
+from swm_ray.report.frames import as_picture
+
+_ROWS, _FAULTY_ROWS, _COLUMNS = 8, 4, 8
+_CELL, _WIDEST, _GAP, _CAPTION, _MARGIN = 112, 224, 6, 18, 130
+_TITLE = "swm_ray contact sheet"
+
+
+def is_contact_sheet(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=("PNG",)) as picture:
+            return picture.info.get("Title") == _TITLE
+    except OSError:
+        return False
+
+
+def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
+    """A PNG of evenly spaced episodes, and of the first one with each kind of fault."""
+    readable = list(found.lengths)
+    examples = [fault.episodes[0] for fault in found.faults if fault.episodes]
+    faulty = [episode for episode in examples if episode in found.lengths][:_FAULTY_ROWS]
+    episodes = sorted({*(readable[n] for n in _spaced(len(readable), _ROWS)), *faulty})
+    rows, columns = dataset.frame_shape[:2]
+    height = max(1, min(_CELL, _WIDEST * rows // columns))
+    across = max(round(height * columns / rows), 32) + _GAP
+    down = max(height, _CELL // 2) + _CAPTION + _GAP
+    size = _MARGIN + across * min(_COLUMNS, dataset.longest), _GAP + down * len(episodes)
+    sheet = Image.new("RGB", size, "#e8e8e8")  # grey, so that white frames have edges
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    for row, episode in enumerate(episodes):
+        top, length = _GAP + row * down, found.lengths[episode]
+        pen.text((_GAP, top), f"episode {episode}\n{length} frames", "black", font)
+        kinds = [
+            fault.kind.replace("_", " ") for fault in found.faults if episode in fault.episodes
+        ]
+        pen.text((_GAP, top + 2 * _CAPTION), "\n".join(kinds), "#b3261e", font)
+        store, number = shard_alone(dataset, episode)
+        for column, step in enumerate(_spaced(length, _COLUMNS)):
+            left = _MARGIN + column * across
+            frame = next(store.excerpt(number, slice(step, step + 1)).frames)
+            sheet.paste(as_picture(frame, height), (left, top))
+            pen.text((left, top + height + 1), str(step), "#555555", font)
+    file, notes = io.BytesIO(), PngInfo()
+    notes.add_text("Title", _TITLE)
+    sheet.save(file, "PNG", pnginfo=notes)
+    return file.getvalue()
+
+
+def _spaced(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
