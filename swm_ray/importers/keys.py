@@ -33,14 +33,18 @@ class Keys(NamedTuple):
     state: list[str]
 
 
-def choose(columns: Columns, options: Options) -> Keys:
+def refuse_pickles(columns: Columns, options: Options) -> None:
+    """A pickle may hide the frames or the actions, so it is passed over only if those are named."""
     pickled = [key for key, column in columns.items() if column.kind == "pickled"]
-    pictures = [key for key in columns if _shows(columns, key) and not _FOLLOWING.fullmatch(key)]
     if pickled and not (options.image and options.action):
         raise InputError(
             f"'{pickled[0]}' is a pickle, which could run code and is never opened. Save it as an "
             "array of numbers, or leave it out by naming other keys with --image and --action"
         )
+
+
+def choose(columns: Columns, options: Options) -> Keys:
+    pictures = [key for key in columns if _shows(columns, key) and not _FOLLOWING.fullmatch(key)]
     if options.image:
         image = _find(columns, "image", options.image)
         if not _shows(columns, image):

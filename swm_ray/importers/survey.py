@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from swm_ray.errors import InputError
 from swm_ray.importers.actions import ActionSpace, ActionTally
-from swm_ray.importers.keys import Keys, choose
+from swm_ray.importers.keys import Keys, choose, refuse_pickles
 from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import Scale, infer_scale
 from swm_ray.importers.source import Source, blame
@@ -36,6 +36,7 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
     with closing(source.recordings()) as recordings:
         for name, columns in recordings:
             with blame(name):
+                refuse_pickles(columns, options)
                 if keys is None:
                     keys = choose(columns, options)
                     used = {keys.image, *keys.action, *keys.proprio, *keys.state}
