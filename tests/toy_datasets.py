@@ -124,7 +124,7 @@ def png(frame):
     return file.getvalue()
 
 
-def write_lerobot(root, episodes, version, codec):
+def write_lerobot(root, episodes, version, codec, per_file=2):
     """The layouts of LeRobot 0.3 (v2.1) and 0.4 (v3.0). No codec: pictures in the tables."""
     shared = version == "v3.0"
     cameras = {"observation.images.top": np.asarray, "observation.images.wrist": np.invert}
@@ -153,12 +153,12 @@ def write_lerobot(root, episodes, version, codec):
             for key, name in fields.items()
         },
     }
-    entries, together = [], 2 if shared else 1
+    entries, together = [], per_file if shared else 1
     for first in range(0, len(episodes), together):
         group = episodes[first : first + together]
         whole = Take(*map(np.concatenate, zip(*group, strict=True)))
         lengths = [len(take.frames) for take in group]
-        file = dict(chunk_index=0, file_index=first // 2)
+        file = dict(chunk_index=0, file_index=first // per_file)
         names = dict(episode_chunk=first // 2, episode_index=first, **file)
         table = {key: list(getattr(whole, name)) for key, name in fields.items()}
         table["episode_index"] = np.repeat(first + np.arange(len(group)), lengths)

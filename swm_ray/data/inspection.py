@@ -49,6 +49,7 @@ class Inspection(NamedTuple):
     ranges: dict[str, Spread]
     pixels: list[int] | None  # the lowest and the highest
     faults: list[Fault]
+    blank_steps: dict[int, int]  # by episode, its first blank frame
 
 
 class _Moments:
@@ -86,6 +87,7 @@ class _OneShard(EpisodeStore):
 def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> Inspection:
     """Reads every frame. `needed` is the frames that a training window spans."""
     lengths: dict[int, int] = {}
+    blank_steps: dict[int, int] = {}
     faulty: dict[str, list[int]] = defaultdict(list)
     moments: dict[str, _Moments] = defaultdict(_Moments)
     seen: set[bytes] = set()
@@ -107,10 +109,12 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
                 moments[name].add(getattr(stored, name))
             looks = _look(stored.frames)
             darkest, brightest = min(darkest, looks.darkest), max(brightest, looks.brightest)
+            if looks.blank is not None:
+                blank_steps[episode] = looks.blank
             digest = bytes.fromhex(digests[number])
             found = {
                 "short": length < needed,
-                "blank": looks.blank,
+                "blank": episode in blank_steps,
                 "frozen": looks.still == length
                 or (looks.still > _FROZEN_SHARE * length and looks.still >= _FROZEN_FRAMES),
                 "duplicate": digest in seen,
@@ -135,25 +139,27 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
             "a step late: import with --dummy-action first"
         )
         faults.append(Fault("late_actions", message, []))
-    return Inspection(lengths, ranges, [darkest, brightest] if lengths else None, faults)
+    pixels = [darkest, brightest] if lengths else None
+    return Inspection(lengths, ranges, pixels, faults, blank_steps)
 
 
 class _Looks(NamedTuple):
     darkest: int
     brightest: int
-    blank: bool
+    blank: int | None  # the first such frame
     still: int  # the longest run of equal frames
 
 
 def _look(frames: Iterator[NDArray[np.uint8]]) -> _Looks:
-    darkest, brightest, blank, still, run = 255, 0, False, 0, 0
+    darkest, brightest, blank, still, run = 255, 0, None, 0, 0
     previous = None
-    for frame in frames:
+    for step, frame in enumerate(frames):
         run = run + 1 if previous is not None and np.array_equal(frame, previous) else 1
         still, previous = max(still, run), frame
         low, high = frame.min(0).min(0), frame.max(0).max(0)
         darkest, brightest = min(darkest, int(low.min())), max(brightest, int(high.max()))
-        blank |= bool((high - low).max() <= _FLAT)
+        if blank is None and (high - low).max() <= _FLAT:
+            blank = step
     return _Looks(darkest, brightest, blank, still)
 
 

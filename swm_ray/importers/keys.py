@@ -7,7 +7,7 @@ from typing import NamedTuple
 from swm_ray.errors import InputError
 from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import is_picture
-from swm_ray.importers.source import Columns
+from swm_ray.importers.source import Columns, numeric_order
 
 # LeRobot's `observation.state` is what the robot senses of itself.
 _USUAL = {
@@ -87,7 +87,9 @@ def _role(columns: Columns, role: str, named: str | None) -> list[str]:
         return [_find(columns, role, name.strip()) for name in names]
     family = re.compile(rf"{role}s?([^a-z].*)?", re.IGNORECASE)
     if fields := [k for k in columns if columns[k].kind == "field" and family.fullmatch(k)]:
-        return fields
+        # action_0, action_1, ... mean the same whatever the order of a spreadsheet's columns.
+        numbered = len({re.sub("[0-9]+", "", key) for key in fields}) == 1
+        return sorted(fields, key=numeric_order) if numbered else fields
     usual = re.compile(_USUAL[role], re.IGNORECASE)
     found = [key for key in columns if usual.fullmatch(key) and not _FOLLOWING.fullmatch(key)]
     if len(found) > 1:

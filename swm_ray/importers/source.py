@@ -18,14 +18,14 @@ _BLOCK_BYTES = 2**22
 class Column(NamedTuple):
     """One value a step.
 
-    `encoded` pictures come as uint8 RGB, a `field` is a column of a CSV file with a header, and
-    what is `pickled` cannot be read.
+    `encoded` pictures come as uint8 RGB, and what is `pickled` cannot be read. A CSV file with a
+    header has a `field` for each column of numbers, and `text` for the others.
     """
 
     length: int
     row: tuple[int, ...]
     blocks: Callable[[], Iterable[NDArray]]  # consecutive rows, a few megabytes at a time
-    kind: Literal["array", "encoded", "field", "pickled"] = "array"
+    kind: Literal["array", "encoded", "field", "text", "pickled"] = "array"
 
     @classmethod
     def of(cls, array: NDArray) -> "Column":

@@ -23,7 +23,7 @@ class Steps(NamedTuple):
 
 def read_steps(columns: Columns, keys: Keys, dummy: str | None) -> Steps:
     frames = column(columns, keys.image).length
-    actions = _joined(columns, keys.action, frames, (frames - 1, frames))
+    actions = _joined(columns, keys.action, frames, (frames - 1, frames), "remove the episode")
     has_dummy = len(actions) == frames
     if has_dummy and dummy is None and frames > 1 and not np.nan_to_num(actions[0]).any():
         for key in (key for key in _ARRIVAL_KEYS if key in columns):
@@ -36,8 +36,8 @@ def read_steps(columns: Columns, keys: Keys, dummy: str | None) -> Steps:
     actions = actions[skipped:][: frames - 1]
     _as_finite(actions, keys.action, skipped)
     proprio, states = (
-        _as_finite(_joined(columns, names, frames, (frames,)), names)
-        for names in (keys.proprio, keys.state)
+        _as_finite(_joined(columns, names, frames, (frames,), f"pass --{role} none"), names)
+        for role, names in (("proprio", keys.proprio), ("state", keys.state))
     )
     return Steps(actions, proprio, states, has_dummy)
 
@@ -55,7 +55,9 @@ def column(columns: Columns, key: str) -> Column:
     return columns[key]
 
 
-def _joined(columns: Columns, keys: list[str], frames: int, allowed: tuple[int, ...]) -> NDArray:
+def _joined(
+    columns: Columns, keys: list[str], frames: int, allowed: tuple[int, ...], remedy: str
+) -> NDArray:
     parts = []
     for key in keys:
         found = column(columns, key)
@@ -63,7 +65,7 @@ def _joined(columns: Columns, keys: list[str], frames: int, allowed: tuple[int, 
             raise InputError(
                 f"has {frames} frames but {found.length} rows of '{key}', where "
                 f"{' or '.join(map(str, allowed))} are needed. If a file was cut short, copy it "
-                "again, or else remove the episode"
+                f"again, or else {remedy}"
             )
         parts.append(found.whole().reshape(found.length, math.prod(found.row)))
         allowed = (found.length,)

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from swm_ray.data.dataset import Dataset
@@ -12,7 +12,7 @@ from swm_ray.data.inspection import Inspection, shard_alone
 from swm_ray.report.frames import as_picture
 
 _ROWS, _FAULTY_ROWS, _COLUMNS = 8, 4, 8
-_CELL, _WIDEST, _GAP, _CAPTION, _MARGIN = 112, 224, 6, 18, 130
+_CELL, _WIDEST, _GAP, _CAPTION, _MARGIN = 112, 224, 6, 20, 130
 _TITLE = "swm_ray contact sheet"
 
 
@@ -35,8 +35,8 @@ def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
     across = max(round(height * columns / rows), 32) + _GAP
     down = max(height, _CELL // 2) + _CAPTION + _GAP
     size = _MARGIN + across * min(_COLUMNS, dataset.longest), _GAP + down * len(episodes)
-    sheet = Image.new("RGB", size, "#e8e8e8")  # grey, so that white frames have edges
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    sheet = Image.new("RGB", size, "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
     for row, episode in enumerate(episodes):
         top, length = _GAP + row * down, found.lengths[episode]
         pen.text((_GAP, top), f"episode {episode}\n{length} frames", "black", font)
@@ -45,11 +45,14 @@ def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
         ]
         pen.text((_GAP, top + 2 * _CAPTION), "\n".join(kinds), "#b3261e", font)
         store, number = shard_alone(dataset, episode)
-        for column, step in enumerate(_spaced(length, _COLUMNS)):
+        steps = _spaced(length, _COLUMNS)
+        if (blank := found.blank_steps.get(episode)) is not None:
+            steps[int(np.abs(np.subtract(steps, blank)).argmin())] = blank
+        for column, step in enumerate(steps):
             left = _MARGIN + column * across
             frame = next(store.excerpt(number, slice(step, step + 1)).frames)
-            sheet.paste(as_picture(frame, height), (left, top))
-            pen.text((left, top + height + 1), str(step), "#555555", font)
+            sheet.paste(ImageOps.expand(as_picture(frame, height), 1, "grey"), (left, top))
+            pen.text((left, top + height + 2), str(step), "#555555", font)
     file, notes = io.BytesIO(), PngInfo()
     notes.add_text("Title", _TITLE)
     sheet.save(file, "PNG", pnginfo=notes)

@@ -5,6 +5,7 @@ import pytest
 from toy_datasets import Take, assert_holds, cut_short, imported, png, refusal, takes
 
 from swm_ray.importers import source
+from swm_ray.importers.decoders import hdf5
 
 STEPS = np.arange(17)
 MARKS = {
@@ -55,6 +56,7 @@ def test_robomimic_groups_sort_numerically_and_keys_can_be_joined(cli, tmp_path)
 @pytest.mark.parametrize("marks", MARKS)
 def test_flat_arrays_are_cut_at_their_marks(cli, tmp_path, monkeypatch, marks):
     monkeypatch.setattr(source, "_BLOCK_BYTES", 40)
+    monkeypatch.setattr(hdf5, "_BAND_BYTES", 100)
     episodes = takes()
     for take in episodes:
         take.actions[-1] = np.nan  # as stable-worldmodel pads

@@ -56,6 +56,8 @@ def test_each_fault_is_found_in_its_episode(cli, tmp_path):
         "late_actions": [],
     }
     text = cli("dataset", "inspect", dataset.path).out
+    sheet = np.asarray(Image.open(dataset.path / "contact_sheet.png"))
+    assert (sheet == (30, 60, 90)).all(2).sum() > 1000
     assert "episode 8: fewer than 16 frames" in text
     assert "actions that never change: 1\n" in text
 

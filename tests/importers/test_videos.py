@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 from toy_datasets import (
@@ -64,7 +65,25 @@ def test_lossy_frames_keep_their_order(cli, tmp_path, suffix, codec):
 def test_a_truncated_video_is_named(cli, tmp_path, suffix, codec, options, share):
     folder = write(tmp_path / "clips", takes((4, 9), (32, 32)), suffix, codec, **options)
     cut_short(folder / f"clip10{suffix}", share)
-    assert f"error: {folder}/clip10{suffix}: " in refusal(cli, folder)
+    message = refusal(cli, folder)
+    assert f"error: {folder}/clip10{suffix}: " in message
+    assert "truncated or damaged" in message or share == 0.9
+
+
+def test_sound_and_a_phones_rotation_change_no_frame(cli, tmp_path):
+    episodes = takes()
+    folder = write(tmp_path / "clips", episodes, ".mov")
+    for number, take in enumerate(episodes, 9):
+        with av.open(str(folder / f"clip{number}.mov"), "w") as file:
+            video, sound = file.add_stream("png", 30), file.add_stream("aac", 8000)
+            video.width, video.height, video.pix_fmt = 16, 24, "rgb24"
+            video.set_display_rotation(90)
+            for frame in np.rot90(take.frames, -1, (1, 2)):
+                file.mux(video.encode(av.VideoFrame.from_ndarray(frame.copy(), "rgb24")))
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.float32), "fltp", "mono")
+            silence.sample_rate = 8000
+            file.mux(video.encode() + sound.encode(silence) + sound.encode())
+    assert_holds(imported(cli, folder), episodes, numbers=())
 
 
 def test_other_faults_name_their_episode(cli, tmp_path):
@@ -98,6 +117,9 @@ def with_table(tmp_path):
         ("Step\tdx\tdy\n0\t0.5\t\N{MINUS SIGN}1\n1\t0.125\t2\n2\t0.1\t3\n", "utf-16"),
         ("Trial 4\n\nx,Action_0,Action_1,note\n9,0.5,-1,go\n9,0.125,2,\n9,0.1,3,stop\n", "utf-8"),
         ("# dx dy\n5.0e-01 -1.0e+00\n1.25e-01 2.0e+00\n1.0e-01 3.0e+00\n", "utf-8"),
+        ("action_10,action_9\n-1,0.5\n2,0.125\n3,0.1\n", "utf-8"),
+        ("dx,note,dy\n0.5,go,-1\n0.125,,2\n0.1,stop,3\n", "utf-8"),
+        ("sep=;\n0.5;-1\n0.125;2\n0.1;3\n", "utf-8"),
         (",0,1\n0,0.5,-1.0\n1,0.125,2.0\n2,0.1,3.0\n", "utf-8"),
         ("0,1\n0.5,-1.0\n0.125,2.0\n0.1,3.0\n", "utf-8"),
         ('"t","dx","dy"\n0,"0,5",-1\n1,"0,125",2\n2,"0,1",3\n3,,\n', "utf-8"),
@@ -117,6 +139,7 @@ def test_tables_as_people_save_them(cli, with_table, text, encoding):
         ("a;b\n1,234;1\n2,500;1\n3;1\n", "'1,234' is not a number"),
         ("a,A\n1,2\n3,4\n5,6\n", "two columns are 'a'"),
         ("step,a\n0,1\n2,1\n1,3\n", "line 4: 'step' goes backwards"),
+        ("time,a\ns,m\n0,1\n1,1\n2,3\n", "line 2 is a second row without numbers"),
         ("", "holds no numbers"),
     ],
 )

@@ -1,5 +1,7 @@
 """An HDF5 group's arrays, as columns."""
 
+import math
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from swm_ray.importers.source import Column, block_rows
 
 _METADATA_CACHE_BYTES = 2**18
 _ENCODED_ROWS = 16
+_BAND_BYTES = 2**23
 _MAX_DEPTH = 16  # links can form a loop
 
 
@@ -50,8 +53,19 @@ class Array:
     def _blocks(self, span: range) -> Iterator[NDArray]:
         for first in range(span.start - span.start % self._step, span.stop, self._step):
             if self._band is None or self._band[0] != first:
-                self._band = first, self._dataset[first : first + self._step]
+                self._band = first, self._read(first)
             yield self._band[1][max(0, span.start - first) : span.stop - first]
+
+    def _read(self, first: int) -> NDArray:
+        rows, dtype = np.s_[first : first + self._step], self._dataset.dtype
+        shape = min(self._step, self.length - first), *self._row
+        if self._encoded or math.prod(shape) * dtype.itemsize <= _BAND_BYTES:
+            return self._dataset[rows]
+        # The chunks that h5py chooses span more rows the longer an array is: up to gigabytes.
+        with tempfile.TemporaryFile() as file:
+            band = np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+        self._dataset.read_direct(band, rows)
+        return band
 
 
 def arrays(group: h5py.Group, prefix: str = "") -> dict[str, Array]:

@@ -39,9 +39,17 @@ def read_table(path: Path) -> dict[str, Column]:
         above, body = body[:1], body[1:]  # pandas' header for unnamed columns
     width = max((len(row.cells) for row in body), default=0)
     values = partial(_values, body, decimal)
-    # A title or a comment is narrower than the table.
-    while above and len(above[-1].cells) < width and above[-1].cells[0].startswith("#"):
-        above.pop()
+    # A title or a comment is narrower than the table, or is marked.
+    remarks = [row for row in above if row.cells[0].startswith(("#", "sep="))]
+    headers = [row for row in above if len(row.cells) >= width and row not in remarks]
+    if len(headers) > 1:
+        raise InputError(
+            f"line {headers[1].line} is a second row without numbers, after the header on line "
+            f"{headers[0].line}. Remove one"
+        )
+    # NumPy writes its header as a comment.
+    commented = [row for row in remarks if len(row.cells) == width and row.cells[0][0] == "#"]
+    above = headers or commented or [row for row in above if row not in remarks]
     if not above:
         whole = Column(len(body), (width,), lambda: [np.stack([*map(values, range(width))], 1)])
         return {"": whole}
@@ -57,8 +65,11 @@ def read_table(path: Path) -> dict[str, Column]:
         name = " ".join(heading.lstrip("#").lower().split())
         if name in columns and name:
             raise InputError(f"line {line}: two columns are '{name}'. Rename one")
-        columns[name] = Column(len(body), (), partial(lambda n: [values(n)], place), "field")
-        if name in _COUNTERS and all(_NUMBER.fullmatch(_cell(row, place)) for row in body):
+        cells = [_cell(row, place) for row in body]
+        words = any(cells) and not any(re.search("[0-9]|^nan$", cell.lower()) for cell in cells)
+        blocks = partial(lambda place: [values(place)], place)
+        columns[name] = Column(len(body), (), blocks, "text" if words else "field")
+        if name in _COUNTERS and all(map(_NUMBER.fullmatch, cells)):
             for step in np.flatnonzero(np.diff(values(place)) < 0)[:1]:
                 raise InputError(
                     f"line {body[step + 1].line}: '{name}' goes backwards. Sort the rows by it"
@@ -82,10 +93,12 @@ def _rows(path: Path) -> tuple[list[_Row], str]:
     text = raw.decode("utf-16" if wide else "utf-8-sig", "replace")
     text = text.rstrip("\x1a").replace("\N{MINUS SIGN}", "-")
     lines = [line.rstrip() for line in io.StringIO(text, newline=None)]
-    sample = "\n".join([line for line in lines if line and not line.startswith("#")][-20:])
+    sample = "\n".join(
+        [line for line in lines if line and not line.startswith(("#", "sep="))][-20:]
+    )
     separator = next((mark for mark in ";\t|," if mark in sample), None)
     if separator is None and re.search(r"(?m)^ *[-+.0-9][-+.0-9eE]* +[-+.0-9]", sample):
-        separator, lines = " ", [line.lstrip("# ") for line in lines]
+        separator, lines = " ", [re.sub("^ *(#?) *", r"\1", line) for line in lines]
     reader = csv.reader(lines, delimiter=separator or ",", skipinitialspace=True)
     rows = []
     for cells in reader:

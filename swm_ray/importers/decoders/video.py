@@ -1,5 +1,6 @@
 """Video files, decoded a frame at a time."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,8 @@ from swm_ray.errors import InputError
 
 # FFmpeg goes by a file's content, and would follow a playlist to other files and hosts.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
-_SLACK_SECONDS = 0.25  # containers differ on whether the last frame's own time counts
+# Containers differ on whether the last frame's own time, and a sound track's lead-in, count.
+_SLACK_FRAMES, _SLACK_SECONDS = 1.5, 0.05
 
 
 def count_frames(path: Path) -> int:
@@ -34,39 +36,72 @@ def count_frames(path: Path) -> int:
         # An edit list hides frames at a clip's end, so a low count alone proves nothing.
         if stored < video.frames and end < promised - 0.5 * promised / video.frames:
             raise _damaged(path, f"it holds {stored} of its {video.frames} frames")
-        if not video.frames and end < promised - _SLACK_SECONDS:
+        slack = max(_SLACK_SECONDS, _SLACK_FRAMES / float(video.average_rate or 1))
+        if not video.frames and end < promised - slack:
             raise _damaged(path, f"it holds {end:.2f} of its {promised:.2f} seconds")
         return shown
 
 
-def read_frames(path: Path, seconds: tuple[float, float] | None = None) -> Iterator[NDArray]:
-    """Blocks of one RGB frame: all of them, or those shown between two times."""
+def read_frames(path: Path) -> Iterator[NDArray]:
+    """Blocks of one RGB frame."""
     with _opened(path) as container:
-        video = container.streams.video[0]
-        video.codec_context.options = {"err_detect": "explode"}  # or damage is painted over
-        if seconds and seconds[0] > 0 and video.time_base:
-            container.seek(int(seconds[0] / video.time_base), stream=video)
-        converter = VideoReformatter()
-        for frame in container.decode(video):
-            if seconds and frame.time < seconds[0]:
-                continue
-            if seconds and frame.time >= seconds[1]:
-                return
-            if frame.is_corrupt:
-                raise _damaged(path, "a frame does not decode")
-            rgb = converter.reformat(frame, format="rgb24").to_ndarray()
-            yield np.rot90(rgb, round(frame.rotation / 90))[None]
+        yield from _decode(path, container, -math.inf, math.inf)
+
+
+class Reel:
+    """A video of many episodes. It stays open, as opening reads the index of all its frames."""
+
+    def __init__(self, path: Path) -> None:
+        count_frames(path)
+        self.path, self._container = path, _open(path)
+
+    def between(self, start: float, stop: float) -> Iterator[NDArray]:
+        """Blocks of one RGB frame, by the second at which each is shown."""
+        video = self._container.streams.video[0]
+        with _reading(self.path):
+            self._container.seek(int(max(0, start) / (video.time_base or 1)), stream=video)
+            yield from _decode(self.path, self._container, start, stop)
+
+    def close(self) -> None:
+        self._container.close()
+
+
+def _decode(path: Path, container: InputContainer, start: float, stop: float) -> Iterator[NDArray]:
+    converter = VideoReformatter()
+    for frame in container.decode(video=0):
+        if frame.time is not None and frame.time < start:
+            continue
+        if frame.time is not None and frame.time >= stop:
+            return
+        if frame.is_corrupt:
+            raise _damaged(path, "a frame does not decode")
+        rgb = converter.reformat(frame, format="rgb24").to_ndarray()
+        yield np.rot90(rgb, round(frame.rotation / 90))[None]
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[InputContainer]:
+    with _open(path) as container, _reading(path):
+        yield container
+
+
+def _open(path: Path) -> InputContainer:
     if not path.is_file():
         raise InputError(f"its video {path} is missing. Copy it again")
+    with _reading(path):
+        container = av.open(str(path.absolute()), container_options=_CONTAINERS)
+    if not container.streams.video:
+        container.close()
+        raise _damaged(path, "it holds no pictures")
+    # Otherwise a decoder paints over damage.
+    container.streams.video[0].codec_context.options = {"err_detect": "explode"}
+    return container
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with av.open(str(path.absolute()), container_options=_CONTAINERS) as container:
-            if not container.streams.video:
-                raise _damaged(path, "it holds no pictures")
-            yield container
+        yield
     except av.FFmpegError as error:
         raise _damaged(path, str(error.strerror)) from None
 

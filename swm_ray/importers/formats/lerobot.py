@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from pyarrow import parquet
 
 from swm_ray.errors import InputError
 from swm_ray.importers.decoders.arrow import Table
-from swm_ray.importers.decoders.video import count_frames, read_frames
+from swm_ray.importers.decoders.video import Reel, count_frames, read_frames
 from swm_ray.importers.source import Column, Recording, Recordings, Source, blame, numeric_order
 
 Entry = dict[str, Any]
@@ -38,9 +38,20 @@ class _Layout:
         features = self._info["features"]
         self._shapes = {key: tuple(feature["shape"]) for key, feature in features.items()}
         self._cameras = [key for key, feature in features.items() if feature["dtype"] == "video"]
-        self._count_frames = lru_cache(len(self._cameras))(count_frames)
+        self._reel: Reel | None = None
 
     def recordings(self) -> Recordings:
+        try:
+            yield from self._recordings()
+        finally:
+            self._close()
+
+    def _close(self) -> None:
+        if self._reel:
+            self._reel.close()
+            self._reel = None
+
+    def _recordings(self) -> Recordings:
         table, seen = None, 0
         for entry in self._entries():
             number, length = entry["episode_index"], entry["length"]
@@ -93,12 +104,14 @@ class _Layout:
 
     def _frames(self, camera: str, entry: Entry) -> Iterator[NDArray]:
         file = self._file("video_path", entry, f"videos/{camera}", camera)
-        count = self._count_frames(file)
         if self._shared:
+            if self._reel is None or self._reel.path != file:
+                self._close()
+                self._reel = Reel(file)
             # Half a frame early, as stored times are rounded.
             start = entry[f"videos/{camera}/from_timestamp"] - 0.5 / self._fps
-            return read_frames(file, (start, start + entry["length"] / self._fps))
-        if count != entry["length"]:
+            return self._reel.between(start, start + entry["length"] / self._fps)
+        if (count := count_frames(file)) != entry["length"]:
             raise InputError(
                 f"has {entry['length']} steps but {count} frames in {camera}'s {file.name}. "
                 "Download or record it again"
