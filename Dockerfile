@@ -21,6 +21,7 @@ RUN pip install --no-cache-dir -c constraints.txt \
     ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} torch torchvision
 COPY pyproject.toml README.md ./
 COPY envs envs
+COPY tune_specs tune_specs
 COPY swm_ray swm_ray
 RUN pip install --no-cache-dir -c constraints.txt . \
     && useradd --create-home --uid 1000 swm \

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from swm_ray.config.section import Section
 from swm_ray.config.yaml_text import parse_yaml, plain_scalar
-from swm_ray.errors import InputError, suggest
+from swm_ray.errors import InputError, nearest, suggest
 
 Key = tuple[str, ...]
 Config = TypeVar("Config", bound=Section)
@@ -129,7 +129,8 @@ def _unknown(root: type[Section], source: str, dotted: str) -> InputError:
     known = list(all_keys(root))
     tail = "." + dotted.rpartition(".")[2].lower().replace("-", "_")
     misplaced = [key for key in known if f".{key}".endswith(tail)]
-    hint = f"Did you mean '{misplaced[0]}'?" if len(misplaced) == 1 else suggest(dotted, known)
+    word = dotted if nearest(dotted, known) else dotted.partition(".")[0]
+    hint = f"Did you mean '{misplaced[0]}'?" if len(misplaced) == 1 else suggest(word, known)
     return InputError(f"{source}: unknown key '{dotted}'. {hint}")
 
 

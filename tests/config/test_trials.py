@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import pytest
+from manual import DOCS, blocks
 
 from swm_ray.config.cards import PRESETS
 from swm_ray.config.specs import find_spec, read_spec, shipped_specs
 from swm_ray.config.trials import Design
+from swm_ray.config.yaml_text import read_yaml
 
 POINTS = {
     "sae_top_k": 4,
@@ -142,3 +144,13 @@ def test_too_many_trials_are_refused_without_loading_torch_or_ray(spec):
     assert "makes 1,000,000 trials, and the limit is 10,000" in child.stderr
     assert "swm_ray.config.trials" in child.stdout.split()
     assert not {"torch", "ray", "mlflow"} & set(child.stdout.split())
+
+
+def test_the_manuals_spec_and_the_cluster_examples_are_accepted(cli, spec):
+    from ray.autoscaler._private.util import validate_config
+
+    ending = cli("tune", spec(blocks("sweeps.md", "yaml")[0]), "--preset", "smoke", "--dry-run")
+    assert ending.out.startswith("16 trials"), ending.err
+    job, cluster = (read_yaml(DOCS.parent / "deploy" / f"{n}.yaml") for n in ("rayjob", "ray-up"))
+    validate_config(cluster)
+    assert cli(*job["spec"]["entrypoint"].split()[3:], "--dry-run").status == 0
