@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from swm_ray.data.bundle import read_bundle
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.files import DamagedError, read_json
 from swm_ray.data.shards import cut
@@ -50,8 +49,3 @@ class Dataset:
     @cached_property
     def store(self) -> EpisodeStore:
         return EpisodeStore(self.path / EPISODES, cut(self.episodes, self.shard_episodes))
-
-    def check(self) -> None:
-        """Refuses a damaged shard. `store.missing()` would delete it, as it does in a cache."""
-        for shard in range(len(self.store.spans)):
-            read_bundle(self.store.path(shard))

@@ -38,7 +38,7 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
         kind = detect(path, options.format)
         origin = _fingerprint(path, out, options)
     if (out / RECORD).is_file() and read_json(out / RECORD).get("origin") == origin:
-        Dataset.open(out).check()
+        Dataset.open(out).store.verify()
         return False
     stage = _make_stage(out)
     try:

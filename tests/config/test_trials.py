@@ -152,5 +152,5 @@ def test_the_manuals_spec_and_the_cluster_examples_are_accepted(cli, spec):
     ending = cli("tune", spec(blocks("sweeps.md", "yaml")[0]), "--preset", "smoke", "--dry-run")
     assert ending.out.startswith("16 trials"), ending.err
     job, cluster = (read_yaml(DOCS.parent / "deploy" / f"{n}.yaml") for n in ("rayjob", "ray-up"))
-    validate_config(cluster)
+    validate_config(cluster | {"cluster_synced_files": []})  # a default that `ray up` fills in
     assert cli(*job["spec"]["entrypoint"].split()[3:], "--dry-run").status == 0

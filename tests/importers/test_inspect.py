@@ -77,7 +77,7 @@ def test_a_damaged_shard_is_reported_and_kept(cli, tmp_path):
     assert (faults["damaged"], faults["short"]) == (list(range(16)), [16, 17])
     assert report["contact_sheet"]
     with pytest.raises(InputError, match=r"pixels\.npy: is missing or damaged"):
-        Dataset.open(dataset.path).check()
+        Dataset.open(dataset.path).store.verify()
     assert pixels.exists()
     shutil.rmtree(dataset.store.path(1))
     assert inspected(cli, dataset, status=1)[0]["contact_sheet"] is None

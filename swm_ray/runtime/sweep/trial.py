@@ -15,6 +15,7 @@ from ray import tune
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.specs import AshaSpec
 from swm_ray.data.folders import held
+from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.methods import train
@@ -75,9 +76,17 @@ def run_trial(settings: dict[str, Any]) -> None:
                 pass
             host = Host(lambda run: nullcontext(Relay(order)), resources)
             train(order.config, order.places, None, host)
-        except Exception:
+        except Exception as error:
             notice(traceback.format_exc())
+            tune.report({"cause": _one_line(error)})
             raise
+
+
+def _one_line(error: Exception) -> str:
+    """Of a message that holds a worker's traceback, the last line."""
+    text = str(error) if isinstance(error, InputError | RunError) else repr(error)
+    lines = text.strip().splitlines() or [type(error).__name__]
+    return (lines[-1] if "Traceback" in text or "  File " in text else " ".join(lines))[:500]
 
 
 class Sealed:

@@ -8,12 +8,10 @@ from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 from ray import tune
-from ray.exceptions import RayTaskError
 
 from swm_ray.config.trials import Trial
 from swm_ray.data.files import temporary_name
 from swm_ray.data.sweep_folder import TrialRecord
-from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.locations import locate
 from swm_ray.runtime.sweep.ledger import Ledger
@@ -22,6 +20,7 @@ from swm_ray.runtime.sweep.scheduler import GroupedAsha
 from swm_ray.runtime.sweep.sizes import TrialSize
 from swm_ray.runtime.sweep.trial import Order, Sealed, run_trial
 
+_LOST = "its process or its node was lost"
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would end an interrupted sweep as if it were done
@@ -70,25 +69,30 @@ class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
 class _Follower(_Live, tune.Callback):  # type: ignore[misc]
     def __init__(self, searcher: _Searcher, ledger: Ledger) -> None:
         self.searcher, self.queue, self.ledger = searcher, searcher.queue, ledger
+        self._causes: dict[str, str] = {}
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **info: Any) -> None:
         if result.get("__duplicate__"):
             return
         ours = self.searcher.trials[trial.trial_id]
         self.ledger.child(ours).log_curves(json.loads(result.get("curves", "{}")))
+        self._causes[trial.trial_id] = result.get("cause", _LOST)
         if "node" in result:
             self.queue.record(ours.name).nodes.append(result["node"])
             self.queue.folder.save()
             self._tell("started", ours, f"on node {result['node'][:8]}")
 
     def on_trial_recover(self, trial: Any, **info: Any) -> None:
-        self._tell("retrying", self.searcher.trials[trial.trial_id], _cause(trial))
+        self._tell("retrying", self.searcher.trials[trial.trial_id], self._cause(trial))
 
     def on_trial_error(self, trial: Any, **info: Any) -> None:
-        self._end(trial, _cause(trial))
+        self._end(trial, self._cause(trial))
 
     def on_trial_complete(self, trial: Any, **info: Any) -> None:
         self._end(trial, None)
+
+    def _cause(self, trial: Any) -> str:
+        return self._causes.pop(trial.trial_id, _LOST)
 
     def _end(self, trial: Any, error: str | None) -> None:
         ours, record = self.searcher.trials[trial.trial_id], self.searcher.record(trial.trial_id)
@@ -109,16 +113,6 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
     def _tell(self, event: str, trial: Trial, note: str) -> None:
         ended = sum(self.queue.record(name).status != "pending" for name in self.queue.trials)
         notice(f"[{ended}/{self.queue.total}] {event:<8} {trial.name}  {note}")
-
-
-def _cause(trial: Any) -> str:
-    error = trial.get_pickled_error()
-    if isinstance(error, RayTaskError):
-        cause = error.cause
-        known = isinstance(cause, InputError | RunError)
-        lines = (str(cause) if known else f"{type(cause).__name__}: {cause}").strip().splitlines()
-        return (lines[-1] if lines[0].endswith(":") else lines[0])[:500]
-    return "its process or its node was lost"
 
 
 def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retries: int) -> None:
