@@ -32,7 +32,7 @@ class Dataset:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        """Reads the record alone. `check` says whether the shards are whole."""
+        """Reads the record alone. `store.verify()` says whether the shards are whole."""
         folder = Path(path).expanduser().absolute()
         if not (folder / RECORD).is_file():
             cause = f"has no {RECORD}" if folder.exists() else "does not exist"
