@@ -146,6 +146,9 @@ class DynamicsConfig(TrainingConfig):
     standardise: bool = Field(
         False, description="Centre inputs and outputs on each patch's mean, and scale them."
     )
+    carry: bool = Field(
+        False, description="Add a learned share of each input patch to its prediction."
+    )
     inactive_weight: Weight = Field(
         1.0, description="`topk`: penalty on positive inactive units. 0: the printed loss."
     )

@@ -74,7 +74,8 @@ class Dynamics(nn.Module):
 
     Action and proprioception embeddings are appended to every patch. Where the visual width
     differs from the input's, a frame enters as the value-weighted sum of learned unit vectors,
-    and a linear head predicts all units.
+    and a linear head predicts all units. A narrow token cannot hold all of a patch, so `carry`
+    lets what does not move pass round the transformer.
     """
 
     def __init__(self, config: DynamicsConfig, sizes: Sizes) -> None:
@@ -98,6 +99,8 @@ class Dynamics(nn.Module):
         if self.projected:
             self.unit_vectors = nn.Linear(sizes.channels, self.width, bias=False)
             self.head = nn.Linear(self.token_width, sizes.channels)
+        if config.carry:
+            self.carry_gate = nn.Linear(self.token_width, 1)
 
     def observe(self, visual: Tensor, proprio: Tensor | None) -> Latent:
         """Frames [B, T, P, C] with their raw proprioception [B, T, proprio]."""
@@ -115,16 +118,17 @@ class Dynamics(nn.Module):
 
     def forward(self, window: Latent, actions: Tensor, newest_only: bool = False) -> Latent:
         """Eq. 6 at every position of a window, given embedded actions [B, T, action_width]."""
-        visual = self.visual_scale(window.visual) if self.config.standardise else window.visual
-        if self.projected:
-            visual = self.unit_vectors(visual)
+        given = self.visual_scale(window.visual) if self.config.standardise else window.visual
+        visual = self.unit_vectors(given) if self.projected else given
         appended = torch.cat([window.proprio, actions], dim=-1)[:, :, None]
         tokens = self.transformer(
             torch.cat([visual, appended.expand(-1, -1, self.sizes.patches, -1)], dim=-1)
         )
         if newest_only:
-            tokens = tokens[:, -1:]
+            tokens, given = tokens[:, -1:], given[:, -1:]
         visual = self.head(tokens) if self.projected else tokens[..., : self.width]
+        if self.config.carry:
+            visual = torch.addcmul(visual, self.carry_gate(tokens).sigmoid(), given)
         if self.config.standardise:
             visual = self.visual_scale.restore(visual)
         proprio = tokens[..., self.width : self.width + self.proprio_width].mean(dim=2)
