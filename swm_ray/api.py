@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
     """The environment of a shipped card, of a card's path, or of a run folder's evaluation.
 
-    Keywords are keys of the `env` section, or else arguments of the environment's class.
+    `method` chooses whose form it takes. Other keywords
+    are keys of the `env` section, or else arguments of the environment's class.
     """
     from swm_ray.config.resolve import resolve
     from swm_ray.data.run_folder import RunFolder
@@ -26,9 +27,10 @@ def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
     file = RunFolder.open(name).config_path if is_run else None
     card = None if is_run else name
     split = kwargs.pop("split", "eval")
-    keys = type(resolve(card, file).env).model_fields
+    chosen = [("method", kwargs.pop("method"))] if "method" in kwargs else []
+    keys = type(resolve(card, file, chosen).env).model_fields
     settings = [(f"env.{k}" if k in keys else f"env.kwargs.{k}", v) for k, v in kwargs.items()]
-    return build_env(resolve(card, file, settings).env, split)
+    return build_env(resolve(card, file, chosen + settings).env, split)
 
 
 def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel | Agent":

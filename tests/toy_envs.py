@@ -176,3 +176,29 @@ def breaks_in_workers(state, goal):
     if flagged and sys.argv[0].endswith("default_worker.py"):
         raise ZeroDivisionError("the judge broke")
     return False
+
+
+class Briefed(Dial):
+    """An image beside text and depth. It ends after a set number of steps."""
+
+    observation_space = gym.spaces.Dict(
+        rgb=Dial.observation_space,
+        depth=gym.spaces.Box(0, 10, (8, 8)),
+        mission=gym.spaces.Text(9),
+    )
+
+    def __init__(self, lasts=12):
+        super().__init__()
+        self.lasts = lasts
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return self.brief(super().reset(seed=seed)[0]), {}
+
+    def step(self, action):
+        self.steps += 1
+        ended = self.steps == self.lasts
+        return self.brief(super().step(action)[0]), 0.0, ended, False, {"events": {"end": ended}}
+
+    def brief(self, frame):
+        return {"rgb": frame, "depth": frame, "mission": "go"}

@@ -41,6 +41,8 @@ class Outcome:
     replans: list[Replan]
     endings: dict[str, Ending]  # of the planner and of each baseline
     device: str
+    goal_steps: int = 0
+    cut_short: bool = False  # whether the environment ended the attempt before any success
     protocol: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -76,7 +78,10 @@ def planning_metrics(outcomes: Sequence[Outcome], max_plans: int) -> dict[str, f
     for group in sorted({outcome.group for outcome in outcomes if outcome.group}):
         metrics |= _task_metrics(f"plan/{group}", [o for o in outcomes if o.group == group])
     plans = [replan for outcome in outcomes for replan in outcome.replans]
+    if any(outcome.goal_steps for outcome in outcomes):
+        metrics["plan/goal_steps"] = fmean(outcome.goal_steps for outcome in outcomes)
     return metrics | {
+        "plan/cut_short": sum(outcome.cut_short for outcome in outcomes),
         "plan/solved_at_start": sum(outcome.redrawn for outcome in outcomes),
         "plan/max_replans": max_plans,
         "plan/plans_per_episode": len(plans) / len(outcomes),

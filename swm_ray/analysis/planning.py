@@ -43,12 +43,14 @@ def play_task(
         replans,
         {"planner": _ending(judge, attempt, task), **others},
         device_name(model.device),
+        task.steps,
+        attempt.now.ended and not replans[-1].solved,
     )
     return outcome, attempt
 
 
 def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dict[str, Ending]:
-    """With a planner's steps and checks. Discrete actions have no idle one that we know of."""
+    """With a planner's steps and checks. Idling needs zero to be a legal continuous action."""
 
     def ending(choose: Callable[[], NDArray]) -> Ending:
         attempt = Attempt(env, task)
@@ -61,9 +63,9 @@ def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dic
     actions = Actions.of(env.action_space)
     rng = np.random.default_rng(derive_seed(task.seed, "random"))
     endings = {"random": ending(lambda: actions.draw(rng, steps))}
-    if not actions.choices:
-        zeros = np.zeros((steps, len(actions.bounds[0])), np.float32)
-        endings["idle"] = ending(lambda: actions.from_rows(zeros))
+    low, high = actions.bounds
+    if not actions.choices and max(low) <= 0 <= min(high):
+        endings["idle"] = ending(lambda: np.zeros((steps, len(low)), np.float32))
     return endings
 
 

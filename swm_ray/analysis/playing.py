@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 
 from swm_ray.agent import Agent
 from swm_ray.analysis.returns import Played
-from swm_ray.config.dreamer import LONGEST_EPISODE
+from swm_ray.config.common import LONGEST_EPISODE
 from swm_ray.envs.factories import Env
 from swm_ray.errors import RunError
 from swm_ray.precision import device_name

@@ -41,7 +41,9 @@ class Card:
         if name.strip().lower().startswith("gym:"):
             named = name.strip()[4:]
             words = map(plain_name, named.rpartition(":")[2].split("/"))
-            self._member = ""
+            module = named.rpartition(":")[0].partition(".")[0]
+            is_here = module and (Path(module).is_dir() or Path(f"{module}.py").is_file())
+            self._member, self._folder = "", Path.cwd() if is_here else None
             self._top = {"env": {"name": "/".join(words), "entry_point": f"gym:{named}"}}
             return
         if self.path.suffix.lower() in (".yaml", ".yml"):
@@ -59,13 +61,15 @@ class Card:
         self._top = self._parts(
             read_yaml(self.path), ("env", "member", "spellings", "presets", *METHODS), ""
         )
+        beside = self.path.absolute().parent
+        self._folder = None if beside == shipped_folder("envs") else beside
         if bool(self._member) != ("member" in self._top):
             form = f"{self.path.stem}/<{self._top['member']}>" if not self._member else suite
             raise InputError(f"unknown environment '{name}'. Write it as {form}")
 
     @property
     def methods(self) -> list[str]:
-        """Those that the card has a section for, or all if it has none."""
+        """Those that it has a section for, or all if it has none. The first is the default."""
         return [method for method in METHODS if method in self._top] or list(METHODS)
 
     @property
@@ -74,7 +78,7 @@ class Card:
 
     def layers(self, method: str, preset: str) -> tuple[Layer, Layer]:
         """The settings below the preset, and those above it."""
-        if method not in self.methods:
+        if method not in self.methods and self.path.parent == shipped_folder("envs"):
             raise InputError(
                 f"'{self.path.stem}' is for `train {self.methods[0]}`: its card has no '{method}' "
                 "section. Choose another --env"
@@ -87,9 +91,8 @@ class Card:
         base = make_layer(schema, source, [("env", self._top.get("env")), *own])
         if base.get("env.entry_point") is None:
             raise InputError(f"{source}: a card needs 'env.entry_point', written as module:Class")
-        beside = self.path.absolute().parent
-        if self.path.is_file() and beside not in (Path.cwd(), shipped_folder("envs")):
-            base.values.setdefault(("env", "path"), str(beside))
+        if self._folder:
+            base.values.setdefault(("env", "path"), str(self._folder))
         name = base.values.setdefault(("env", "name"), self.path.stem)
         if self._member:
             member = re.sub("[- ]", "_", self._member.lower())

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from swm_ray.config.section import Count, Place, Positive, Section, Text, Whole, Width
 
+MAX_CHOICES = 1024  # of a discrete action
+LONGEST_EPISODE = 120_000
+
 _ENTRY_POINT = r"^(\w[\w.]*:\w+|gym:(\w[\w.]*:)?\w[\w./-]*)$"
 
 Side = Annotated[int, Field(ge=8, le=1024)]
@@ -22,6 +25,9 @@ class EnvConfig(Section):
     )
     kwargs: dict[str, Any] = Field({}, description="Arguments of that environment.")
     path: Place | None = Field(None, description="A further folder to import modules from.")
+    time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
+        None, description="Agent steps after which an episode is cut short."
+    )
     frames: Literal["auto", "observation", "render"] = Field(
         "auto", description="`auto` calls `render()` if the observation holds no image."
     )

@@ -9,8 +9,8 @@ from swm_ray.config.section import plain_name
 from swm_ray.errors import InputError
 
 
-def dataset_layer(path: str, holdout: float, simulated: bool) -> Layer:
-    """All its episodes and frames, with at least one episode held out."""
+def dataset_layer(path: str, asked: object, holdout: float, simulated: bool) -> Layer:
+    """All its episodes and frames, with at least one of the `asked` ones held out."""
     try:
         header = json.loads((Path(path).expanduser() / "dataset.json").read_bytes())
         name, episodes = str(header["name"]), int(header["episodes"])
@@ -22,7 +22,7 @@ def dataset_layer(path: str, holdout: float, simulated: bool) -> Layer:
     values: dict[Key, Any] = {
         ("data", "episodes"): episodes,
         ("data", "frame_stride"): 1,
-        ("data", "holdout"): max(holdout, 1 / max(episodes, 2)),
+        ("data", "holdout"): max(holdout, 1 / max(asked if type(asked) is int else episodes, 2)),
     }
     if not simulated:
         values["env", "name"] = plain_name(name)

@@ -19,8 +19,6 @@ from swm_ray.config.section import (
     require,
 )
 
-LONGEST_EPISODE = 120_000
-
 Rate = Annotated[float, Field(gt=0, le=1)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 Layers = Annotated[int, Field(ge=1, le=64)]
@@ -30,9 +28,6 @@ class DreamerEnvConfig(EnvConfig):
     frame_sides = (128, 64)
 
     action_repeat: Width = Field(1, description="Frames that one agent step lasts.")
-    time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
-        None, description="Agent steps after which an episode is cut short."
-    )
     image_size: Side | None = Field(
         None, description="Side of the frames. Null: their own size up to 128, and else 64."
     )

@@ -72,7 +72,8 @@ def resolve(
         holdout = DataConfig().holdout
         for layer in layers:
             holdout = layer.get("data.holdout") or holdout
-        layers.append(dataset_layer(str(data), holdout, simulated=bool(card or entry_point)))
+        asked = given.get("data.episodes") or saved.get("data.episodes")
+        layers.append(dataset_layer(str(data), asked, holdout, simulated=bool(card or entry_point)))
     if saved.get("format") and saved.get("preset") not in (None, preset):
         raise InputError(
             f"{file}: sets every key as under the {saved.get('preset')} preset, so '{preset}' "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.episodes import EpisodeStore, Excerpt
@@ -59,6 +60,13 @@ class Excerpts:
 
     def __len__(self) -> int:
         return self._windows.total
+
+    def order(self, seed: int) -> NDArray[np.int64]:
+        """A shuffle in which windows that don't overlap come first."""
+        numbers = np.random.default_rng(seed).permutation(len(self))
+        pieces, frames = self._windows.locate(numbers)
+        offsets = frames - (np.cumsum(self.store.lengths) - self.store.lengths)[pieces]
+        return numbers[np.argsort(offsets % self.steps > 0, kind="stable")]
 
     def __getitem__(self, number: int) -> Excerpt:
         (piece,), (frame,) = self._windows.locate(np.array([number]))

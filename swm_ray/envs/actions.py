@@ -7,10 +7,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from swm_ray.config.common import MAX_CHOICES
 from swm_ray.envs.factories import Env
 from swm_ray.errors import InputError
-
-_MOST_CHOICES = 1024
 
 
 class Actions(NamedTuple):
@@ -21,13 +20,13 @@ class Actions(NamedTuple):
 
     @classmethod
     def of(cls, space: gym.Space) -> Self:
-        if isinstance(space, gym.spaces.Discrete) and (count := int(space.n)) <= _MOST_CHOICES:
+        if isinstance(space, gym.spaces.Discrete) and (count := int(space.n)) <= MAX_CHOICES:
             first = int(space.start)
             return cls([[0.0] * count, [1.0] * count], list(range(first, first + count)))
         if isinstance(space, gym.spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
             return cls([space.low.ravel().tolist(), space.high.ravel().tolist()], None)
         raise InputError(
-            f"planning needs at most {_MOST_CHOICES} Discrete actions, or a bounded Box of floats. "
+            f"planning needs at most {MAX_CHOICES} Discrete actions, or a bounded Box of floats. "
             f"The environment has {space}"
         )
 
@@ -35,6 +34,12 @@ class Actions(NamedTuple):
         if self.choices:
             return f"the actions {self.choices[0]} to {self.choices[-1]}"
         return f"actions of {len(self.bounds[0])} numbers"
+
+    def admits(self, other: "Actions") -> bool:
+        """Whether the other's actions are of the same kind and width, or some of these choices."""
+        if self.choices and other.choices:
+            return set(other.choices) <= set(self.choices)
+        return str(self) == str(other)
 
     def rows(self, actions: ArrayLike) -> NDArray[np.float32]:
         if self.choices:
@@ -57,8 +62,8 @@ def with_plain_actions(env: Env, flat: bool) -> Env:
     space: Any = env.action_space
     if isinstance(space, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
         sizes = getattr(space, "nvec", np.full(space.shape, 2))
-        if (count := math.prod(map(int, sizes.flat))) > _MOST_CHOICES:
-            raise InputError(f"{space} has {count} joint actions. The limit is {_MOST_CHOICES}")
+        if (count := math.prod(map(int, sizes.flat))) > MAX_CHOICES:
+            raise InputError(f"{space} has {count} joint actions. The limit is {MAX_CHOICES}")
 
         def separate(joint: int) -> NDArray:
             picks = np.reshape(np.unravel_index(joint, tuple(sizes.flat)), sizes.shape)

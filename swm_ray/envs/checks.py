@@ -10,18 +10,21 @@ from numpy.typing import NDArray
 
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.dreamer import DreamerConfig
-from swm_ray.config.swm import SwmConfig
+from swm_ray.config.swm import DataConfig, SwmConfig
 from swm_ray.envs import moments
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.factories import Env
 from swm_ray.envs.judge import Judge
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import build_env, hook
+from swm_ray.envs.moments import Moment
 from swm_ray.envs.rollouts import play
 from swm_ray.envs.stream import Stream
 from swm_ray.errors import InputError
+from swm_ray.log import notice
 
-_STEPS = 4
+_STEPS = 75
+_EPISODES = 200
 
 
 @contextmanager
@@ -47,6 +50,10 @@ def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
     layout = Layout.of(env.observation_space, env.action_space)
     stream = Stream(env, layout, seed=0)
     stream.step(layout.random_action(np.random.default_rng(0)))
+    if layout.image_shape:
+        _warn_if_blank(list(stream.drain()["image"]))
+    elif config.env.frames == "auto":
+        notice(f"'{config.env.name}' gives no frames, so Dreamer learns from its numbers")
     if layout.image_shape and config.atc.enabled:
         side = min(layout.image_shape[:2])
         if config.atc.shift >= side:
@@ -64,11 +71,23 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
             raise InputError(f"env.entry_point: '{config.env.entry_point}' needs {need}")
 
     Actions.of(env.action_space)
-    data = config.data.model_copy(update={"frame_stride": 1})
-    first, again = (list(islice(play(env, data, 0, 0), _STEPS + 1)) for _ in range(2))
-    start, end = first[0][1], first[-1][1]
+    data = config.data
+    # A recorded data set has its own episodes, and any other must yield a training window.
+    window = 1 if data.path else (config.dynamics.window_frames - 1) * config.dynamics.frameskip
+    for index in range(min(data.episodes, _EPISODES)):
+        if len(first := _moments(env, data, index, max(window, _STEPS))) > window:
+            break
+    else:
+        raise InputError(
+            f"'{config.env.name}' ended {index + 1} episodes in a row before the {window} steps of "
+            "one training window. Set dynamics.frameskip=1 data.frame_stride=1, or give a "
+            "data.collector that lasts longer"
+        )
+    seen = [moment for moment in first if "image" in moment.observation]
+    start, end = seen[0], seen[-1]
+    _warn_if_blank([moment.observation["image"] for moment in seen])
     shape = env.observation_space["image"].shape  # type: ignore[index]
-    for _, moment in first:
+    for moment in seen:
         image = moment.observation["image"]
         require(
             image.dtype == np.uint8 and image.shape == shape,
@@ -92,12 +111,22 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
         for state in sample_task(np.random.default_rng(0)):
             require(sets_state(env, state), "reset() to go to options['state'], and info['state']")
     else:
+        again = _moments(env, data, index, len(first) - 1)
         require(
-            len(first) == len(again) and np.allclose(end.state, again[-1][1].state),
+            len(first) == len(again) and np.allclose(first[-1].state, again[-1].state),
             "to repeat an episode from the same seed and actions, because its goals are replayed. "
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
     return start.observation, metrics
+
+
+def _moments(env: Env, data: DataConfig, index: int, steps: int) -> list[Moment]:
+    return [moment for _, moment in islice(play(env, data, 0, index), steps + 1)]
+
+
+def _warn_if_blank(frames: list[NDArray]) -> None:
+    if np.max(frames) <= 1:
+        notice("warning: the first frames are black. Check the bounds of the image's space")
 
 
 def sets_state(env: Env, state: NDArray) -> bool:

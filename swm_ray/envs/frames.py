@@ -96,7 +96,8 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
         if not (is_picture and frame.dtype.kind in "iuf" and frame.size):
             raise InputError(
                 "the environment gives no frames. Put an image in its observation, or have "
-                "render() return a [height, width, 3] array under render_mode='rgb_array'"
+                "render() return a [height, width, 3] array under render_mode='rgb_array'. "
+                "Dreamer can learn from numbers under env.frames=observation"
             )
         if frame.dtype != np.uint8:
             top = 1 if frame.dtype.kind == "f" else 255
@@ -114,7 +115,7 @@ def frame_size(shape: Sequence[int], config: EnvConfig) -> tuple[int, int]:
 
 def chosen_images(space: gym.Space, config: EnvConfig) -> list[Part]:
     """The observation's images that the config selects."""
-    images = {part.key: part for part in parts_of(space) if part.kind == "image"}
+    images = {part.key: part for part in _parts(space, config) if part.kind == "image"}
     if config.camera is None:
         return [] if config.frames == "render" else list(images.values())
     if config.frames == "render":
@@ -127,7 +128,7 @@ def chosen_images(space: gym.Space, config: EnvConfig) -> list[Part]:
 
 def for_planning(env: Env, config: EnvConfig) -> Env:
     """One RGB `image`. `proprio` is the observation's own, or else all its other numbers."""
-    images, parts = chosen_images(env.observation_space, config), _numbers(env)
+    images, parts = chosen_images(env.observation_space, config), _numbers(env, config)
     if len(images) > 1 and not (images := [part for part in images if part.key == "image"]):
         keys = ", ".join(part.key for part in chosen_images(env.observation_space, config))
         raise InputError(f"the observation has several images. Set env.camera to one of: {keys}")
@@ -152,11 +153,16 @@ def for_acting(env: Env, config: EnvConfig, renders: bool) -> Env:
     shapes = [part.blank().shape for part in images]
     if not config.camera and all(s[:2] == frame_size(shapes[0], config) for s in shapes):
         return env
-    return Framed(env, images, _numbers(env), config, rgb=False)
+    return Framed(env, images, _numbers(env, config), config, rgb=False)
 
 
-def _numbers(env: Env) -> list[Part]:
-    return [part for part in parts_of(env.observation_space) if part.kind != "image"]
+def _parts(space: gym.Space, config: EnvConfig) -> list[Part]:
+    return list(parts_of(space, lenient=bool(config.camera) or config.frames == "render"))
+
+
+def _numbers(env: Env, config: EnvConfig) -> list[Part]:
+    parts = _parts(env.observation_space, config)
+    return [part for part in parts if part.kind != "image" and not part.is_map]
 
 
 def _as_rgb(frame: NDArray[np.uint8], part: Part | None) -> NDArray[np.uint8]:

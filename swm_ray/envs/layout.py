@@ -1,6 +1,6 @@
 """How an environment's observations and actions map to an agent's image, vector and action."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -29,6 +29,11 @@ class Part:
     @property
     def name(self) -> str:
         return "obs" + "".join(f"[{key!r}]" for key in self.path)
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it is a grid of numbers that is no image, such as depth."""
+        return self.kind == "vector" and len(self.shape) == 2 and min(self.shape) >= _SMALLEST_IMAGE
 
     @property
     def key(self) -> str:
@@ -145,29 +150,43 @@ class Layout:
         return [part.blank() for part in self.parts if part.kind == kind]
 
 
-def parts_of(space: gym.Space, within: Sequence[str | int] = ()) -> Iterator[Part]:
-    path = list(within)
-    name = Part(path, "", [], 0, 0).name
+def parts_of(space: gym.Space, lenient: bool = False) -> Iterator[Part]:
+    """If `lenient`, a part that cannot be read is left out, and otherwise it is refused."""
+    for path, leaf in _leaves(space, []):
+        try:
+            yield _part(leaf, path)
+        except InputError as error:
+            if not lenient:
+                remedy = "Set env.camera or env.frames=render to leave it out"
+                raise InputError(f"{error}. {remedy}") from None
+
+
+def _leaves(space: gym.Space, path: list[str | int]) -> Iterator[tuple[list[str | int], gym.Space]]:
     if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
         inner: Any = space.spaces
         for key in inner if isinstance(inner, dict) else range(len(inner)):
-            yield from parts_of(inner[key], [*path, key])
-    elif isinstance(space, gym.spaces.Discrete):
-        yield Part(path, "class", [], int(space.start), int(space.start) + int(space.n) - 1)
-    elif isinstance(space, gym.spaces.Box) and _is_image(space):
+            yield from _leaves(inner[key], [*path, key])
+    else:
+        yield path, space
+
+
+def _part(space: gym.Space, path: list[str | int]) -> Part:
+    name = Part(path, "", [], 0, 0).name
+    if isinstance(space, gym.spaces.Discrete):
+        return Part(path, "class", [], int(space.start), int(space.start) + int(space.n) - 1)
+    if isinstance(space, gym.spaces.Box) and _is_image(space):
         low, high = float(space.low.min()), float(space.high.max())
         if not 0 < high - low <= 255:
             raise InputError(f"{name} looks like an image, so it needs bounds at most 255 apart")
-        yield Part(path, "image", list(space.shape), low, high, space.low.dtype.kind != "f")
-    elif isinstance(space, gym.spaces.Box) and len(space.shape) > 2:
+        return Part(path, "image", list(space.shape), low, high, space.low.dtype.kind != "f")
+    if isinstance(space, gym.spaces.Box) and len(space.shape) > 2:
         raise InputError(
             f"{name} has shape {list(space.shape)}. An image needs 1 to 4 channels, and sides of "
             f"at least {_SMALLEST_IMAGE}"
         )
-    elif isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary | gym.spaces.MultiDiscrete):
-        yield Part(path, "vector", list(space.shape), 0, 0)
-    else:
-        raise InputError(f"{name} is a {type(space).__name__} space, which cannot be read")
+    if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary | gym.spaces.MultiDiscrete):
+        return Part(path, "vector", list(space.shape), 0, 0)
+    raise InputError(f"{name} is a {type(space).__name__} space, which cannot be read")
 
 
 def _is_image(space: gym.spaces.Box) -> bool:

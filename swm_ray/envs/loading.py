@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from typing import Any
 
 import gymnasium as gym
@@ -24,15 +25,21 @@ def build_env(config: EnvConfig, split: str = "train") -> Env:
     if isinstance(config, DreamerEnvConfig):
         arguments |= _forwarded(config, factory, split)
     env = _make(config, factory, arguments)
-    draws = "rgb_array" in env.metadata.get("render_modes", ())
+    modes = env.metadata.get("render_modes", ())
+    draws = "rgb_array" in modes if modes else type(env.unwrapped).render is not gym.Env.render
     renders = config.frames == "render" or (
         config.frames == "auto" and draws and not chosen_images(env.observation_space, config)
     )
-    if renders and draws and env.render_mode != "rgb_array":
+    if renders:  # pygame would look for a sound card and a screen, and complain of each
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+            os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    settable = "rgb_array" in modes or "render_mode" in factory.parameters
+    if renders and settable and env.render_mode != "rgb_array":
         env.close()
         env = _make(config, factory, arguments | {"render_mode": "rgb_array"})
     if not isinstance(config, DreamerEnvConfig):
-        return for_planning(with_plain_actions(env, flat=True), config)
+        return for_planning(_limited(with_plain_actions(env, flat=True), config), config)
     repeat = 1 if "action_repeat" in factory.parameters else config.action_repeat
     return wrap_env(env, config, repeat, renders)
 
@@ -41,10 +48,12 @@ def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int, renders: bool = Fa
     env = with_plain_actions(env, flat=False)
     if repeat > 1:
         env = ActionRepeat(env, repeat)
-    if config.time_limit:
-        env = gym.wrappers.TimeLimit(env, config.time_limit)
-    env = for_acting(env, config, renders)
+    env = for_acting(_limited(env, config), config, renders)
     return PixelNoise(env, config.p_shift, config.noise) if config.p_shift else env
+
+
+def _limited(env: Env, config: EnvConfig) -> Env:
+    return gym.wrappers.TimeLimit(env, config.time_limit) if config.time_limit else env
 
 
 def hook(env: Env, name: str) -> Any:

@@ -25,6 +25,7 @@ class Rollout(NamedTuple):
     states: NDArray[np.float32]  # [frames, width], likewise
     actions: NDArray[np.float32]  # [(frames - 1) stride, A]
     events: Counter[str]  # steps in which each happened
+    steps: int  # those after the last kept frame included
 
 
 def reset_seed(seed: int, index: int) -> int:
@@ -67,21 +68,20 @@ def _is_legal(action: Any, space: Any) -> bool:
 
 def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Rollout:
     stride, events = config.frame_stride, Counter[str]()
-    kept, actions, pending = [], [], []
+    kept, actions = [], []
     for step, (action, moment) in enumerate(play(env, config, seed, index)):
-        pending += [(action, moment.events)] if step else []
+        if step:
+            actions.append(action)
+            events.update({str(name): int(bool(flag)) for name, flag in moment.events.items()})
         if step % stride == 0:
             kept.append(moment)
-            for taken, happened in pending:
-                actions.append(taken)
-                events.update({str(name): int(bool(flag)) for name, flag in happened.items()})
-            pending.clear()
     rollout = Rollout(
         [moment.observation["image"] for moment in kept],
         np.array([moment.observation.get("proprio", ()) for moment in kept], np.float32),
         np.array([() if m.source == "pixels" else m.state.ravel() for m in kept], np.float32),
-        Actions.of(env.action_space).rows(actions),
+        Actions.of(env.action_space).rows(actions[: (len(kept) - 1) * stride]),
         events,
+        len(actions),
     )
     if not all(np.isfinite(numbers).all() for numbers in rollout[1:3]):
         raise RunError(f"episode {index}: the environment gave a state that is not finite")

@@ -43,6 +43,7 @@ class Task(NamedTuple):
     route: Route  # to the start
     start: Moment
     goal: Moment
+    steps: int  # of the actions that led from the one to the other, if any did
     redrawn: int  # draws before this one that were solved before any action
     seed: int
 
@@ -68,6 +69,7 @@ def replayed_goals(
     def draw(rng: np.random.Generator, seed: int) -> tuple[Route, Route]:
         index = int(rng.choice(episodes))
         _, *actions = (action for action, _ in play(env, data, data_seed, index, look=False))
+        del actions[len(actions) // data.frame_stride * data.frame_stride :]  # as it was stored
         first, seed = (
             int(rng.integers(max(0, len(actions) - steps) + 1)),
             reset_seed(data_seed, index),
@@ -85,7 +87,8 @@ def draw_task(env: Env, goals: Goals, judge: Judge, seed: int, index: int) -> Ta
         start, goal = to_start.follow(env), to_goal.follow(env)
         solved = judge.solved(start, goal)
         if not (np.array_equal(start.state, goal.state) if solved is None else solved):
-            return Task(to_start, start, goal, redrawn, task_seed % 2**31)
+            steps = len(to_goal.actions) - len(to_start.actions)
+            return Task(to_start, start, goal, steps, redrawn, task_seed % 2**31)
     raise RunError(
         f"{_DRAWS} tasks in a row were solved at the start. Check the success rule, and that "
         "actions change the state"

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.config.common import MAX_CHOICES
 from swm_ray.errors import InputError
 from swm_ray.importers.source import Source
-
-MAX_CHOICES = 1024
 
 
 class ActionSpace(NamedTuple):

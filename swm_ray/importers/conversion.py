@@ -26,6 +26,7 @@ class Conversion:
     def __init__(self, found: Survey, options: Options, advance: Callable[[int], None]) -> None:
         self._found, self._options, self._advance = found, options, advance
         self._shape: tuple[int, ...] | None = None
+        self._floats: bool | None = None
         self.frames = 0
 
     def episodes(self, source: Source) -> Generator[Converted, None, None]:
@@ -57,6 +58,13 @@ class Conversion:
 
     def _convert(self, frame: NDArray) -> NDArray[np.uint8]:
         rgb = as_rgb(frame, self._found.scale, self._options.size)
+        floats = frame.dtype.kind == "f"
+        if self._floats not in (None, floats) and not self._options.pixel_range:
+            raise InputError(
+                f"has {frame.dtype} pixels, unlike earlier frames, so their scales may differ. "
+                "Save them all in one type, or give their common --pixel-range"
+            )
+        self._floats = floats
         self._shape = self._shape or rgb.shape
         if rgb.shape != self._shape:
             raise InputError(

@@ -80,6 +80,11 @@ def _tasks(m: Mapping[str, float]) -> Lines:
             ("Success", _success(m, "plan")),
             ("Random", f"{m['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
         ]
+    if m["plan/cut_short"]:
+        text = f"{m['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
+        lines.append(("Cut short", text))
+    if "plan/goal_steps" in m:
+        lines.append(("Goals", f"a mean of {m['plan/goal_steps']:.3g} held-out steps away"))
     lines.append(("Distance", _distances(m, "plan")))
     for name in m:
         folder, _, last = name.rpartition("/")
@@ -106,7 +111,7 @@ def _distances(m: Mapping[str, float], folder: str) -> str:
 
 def _recovery(m: Mapping[str, float]) -> Lines:
     parts = (
-        ("Actions", "action_error", f"error against {m['plan/episodes']:.0f} held-out recordings"),
+        ("Actions", "action_error", f"error over {m['plan/episodes']:.0f} held-out windows"),
         ("Net", "net_action_error", "error of their mean over the horizon"),
         ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
     )

@@ -14,6 +14,7 @@ from swm_ray.data.splits import held_out
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import check_acting, check_planning, tried
 from swm_ray.errors import InputError
+from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import architecture, find_weights, is_repository
 from swm_ray.runtime.local import joins_cluster
 from swm_ray.runtime.resources import Resources, this_machine
@@ -79,6 +80,20 @@ def _check_simulator(config: SwmConfig) -> _Simulator:
     return found
 
 
+def _warn_of_differences(where: str, dataset: Dataset, simulated: _Simulator) -> None:
+    ours, theirs = np.array(simulated.actions.bounds), np.array(dataset.action_bounds)
+    if not dataset.choices and not np.allclose(theirs.clip(*ours), theirs):
+        notice(
+            f"warning: {where} has actions within {theirs.round(3).tolist()}, and the environment "
+            f"clips them to {ours.round(3).tolist()}. Check that their units are the same"
+        )
+    if dataset.frame_shape != (shape := list(simulated.observation["image"].shape)):
+        notice(
+            f"warning: {where} has frames of {dataset.frame_shape}, and the environment of "
+            f"{shape}. The model may see them differently. env.image_size sets the second"
+        )
+
+
 def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | None) -> Sample:
     data, dynamics, where = config.data, config.dynamics, f"--data: {config.data.path}"
     if data.episodes > dataset.episodes:
@@ -90,8 +105,12 @@ def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | 
     needs = {"dynamics.history": (dynamics.window_frames - 1) * dynamics.frameskip}
     if simulated:
         observation, metrics, actions = simulated
-        if str(recorded) != str(actions):
-            raise InputError(f"{where} has {recorded}, but '{config.env.name}' takes {actions}")
+        if not actions.admits(recorded):
+            raise InputError(
+                f"{where} has {recorded}, but '{config.env.name}' takes {actions}. "
+                "Name the environment that the data comes from, or drop --env"
+            )
+        _warn_of_differences(where, dataset, simulated)
         if dynamics.proprio and dataset.proprio_width != len(observation["proprio"]):
             raise InputError(
                 f"{where} has {dataset.proprio_width} numbers of proprioception, and "

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from swm_ray.config.stages import StageKeys, stages_of
+from swm_ray.config.stages import StageKeys, digest, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
 from swm_ray.data.dataset import Dataset
@@ -48,15 +48,18 @@ def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
         weights = read_bundle(bundle)["source_sha256"]
     else:
         weights = file_digest(find_weights(named))
-    keys = StageKeys(config, {"collect": _episodes_digest(config), "encode": weights})
+    keys = StageKeys(config, {"collect": episodes_digest(config), "encode": weights})
     check_input(run, keys, "collect", "env.entry_point, data.collector or data.path")
     check_input(run, keys, "encode", "backbone.weights")
     return keys
 
 
-def _episodes_digest(config: SwmConfig) -> str:
+def episodes_digest(config: SwmConfig) -> str:
     data = config.data
-    recorded = Dataset.open(data.path).hash if data.path else ""
+    recorded = ""
+    if data.path:
+        dataset = Dataset.open(data.path)
+        recorded = digest(dataset.hash, dataset.action_bounds, dataset.choices)
     collector = function_digest("data.collector", data.collector, config.env.path)
     return source_digest(config.env) + collector + recorded
 

@@ -52,6 +52,18 @@ def test_events_are_counted_over_unseen_steps_too():
     assert moved.sum() > 5
 
 
+def test_steps_after_the_last_stored_frame_count_for_events_and_not_for_goals():
+    env = build_env(EnvConfig(name="b", entry_point="toy_envs:Briefed", camera="rgb"))
+    data = DataConfig(collector="toy_envs:always_up", steps=20, frame_stride=5)
+    episode = collect_episode(env, data, 0, 1)
+    assert (len(episode.actions), episode.steps, episode.events["end"]) == (10, 12, 1)
+    assert episode.proprio.shape == (3, 0)
+    goals = replayed_goals(env, data, 0, np.array([1]), 25)
+    task = draw_task(env, goals, Judge(env, EvalConfig()), 0, 0)
+    assert task.steps == 10
+    assert np.array_equal(task.goal.observation["image"], episode.frames[-1])
+
+
 def test_tasks_solved_at_the_start_are_redrawn_and_counted():
     env = Slider(tolerance=0.5)
     tasks = [sampled_task(env, index) for index in range(200)]
@@ -146,6 +158,8 @@ def test_an_edit_to_a_file_among_the_arguments_changes_the_fingerprint(tmp_path)
         ("toy_envs:Faulty", {}, r"ZeroDivisionError: the simulator broke .*toy_envs\.py, line"),
         ("toy_envs:Dial", {"env.kwargs.seeded": False}, "repeat an episode from the same seed"),
         ("toy_envs:Dial", {"env.kwargs.legacy": True}, "terminated, truncated"),
+        ("toy_envs:Briefed", {}, "is a Text space, .* Set env.camera"),
+        ("toy_envs:Briefed", {"env.camera": "rgb", "env.kwargs.lasts": 3}, "before the 5 steps"),
         ("toy_envs:Dial", {"dynamics.proprio": True}, "dynamics.proprio"),
         ("toy_envs:Dial", {"planner.name": "gd"}, "gd cannot plan over discrete"),
         ("toy_envs:Dial", {"data.collector": "toy_envs:too_far"}, "gave 2, which is not in"),

@@ -82,8 +82,8 @@ def test_a_file_an_episode_with_encoded_frames(cli, tmp_path):
         ({}, "says where episodes end"),
         ({"ep_len": [5, 9, 4]}, "episode 2: 'ep_len' puts it at rows 14 to 18, but there are 17"),
         ({"ep_len": [5, 9, 2]}, "episode 2: 'ep_len' ends it, the last, at row 16"),
-        ({"ep_len": [5, 9, 3], "actions": np.zeros((16, 2))}, "episode 2: has 3 frames and 2 act"),
-        ({"ep_len": [5, 9, 3], "actions": np.zeros((19, 2))}, "episode 2: has 3 frames but 5 rows"),
+        ({"ep_len": [5, 9, 3], "actions": np.zeros((16, 2))}, "episode 0: 'actions' has 16 rows"),
+        ({"ep_len": [5, 9, 3], "actions": np.zeros((19, 2))}, "episode 0: 'actions' has 19 rows"),
     ],
 )
 def test_mismatched_lengths(cli, tmp_path, changes, message):

@@ -26,7 +26,7 @@ def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monke
 
     ending = cli(*training)
     assert ending.status == 0, ending.err
-    assert "against 4 held-out recordings" in ending.out
+    assert "over 4 held-out windows" in ending.out
     results = json.loads(Path("runs/puck-smoke/results.json").read_text())
     metrics = results["metrics"]
     assert (results["env"], results["dataset"]["hash"]) == ("puck", dataset.hash)

@@ -55,4 +55,6 @@ def test_dreamer_learns_from_its_rendered_frames(cli, card):
     run, results = train(cli, card, 1)
     assert results["metrics"]["train/updates"] > 0
     assert results["metrics"]["eval/length_mean"] == 30
-    assert swm_ray.load(run).layout.image_shape == (16, 16, 3)
+    agent, env = swm_ray.load(run), swm_ray.make_env(card, method="dreamer")
+    assert agent.layout.image_shape == (16, 16, 3)
+    assert agent.act(env.reset(seed=0)[0]) in env.action_space

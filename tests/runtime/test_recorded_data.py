@@ -16,7 +16,9 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import cut
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.runtime.goals import choose_goals
+from swm_ray.runtime.preflight import check_training
 from swm_ray.runtime.stages.collect import TakeRecorded
+from swm_ray.runtime.swm_pipeline import episodes_digest
 
 STEPS = [30, 12, 33, 41, 6, 26, 31, 37]
 
@@ -72,6 +74,8 @@ def test_a_run_keeps_windows_of_held_out_episodes_alone(dataset, episodes, tmp_p
         and np.array_equal(one.frames[first : first + 26 : 5], list(window.frames))
     }
     assert found == {(3, 0), (3, 5), (3, 10), (3, 15), (7, 0), (7, 5), (7, 10)}
+    apart = [excerpts[number].actions[0].tolist() for number in excerpts.order(0)[:2]]
+    assert sorted(apart) == sorted(one.actions[0].tolist() for one in episodes[3::4])
     with pytest.raises(InputError, match=r"asks for 45 steps, .* at most 40"):
         Excerpts(tmp_path / "kept", 9, "planner.horizon")
 
@@ -113,3 +117,41 @@ def test_a_small_data_set_holds_one_episode_out_and_a_damaged_one_is_left_alone(
     assert (shard / "pixels.npy").exists()
     shutil.rmtree(dataset)
     assert "swm-ray dataset import" in cli("train", "--data", dataset).err
+
+
+@pytest.fixture
+def choices(cli, tmp_path):
+    """Imports the same two episodes, which take two of Dial's three actions, under some flags."""
+
+    def imported(name, first, *flags):
+        (source := tmp_path / f"{name}-source").mkdir()
+        for number in range(2):
+            actions = first + np.arange(30) % 2
+            np.savez(source / f"{number}.npz", image=np.ones((31, 8, 8), np.uint8), action=actions)
+        assert cli("dataset", "import", source, "--out", tmp_path / name, *flags).status == 0
+        return tmp_path / name
+
+    return imported
+
+
+def test_the_same_rows_under_other_action_labels_miss_the_cache(choices):
+    paths = choices("from-0", 0), choices("from-1", 1)
+    assert len({Dataset.open(path).hash for path in paths}) == 1
+    assert len({episodes_digest(resolve(settings=[("data.path", path)])) for path in paths}) == 2
+
+
+def test_data_that_lacks_one_of_the_simulators_actions_is_widened(choices):
+    named = {"env.name": "dial", "env.entry_point": "toy_envs:Dial"}
+    config, store = taken(choices("data", 0), **named)
+    check_training(config, has_backbone=True)
+    assert store.excerpt(0).actions[:2].tolist() == [[0, 1, 0], [0, 0, 1]]
+
+
+def test_actions_beyond_the_simulators_bounds_get_a_warning(cli, tmp_path):
+    for number in range(2):
+        frames, actions = np.ones((31, 8, 8), np.uint8), np.linspace([100, 0], [300, 1], 30)
+        np.savez(tmp_path / f"{number}.npz", image=frames, action=actions)
+    cli("dataset", "import", tmp_path, "--out", tmp_path / "data")
+    warnings = cli("train", "--env", "wall", "--data", tmp_path / "data", "--dry-run").err
+    assert "Check that their units are the same" in warnings
+    assert "frames of [8, 8, 3]" in warnings

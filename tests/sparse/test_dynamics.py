@@ -110,3 +110,15 @@ def test_reported_flops_equal_torchs_count(regime):
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model(truth.frames(slice(3)), actions, newest_only=True)
     assert counter.get_total_flops() == model.flops(3)
+
+
+@pytest.mark.parametrize(("gate", "share"), [(50.0, 1), (0.0, 0.5)])
+def test_carry_adds_its_share_of_each_input_patch(gate, share):
+    model = tiny_dynamics(carry=True)
+    for weight in (*model.head.parameters(), model.carry_gate.weight):
+        torch.nn.init.zeros_(weight)
+    torch.nn.init.constant_(model.carry_gate.bias, gate)
+    windows = random_windows(model, 3)
+    seen = model.observe(windows.visual(CHANNELS), windows.proprio).frames(slice(2))
+    newest = model(seen, model.embed_actions(windows.actions), newest_only=True)
+    assert_close(newest.visual, share * seen.visual[:, 1:])

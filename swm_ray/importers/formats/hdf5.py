@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NoReturn
 
 import h5py
 
@@ -9,7 +10,15 @@ from swm_ray.errors import InputError
 from swm_ray.importers.boundaries import MARKS, episode_spans
 from swm_ray.importers.decoders.hdf5 import arrays, open_file
 from swm_ray.importers.detection import HDF5
-from swm_ray.importers.source import Recording, Recordings, Source, blame, files, numeric_order
+from swm_ray.importers.source import (
+    Column,
+    Recording,
+    Recordings,
+    Source,
+    blame,
+    files,
+    numeric_order,
+)
 
 _ACTIONS = ("action", "actions")
 
@@ -32,9 +41,10 @@ def read(path: Path) -> Source:
                 } or flat
                 for number, part in enumerate(plan):
                     if isinstance(part, range):
-                        # The last episode takes what is left over, so that a longer array shows.
-                        rows = range(part.start, 2**62 if part.stop == total else part.stop)
-                        columns = {key: array.column(rows) for key, array in flat.items()}
+                        columns = {key: array.column(part) for key, array in flat.items()}
+                        for key, array in flat.items():
+                            if array.length != total:
+                                columns[key] = _misfit(columns[key], key, array.length, total)
                         yield Recording(f"{file}: episode {number}", columns)
                     else:
                         name = str(file) if part == "/" else f"{file}: {part}"
@@ -43,6 +53,18 @@ def read(path: Path) -> Source:
                         yield Recording(name, columns)
 
     return Source(recordings, sum(map(len, plans)))
+
+
+def _misfit(column: Column, key: str, rows: int, total: int) -> Column:
+    """A column that is refused if it is read, because any of its episodes may be out of step."""
+
+    def refuse() -> NoReturn:
+        raise InputError(
+            f"'{key}' has {rows} rows, and the episodes span {total}, so they do not line up. "
+            "Flat arrays need one row a frame, with a placeholder action after each episode"
+        )
+
+    return column._replace(blocks=refuse)
 
 
 def _episodes(root: h5py.File, alone: bool) -> list[str] | list[range]:

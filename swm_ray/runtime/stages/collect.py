@@ -23,15 +23,17 @@ class Collect:
         actions = Actions.of(env.action_space)
 
         def collect(shard: int) -> None:
-            events = Counter[str]()  # is filled as the episodes are written, before the manifest
+            # Both are filled as the episodes are written, which is before the manifest is.
+            events, played = Counter[str](), list[int]()
 
             def rollouts() -> Iterator[Rollout]:
                 for index in self.episodes.spans[shard]:
                     yield (rollout := collect_episode(env, data, seed, index))
                     events.update(rollout.events)
+                    played.append(rollout.steps)
 
             facts = _facts(data.collector, data.frame_stride, actions)
-            self.episodes.write_episodes(shard, rollouts(), events=events, **facts)
+            self.episodes.write_episodes(shard, rollouts(), events=events, played=played, **facts)
 
         return collect
 
@@ -46,7 +48,7 @@ class TakeRecorded:
     def prepare(self, shape: Shape) -> Callable[[int], None]:
         assert self.config.data.path
         dataset, stride = Dataset.open(self.config.data.path), self.config.data.frame_stride
-        actions = Actions(dataset.action_bounds, dataset.choices)
+        actions = recorded = Actions(dataset.action_bounds, dataset.choices)
         if self.config.env.entry_point:
             with build_env(self.config.env) as env:
                 actions = Actions.of(env.action_space)
@@ -56,7 +58,11 @@ class TakeRecorded:
             span = self.episodes.spans[shard]
             dataset.store.verify(span)
             kept = (dataset.store.excerpt(index, slice(None, None, stride)) for index in span)
-            self.episodes.write_episodes(shard, kept, events={}, **facts)
+            if recorded.choices != actions.choices:  # the data never took some of the actions
+                kept = (
+                    e._replace(actions=actions.rows(recorded.from_rows(e.actions))) for e in kept
+                )
+            self.episodes.write_episodes(shard, kept, events={}, played=[], **facts)
 
         return take
 
@@ -72,8 +78,8 @@ def _facts(collector: str, stride: int, actions: Actions) -> dict[str, object]:
 
 def event_shares(episodes: EpisodeStore) -> dict[str, float]:
     """The share of the steps in which each event that the environment reports happened."""
-    events = Counter[str]()
-    for shard in range(len(episodes.spans)):
-        events.update(episodes.facts(shard)["events"])
-    steps = max(1, int(episodes.starts("actions")[-1]))
+    events, steps = Counter[str](), 0
+    for facts in map(episodes.facts, range(len(episodes.spans))):
+        events.update(facts["events"])
+        steps += sum(facts["played"])
     return {name: count / steps for name, count in sorted(events.items())}

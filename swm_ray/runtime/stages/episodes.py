@@ -60,10 +60,12 @@ class RecoverActions:
         run, config = RunFolder(self.run), self.config
         model = load_world_model(run, config, prepare_torch(shape))
         excerpts = Excerpts(run.excerpts_path, config.planner.horizon, "planner.horizon")
-        order = np.random.default_rng(config.eval_seed).permutation(len(excerpts))
+        order = excerpts.order(config.eval_seed)
         facts, scale = excerpts.store.facts(0), model.dynamics.action_scale
         actions = Actions(facts["action_bounds"], facts["choices"])
-        mean, spread = scale.mean.cpu().numpy(), scale.spread.cpu().numpy()
+        # Of discrete actions that is the most frequent one.
+        mean = actions.rows(actions.from_rows(scale.mean.cpu().numpy()[None]))
+        spread = scale.spread.cpu().numpy()
 
         def recover(index: int) -> None:
             excerpt, seed = excerpts[order[index]], derive_seed(config.eval_seed, "task", index)
