@@ -28,6 +28,7 @@ MLFLOW_ENVIRONMENT = {
 }
 
 _MAY_CHANGE = ("runtime.", "planner.chunk", "env.path", "data.path")  # when a run is resumed
+_TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # and not that of GenAI
 _FLUSH_SECONDS = 5
 _CLOSING_SECONDS = 90
 _BATCH = 1000
@@ -204,7 +205,7 @@ class Tracker(Recorder):
                 experiment = found.experiment_id
                 self._moved = own_database and found.artifact_location != files
             else:
-                experiment = client.create_experiment(name, files)
+                experiment = client.create_experiment(name, files, _TRAINING_VIEW)
         from mlflow.entities import Param, RunTag
 
         runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{entry.identity}'")
