@@ -4,12 +4,12 @@
 # For a smaller image without CUDA, give PyTorch's CPU index as --build-arg TORCH_INDEX_URL=...
 FROM python:3.11-slim-bookworm
 
-# g++ serves torch.compile, and wget the health probes of KubeRay.
+# g++ serves torch.compile, wget the health probes of KubeRay, and rsync and ssh `ray up`.
 # Debian drops superseded versions from its archive, so pins would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        g++ libegl-mesa0 libegl1 libgl1-mesa-dri libosmesa6 wget \
+        g++ libegl-mesa0 libegl1 libgl1-mesa-dri libosmesa6 openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/*
 
 WORKDIR /opt/swm_ray

@@ -1,5 +1,5 @@
 # A cluster on AWS with spot workers: ray up deploy/ray-up.yaml
-# Replace the image and the EFS address. The nodes' security group must be able to reach EFS.
+# Replace the image and both addresses. The nodes' security group must be able to reach EFS.
 cluster_name: swm
 max_workers: 4
 provider:
@@ -10,7 +10,10 @@ auth:
 docker:
   image: registry.example/swm-ray:latest
   container_name: swm
-  run_options: [--volume=/runs:/runs, --env=HF_HOME=/runs/huggingface]
+  run_options:
+    - --volume=/runs:/runs
+    - --env=HF_HOME=/runs/huggingface
+    - --env=MLFLOW_TRACKING_URI=http://mlflow.example:5000
 head_node_type: head
 available_node_types:
   head:

@@ -1,4 +1,4 @@
-# Sparse World Models, Table 7: the number of patches that the SAE trains on. Null is all of them.
+# Sparse World Models, the settings of Table 7: the patches that the SAE trains on. Null is all.
 # The smaller presets keep the paper's ratios of 1 to 10 to 50.
 env: pusht
 presets:

@@ -48,11 +48,12 @@ def run(arguments: Namespace) -> Answer:
         "resources.gpus": arguments.gpus,
     }
     path = find_spec(arguments.spec)
-    spec = read_spec(path, {key: value for key, value in flags.items() if value is not None})
+    file = arguments.config and arguments.config.expanduser()
+    spec = read_spec(path, {key: value for key, value in flags.items() if value is not None}, file)
     overrides = parse_overrides(arguments.words) + [("data.path", arguments.data)] * bool(
         arguments.data
     )
-    design = Design(path, spec, arguments.config and arguments.config.expanduser(), overrides)
+    design = Design(path, spec, file, overrides)
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset
     out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")

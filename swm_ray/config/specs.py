@@ -11,6 +11,7 @@ from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
 from swm_ray.config.section import Positive, Section, Seed, Text, Width, require
 from swm_ray.config.yaml_text import plain_scalar, read_yaml
 from swm_ray.errors import InputError, suggest
+from swm_ray.log import notice
 
 MAX_TRIALS = 10_000
 
@@ -110,8 +111,11 @@ def find_spec(name: str) -> Path:
     raise InputError(f"{name}: is neither a file nor a shipped spec. {suggest(path.stem, shipped)}")
 
 
-def read_spec(path: Path, flags: Mapping[str, Any]) -> Spec:
-    """The file, then its section for the chosen preset, then the flags."""
+def read_spec(path: Path, flags: Mapping[str, Any], settings: Path | None = None) -> Spec:
+    """The file, then its section for the chosen preset, then the flags.
+
+    A file of `settings` may name the preset too.
+    """
     tree, source = read_yaml(path), str(path)
     if not tree:
         raise InputError(f"{path}: holds no sweep. Give it a 'grid', 'variants' or 'search'")
@@ -130,5 +134,9 @@ def read_spec(path: Path, flags: Mapping[str, Any]) -> Spec:
         make_layer(Spec, source, tree.items()),
         make_layer(Spec, COMMAND_LINE, flags.items()),
     )
-    preset = merge(Spec, [own, given]).preset or "cpu"
-    return merge(Spec, [own, sections.get(preset, Layer(source, {})), given])
+    named = {k.strip().lower(): v for k, v in (read_yaml(settings) if settings else {}).items()}
+    if "seed" in named:
+        notice(f"warning: {settings}: a sweep takes its seeds from the spec or from --seed")
+    below = make_layer(Spec, str(settings), [("preset", named.get("preset"))])
+    preset = merge(Spec, [below, own, given]).preset or "cpu"
+    return merge(Spec, [below, own, sections.get(preset, Layer(source, {})), given])

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
@@ -14,7 +15,7 @@ from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import Settings, resolve
 from swm_ray.config.section import plain_name, takes_whole_numbers
 from swm_ray.config.specs import MAX_TRIALS, Range, Spec
-from swm_ray.config.stages import digest
+from swm_ray.config.stages import StageKeys, digest, stages_of
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.seeds import derive_seed
@@ -22,7 +23,8 @@ from swm_ray.seeds import derive_seed
 Point = dict[str, Any]
 
 _LONGEST_NAME = 100
-_REDRAWS = 100
+_REDRAWS = 1000
+_MISFITS = 50
 _OWN_PLACES = {"seed": "seeds", "method": "method", "preset": "preset", "format": "format"}
 
 
@@ -107,50 +109,71 @@ class Design:
         return self.spec.search.algorithm == "optuna"
 
     def trials(self) -> list[Trial]:
-        """All of them. For an adaptive search, those of its space's extremes, as a check."""
-        points = self._extremes() if self.adaptive else self._drawn()
-        trials: dict[str, Trial] = {}
-        for trial in (trial for point in points for trial in self.trials_of(point)):
-            if trials.setdefault(trial.name, trial) is not trial and not self.space:
-                raise InputError(
-                    f"{self._source}: two trials are both '{trial.name}'. Drop the repeated value, "
-                    "or give each card an env.name of its own"
-                )
-        return sorted(trials.values(), key=lambda trial: self.spec.seeds.index(trial.config.seed))
+        """All of them. For an adaptive search, those of its space's extremes, as a check.
 
-    def trials_of(self, sample: Point) -> Iterator[Trial]:
-        cells = product(self._envs, self._variants, product(*self._grid.values()))
-        for env, variant, values in cells:
+        Trials that share a model would wait for each other, so one for each model comes first.
+        """
+        rng = random.Random(derive_seed(self.spec.search.seed, "extremes"))
+        trials = [trial for end in self._ends() for trial in self._fitting(end, rng, set())]
+        if not self.adaptive:
+            rng, taken = random.Random(derive_seed(self.spec.search.seed, "search")), set[str]()
+            trials = [t for _ in range(self.samples) for t in self._fitting({}, rng, taken)]
+        users, turns = Counter[str](), {}
+        for name, _, config in trials:
+            users[model := StageKeys(config, {}).output(stages_of(config)[-2])] += 1
+            turns[name] = self.spec.seeds.index(config.seed), users[model]
+        return sorted(trials, key=lambda trial: turns[trial.name])
+
+    def trials_of(self, sample: Point) -> list[Trial]:
+        trials: dict[str, Trial] = {}
+        seen = set()
+        for env, variant, values in product(
+            self._envs, self._variants, product(*self._grid.values())
+        ):
             point = variant | dict(zip(self._grid, values, strict=True)) | sample
             settings = self._base | self._fixed | point
             config = resolve(env, self._file, settings.items(), self._origin, swept=point)
             flat = config.flat()
             point = {key: flat.get(key, value) for key, value in point.items()}
-            for seed in self.spec.seeds:
-                name = _name(config.env.name, point, seed)
-                yield Trial(name, point, config.model_copy(update={"seed": seed}))
+            names = {seed: _name(config.env.name, point, seed) for seed in self.spec.seeds}
+            if repeated := trials.keys() & names.values():
+                raise InputError(
+                    f"{self._source}: two trials are both '{min(repeated)}'. Drop the repeated "
+                    "value, or give each card an env.name of its own"
+                )
+            if (identity := digest(flat)) not in seen:  # a pinned key can make two variants one
+                seen.add(identity)
+                for seed, name in names.items():
+                    trials[name] = Trial(name, point, config.model_copy(update={"seed": seed}))
+        return list(trials.values())
 
-    def _drawn(self) -> list[Point]:
-        """Distinct points. More samples keep the earlier ones."""
-        rng = random.Random(derive_seed(self.spec.search.seed, "search"))
-        points: dict[str, Point] = {}
-        for _ in range(_REDRAWS * self.samples):
-            point = {
-                key: d.draw(rng) if isinstance(d, Span) else rng.choice(d)
-                for key, d in sorted(self.space.items())
-            }
-            points[json.dumps(point)] = point
-            if len(points) == self.samples:
+    def draw(self, rng: random.Random) -> Point:
+        space = sorted(self.space.items())
+        return {key: d.draw(rng) if isinstance(d, Span) else rng.choice(d) for key, d in space}
+
+    def _fitting(self, fixed: Point, rng: random.Random, taken: set[str]) -> list[Trial]:
+        """The trials of a new point whose values fit together. None if the space is used up."""
+        refusals = []
+        for _ in range(_REDRAWS):
+            if (text := json.dumps(point := self.draw(rng) | fixed)) not in taken:
+                taken.add(text)
+                try:
+                    return self.trials_of(point)
+                except InputError as error:
+                    refusals.append(error)
+            if len(refusals) == _MISFITS:
                 break
-        return list(points.values())
+        if refusals and len(refusals) == len(taken):
+            with_it = "".join(
+                f"{self._source}: with {k}={v} of the search: " for k, v in fixed.items()
+            )
+            raise InputError(f"{with_it}{refusals[0]}")
+        return []
 
-    def _extremes(self) -> list[Point]:
-        ends = {
-            key: [d.rounded(d.low), d.rounded(d.high)] if isinstance(d, Span) else d
-            for key, d in self.space.items()
-        }
-        first = {key: values[0] for key, values in ends.items()}
-        return [first | {key: value} for key, values in ends.items() for value in values]
+    def _ends(self) -> Iterator[Point]:
+        for key, d in self.space.items():
+            values = [d.rounded(d.low), d.rounded(d.high)] if isinstance(d, Span) else d
+            yield from ({key: value} for value in values)
 
     def _dotted(self, pairs: Iterable[tuple[str, Any]], source: str | None = None) -> Point:
         source, pairs = source or self._source, list(pairs)

@@ -4,13 +4,13 @@ PyYAML's own loader reads `1e-4` as text, `010` as 8 and `off` as false, and kee
 two equal keys. Only its parser is used here.
 """
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from swm_ray.config.text import decode, read_limited
 from swm_ray.errors import InputError
 
 MAX_BYTES = 128 * 1024
@@ -27,21 +27,10 @@ _LONGEST_NUMBER = 400
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file. A file of comments alone is an empty one."""
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(
-            f"{path}: is over the limit of {MAX_BYTES // 1024} KB. Is it the right file?"
-        )
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}: line {line}: is not UTF-8. Save the file as UTF-8") from None
-    tree = parse_yaml(text.rstrip("\x1a"), str(path))
+        text = decode(read_limited(path, MAX_BYTES, "Is it the right file?"))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    tree = parse_yaml(text, str(path))
     if not isinstance(tree, dict | None):
         raise InputError(f"{path}: must hold `key: value` lines, with a space after each colon")
     return tree or {}

@@ -1,6 +1,5 @@
 """Tables of method, task, seed and score, as people and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import itertools
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.config.text import decode, read_limited
 from swm_ray.data.decimals import read_column
 from swm_ray.data.labels import label, label_key
 from swm_ray.errors import InputError
@@ -62,21 +62,10 @@ def read_scores(path: Path) -> list[Score]:
 
 
 def _lines(path: Path) -> list[str]:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"is over the limit of {MAX_BYTES >> 20} MB. Keep final scores alone")
+    raw = read_limited(path, MAX_BYTES, "Keep final scores alone")
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError("is a workbook or an archive. Save the scores as CSV")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line}: is not UTF-8. Save the file as CSV UTF-8") from None
+    text = decode(raw)
     if not text.strip():
         raise InputError("is empty. Export the scores again")
     lines = list(itertools.islice(io.StringIO(text, newline=None), MAX_LINES + 1))

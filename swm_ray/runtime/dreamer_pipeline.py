@@ -19,11 +19,18 @@ from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Recorder
 
 
+def stage_keys(config: DreamerConfig, run: RunFolder) -> StageKeys[DreamerConfig]:
+    """Fingerprint the files that the config names, and refuse if they changed under the run."""
+    keys = StageKeys(config, {"train": source_digest(config.env)})
+    check_input(run, keys, "train", "env.entry_point or env.backgrounds")
+    return keys
+
+
 def train_dreamer(
     config: DreamerConfig, places: Locations, until: str | None, host: Host
 ) -> RunFolder:
-    run, keys = RunFolder(places.run), StageKeys(config, {"train": source_digest(config.env)})
-    check_input(run, keys, "train", "env.entry_point or env.backgrounds")
+    run = RunFolder(places.run)
+    keys = stage_keys(config, run)
     lineage = Lineage(run.path / "resume" / keys.lineage("train"))
     if (reached := max(lineage.checkpoint_steps(), default=0)) > config.train.steps:
         raise InputError(

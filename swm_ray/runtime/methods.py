@@ -2,11 +2,19 @@
 
 from swm_ray.config.methods import RunConfig
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.runtime.dreamer_pipeline import train_dreamer
+from swm_ray.runtime import dreamer_pipeline, swm_pipeline
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.pipeline import Host
-from swm_ray.runtime.swm_pipeline import train_swm
 from swm_ray.runtime.tracking import Tracker, run_entry
+
+
+def check_resumable(config: RunConfig, run: RunFolder) -> None:
+    """Refuse if the settings, or the files that they name, differ from those that the run used."""
+    run.check_accepts(config)
+    if run.inputs and config.method == "swm":
+        swm_pipeline.stage_keys(config, run)
+    elif run.inputs and config.method == "dreamer":
+        dreamer_pipeline.stage_keys(config, run)
 
 
 def train(
@@ -21,5 +29,5 @@ def train(
 
     host = host or Host(track, None)
     if config.method == "swm":
-        return train_swm(config, places, until, host)
-    return train_dreamer(config, places, until, host)
+        return swm_pipeline.train_swm(config, places, until, host)
+    return dreamer_pipeline.train_dreamer(config, places, until, host)

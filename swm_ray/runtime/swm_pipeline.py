@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
     run = RunFolder(places.run)
-    keys = _stage_keys(config, run)
+    keys = stage_keys(config, run)
     with run.claim(config):
         notice(f"Run folder: {run.path}\nCache: {places.cache}")
         with (
@@ -40,7 +40,7 @@ def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Hos
     return run
 
 
-def _stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
+def stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
     """Fingerprint the files that the config names, and refuse if they changed under the run."""
     bundle, named = run.weights("backbone"), config.backbone
     has_own = run.has_backbone and usable(bundle)

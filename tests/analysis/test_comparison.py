@@ -6,6 +6,7 @@ from toy_runs import make_run, make_sweep, make_table
 from swm_ray import InputError
 from swm_ray.analysis.comparison.curves import Curves, profiles
 from swm_ray.analysis.comparison.ranking import Options, compare
+from swm_ray.data.sweep_folder import SweepFolder, TrialRecord
 
 
 def compared(*paths, **options):
@@ -220,3 +221,37 @@ def test_a_seed_that_solved_everything_early_keeps_its_success_and_its_cost(tmp_
     comparison = compared(tmp_path)
     band = Curves(comparison, comparison.standings).success("seconds")["swm"]
     assert (band.x, [point.value for point in band.y]) == ([3, 5], [0.5, 0.75])
+
+
+def test_a_setting_gains_nothing_by_the_pruning_of_its_worse_seed(tmp_path):
+    make_sweep(tmp_path, "sae.top_k", {32: [0.9, "pruned"], 64: [0.8, 0.6]})
+    ranks = [(one.name, one.rank) for one in compared(tmp_path).standings]
+    assert ranks == [("sae.top_k=64", 1), ("sae.top_k=32", None)]
+    make_run(tmp_path / "trial-1", 0.7, seed=1, settings={"sae.top_k": 32})
+    assert (first := compared(tmp_path).standings[0]).name == "sae.top_k=32"
+    assert first.rank == 1
+
+
+def crossed(path, cells):
+    """A sweep with one seed of each environment, group of settings and score."""
+    trials = []
+    for env, settings, score in cells:
+        trials.append(TrialRecord(f"trial-{len(trials)}", env, 0, settings, "finished"))
+        make_run(path / trials[-1].name, score, env, 0, settings)
+    SweepFolder(path, "id", "sweep", "plan/success_rate", "max", {}, trials).save()
+    return compared(path)
+
+
+def test_a_sweep_keeps_a_task_that_one_poor_setting_lacks(tmp_path):
+    scores = {("wall", 8): 0.9, ("maze", 8): 0.9, ("wall", 9): 1, ("maze", 9): 0, ("wall", 7): 0}
+    cells = [(env, {"sae.top_k": k}, score) for (env, k), score in scores.items()]
+    ranks = [(one.name[-1], one.rank) for one in crossed(tmp_path, cells).standings]
+    assert ranks == [("8", 1), ("9", 2), ("7", None)]
+
+
+def test_methods_are_paired_under_the_same_swept_conditions(tmp_path):
+    grid = [(light, top_k) for light in (1, 2, 3) for top_k in (8, 9)]
+    cells = [("wall", {"env.kwargs.light": a, "sae.top_k": k}, k / (10 * a)) for a, k in grid]
+    pairs, leaders_alone = crossed(tmp_path, cells).shown_pairs
+    assert not leaders_alone
+    assert [pair.second.conditions["env.kwargs.light"] for pair in pairs] == ["1", "2", "3"]

@@ -39,7 +39,7 @@ def test_the_better_mean_beats_the_luckiest_seed_and_failed_seeds_are_shown(cli,
     ending = cli("compare", make_sweep(tmp_path, "sae.top_k", outcomes))
     assert ending.status == 0
     assert re.search(r"\n1 +sae.top_k=64 +0.600 \[0.500, 0.700\].*\n2 +sae.top_k=32 ", ending.out)
-    assert re.search(r"\n3 +sae.top_k=128 +0.300 +0.300 .* 1 \(1 failed, 1 pruned\)", ending.out)
+    assert re.search(r"\n- +sae.top_k=128 +0.300 +0.300 .* 1 \(1 failed, 1 pruned\)", ending.out)
     assert re.search(r"sae.top_k=128 +wall +1 +failed +out of memory", ending.out)
     assert "warning: No score from 2 of 9 runs" in ending.err
 

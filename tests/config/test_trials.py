@@ -154,3 +154,22 @@ def test_the_manuals_spec_and_the_cluster_examples_are_accepted(cli, spec):
     job, cluster = (read_yaml(DOCS.parent / "deploy" / f"{n}.yaml") for n in ("rayjob", "ray-up"))
     validate_config(cluster | {"cluster_synced_files": []})  # a default that `ray up` fills in
     assert cli(*job["spec"]["entrypoint"].split()[3:], "--dry-run").status == 0
+
+
+def test_points_whose_values_do_not_fit_together_are_drawn_again(spec):
+    space = "{planner.cem.elites: {low: 2, high: 60}, planner.cem.samples: {low: 20, high: 100}}"
+    assert len(trials(spec(f"search: {{samples: 15, space: {space}}}"))) == 15
+
+
+def test_one_trial_of_each_model_comes_before_those_that_share_it():
+    listed = trials(find_spec("regimes"), env="wall")
+    assert [trial.config.dynamics.regime for trial in listed] == ["dense", "full", "topk"] * 3
+
+
+def test_a_pinned_key_that_makes_two_variants_one_runs_it_once():
+    assert len(trials(find_spec("atc_ablation"), [("atc.shift", 0)], seeds=[0])) == 2
+
+
+def test_a_settings_file_chooses_the_specs_preset_too(tmp_path):
+    (file := tmp_path / "settings.yaml").write_text("preset: paper")
+    assert read_spec(find_spec("sae_data"), {}, file).grid["sae.patches"][0] == 1_000_000

@@ -16,6 +16,7 @@ from swm_ray.config.trials import Design
 from swm_ray.data.run_folder import StageRecord
 from swm_ray.data.shards import Store, cut
 from swm_ray.data.sweep_folder import TrialRecord
+from swm_ray.envs.loading import source_digest
 from swm_ray.runtime.resources import Loan, Node, Resources
 from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.sweep.driver import open_queue
@@ -107,6 +108,7 @@ def play(tmp_path, text, score, limit=10**6):
         run, config = queue.run(trial.name), trial.config
         with run.claim(config):
             for stage in stages_of(config):
+                run.start(stage, config, source_digest(config.env))
                 metrics = {"eval/return_mean": score(config)}
                 run.finish(stage, StageRecord("", own_settings(config, stage), 0, metrics))
         run.report_path.touch()
@@ -144,3 +146,18 @@ def test_a_sweep_grows_by_values_seeds_and_budget_and_refuses_other_changes(tmp_
     assert len(ran("settings: {eval.episodes: 999}\ngrid: {atc.offset: [1, 2]}")) == 2
     with pytest.raises(InputError, match=r"model\.units is 128 there, and 64 here"):
         ran("settings: {model.units: 64}\ngrid: {atc.offset: [3]}")
+
+
+def test_optuna_tries_as_many_points_as_asked_among_few_choices(tmp_path):
+    space = "{atc.offset: [1, 2, 3, 4], atc.weight: [1, 2, 3, 4]}"
+    text = f"method: dreamer\nsearch: {{algorithm: optuna, samples: 12, seed: 1, space: {space}}}"
+    assert len(play(tmp_path, text, lambda config: config.atc.offset * config.atc.weight)) == 12
+
+
+def test_a_sweep_refuses_to_pool_scores_from_before_an_edit_to_the_environment(tmp_path):
+    (file := tmp_path / "edited_game.py").write_text("class Game: reward = 1")
+    (tmp_path / "game.yaml").write_text("env: {entry_point: 'edited_game:Game'}")
+    assert len(play(tmp_path, "{method: dreamer, env: game.yaml}", lambda config: 0.0)) == 1
+    file.write_text("class Game: reward = 700")
+    with pytest.raises(InputError, match="has changed since this run used it"):
+        play(tmp_path, "{method: dreamer, env: game.yaml, seeds: [0, 1]}", lambda config: 0.0)

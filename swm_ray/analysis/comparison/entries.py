@@ -65,9 +65,10 @@ def gather(sources: Sources, metric_name: str | None, mode: Mode | None) -> Gath
 
 def _open_trial(sweep: SweepFolder, trial: TrialRecord) -> Run | str | None:
     """A finished trial's run, or why it cannot be read."""
-    if trial.status != "finished":
-        return None
     path = sweep.path / trial.name
+    completed_by_hand = trial.status == "pruned" and (path / "results.json").exists()
+    if trial.status != "finished" and not completed_by_hand:
+        return None
     try:
         if is_run(path) and (run := Run(path)).results:
             return run

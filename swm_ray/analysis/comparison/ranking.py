@@ -28,6 +28,8 @@ LEADERS = 12  # methods that are set against each other in pairs, and drawn
 MAX_METHODS = 10_000
 MAX_CELLS = 100_000  # methods times tasks
 
+_ALL_PAIRS_UP_TO = 4
+
 
 class Options(NamedTuple):
     metric: str | None = None
@@ -53,6 +55,13 @@ class Standing:
     def has_intervals(self) -> bool:
         return bool(self.sample.counts.max() > 1)
 
+    @property
+    def conditions(self) -> dict[str, str]:
+        """The swept settings of its environments, such as their difficulty."""
+        entry = next(iter(self.entries.values()))[0]
+        settings = entry.run.settings if entry.run else {}
+        return {key: repr(settings.get(key)) for key in entry.swept if key.startswith("env.")}
+
 
 class Pair(NamedTuple):
     first: Standing
@@ -71,8 +80,17 @@ class Comparison(NamedTuple):
     warnings: list[str]
 
     @property
-    def leader_pairs(self) -> list[Pair]:
-        return [pair for pair in self.pairs if pair.first is self.standings[0]]
+    def shown_pairs(self) -> tuple[list[Pair], bool]:
+        """The pairs that tables and figures show, and whether they are the leader's alone.
+
+        If a sweep varied both conditions and methods, like is set against like.
+        """
+        if len(self.standings) <= _ALL_PAIRS_UP_TO:
+            return self.pairs, False
+        alike = [pair for pair in self.pairs if pair.first.conditions == pair.second.conditions]
+        if 0 < len(alike) < len(self.pairs):
+            return alike, False
+        return [pair for pair in self.pairs if pair.first is self.standings[0]], True
 
     @property
     def unscored(self) -> list[Entry]:
@@ -90,7 +108,10 @@ def compare(paths: Sequence[Path], options: Options) -> Comparison:
     scale, cells = Scale(metric, options.raw), _cells(entries)
     every = sorted({task for own in cells.values() for task in own})
     _check_size(len(cells), len(every))
-    shared = [] if options.all_tasks else [t for t in every if all(t in c for c in cells.values())]
+    # In a sweep every setting was meant to have every task, so one that lacks some drops none.
+    is_sweep = len(sources.sweeps) == 1 and not (sources.runs or sources.tables)
+    whole = options.all_tasks or (is_sweep and len(every) in map(len, cells.values()))
+    shared = [] if whole else [t for t in every if all(t in own for own in cells.values())]
     tasks = shared or every
     published = _published(tasks, scale) if options.published else []
 
@@ -98,7 +119,8 @@ def compare(paths: Sequence[Path], options: Options) -> Comparison:
         method: {task: own[task] for task in tasks if task in own} for method, own in cells.items()
     }
     standings = [_standing(method, own, scale, options.seed) for method, own in used.items()]
-    _rank(standings, len(tasks), options.rank_by, metric.mode)
+    pruned = {entry.method for entry in entries if entry.status == "pruned"}
+    _rank(standings, len(tasks), pruned, options.rank_by, metric.mode)
     warnings = [
         *sources.warnings,
         *repeats,
@@ -164,13 +186,19 @@ def _standing(name: str, entries: dict[str, list[Entry]], scale: Scale, seed: in
     return Standing(name, entries, sample, estimates)
 
 
-def _rank(standings: list[Standing], tasks: int, by: str, mode: Mode) -> None:
-    """Ties share a rank. A method that lacks a task gets none, and comes after the others."""
+def _rank(standings: list[Standing], tasks: int, pruned: set[str], by: str, mode: Mode) -> None:
+    """Ties share a rank. A method gets none, and comes after the others, if it lacks a task or
+    had a seed pruned, which leaves its better seeds alone.
+    """
+
+    def is_whole(standing: Standing) -> bool:
+        return len(standing.entries) == tasks and standing.name not in pruned
+
     sign = 1 if mode == "min" or by == "optimality_gap" else -1
-    standings.sort(key=lambda one: (len(one.entries) < tasks, sign * one.estimates[by].value))
+    standings.sort(key=lambda one: (not is_whole(one), sign * one.estimates[by].value))
     ranks: dict[float, int] = {}
     for place, standing in enumerate(standings, 1):
-        if len(standing.entries) == tasks:
+        if is_whole(standing):
             standing.rank = ranks.setdefault(standing.estimates[by].value, place)
 
 

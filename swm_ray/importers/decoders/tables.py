@@ -1,6 +1,5 @@
 """CSV files of numbers, a row a step, as programs and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.config.text import decode, read_limited
 from swm_ray.errors import InputError
 from swm_ray.importers.source import Column
 
@@ -86,12 +86,8 @@ def _is_numbering(rows: list[_Row]) -> bool:
 
 def _rows(path: Path) -> tuple[list[_Row], str]:
     """The rows that are not empty, and the decimal mark."""
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"is over the limit of {MAX_BYTES >> 20} MB. Save it as .npy")
-    raw = path.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = raw.decode("utf-16" if wide else "utf-8-sig", "replace")
-    text = text.rstrip("\x1a").replace("\N{MINUS SIGN}", "-")
+    text = decode(read_limited(path, MAX_BYTES, "Save it as .npy"), "replace")
+    text = text.replace("\N{MINUS SIGN}", "-")
     lines = [line.rstrip() for line in io.StringIO(text, newline=None)]
     sample = "\n".join(
         [line for line in lines if line and not line.startswith(("#", "sep="))][-20:]

@@ -11,7 +11,6 @@ from swm_ray.analysis.comparison.curves import Curves, profiles
 from swm_ray.analysis.comparison.ranking import LEADERS, Comparison
 from swm_ray.report.comparison.drawing import Panel, Row, draw_bands, draw_intervals, saved, style
 from swm_ray.report.comparison.rules import TITLES, score_title, shown_aggregates
-from swm_ray.report.comparison.tables import leader_alone
 
 _MOST_ROWS = 30
 _MOST_PANELS = 32
@@ -74,8 +73,8 @@ def _intervals(comparison: Comparison) -> Iterator[Planned]:
     figure = draw_intervals([TITLES[name] for name in names], rows, score_title(comparison))
     yield "aggregates", "Aggregates", caption, figure
 
-    alone = leader_alone(comparison)
-    if pairs := comparison.leader_pairs if alone else comparison.pairs:
+    pairs, alone = comparison.shown_pairs
+    if pairs:
         places = {one.name: place for place, one in enumerate(standings)}
         rows = [
             Row(other.name if alone else f"{one.name}\nover {other.name}", places[other.name], [p])

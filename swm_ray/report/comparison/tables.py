@@ -19,7 +19,6 @@ from swm_ray.report.comparison.rules import (
 
 ABSENT = "-"
 
-_ALL_PAIRS_UP_TO = 4  # methods
 _LONGEST_CAUSE = 300
 
 
@@ -70,16 +69,11 @@ def ranking_table(comparison: Comparison) -> Table:
     return Table("Ranking", rule, header, rows, (1, len(header) - 1))
 
 
-def leader_alone(comparison: Comparison) -> bool:
-    """Whether there are too many methods to show every pair."""
-    return len(comparison.standings) > _ALL_PAIRS_UP_TO
-
-
 def improvement_table(comparison: Comparison) -> Table:
-    title, alone = "Probability of improvement", leader_alone(comparison)
+    title, (pairs, alone) = "Probability of improvement", comparison.shown_pairs
     rows = [
         [one.name, other.name, _estimate(chance, ".3f", one.has_intervals or other.has_intervals)]
-        for one, other, chance in (comparison.leader_pairs if alone else comparison.pairs)
+        for one, other, chance in pairs
     ]
     if alone:
         rule = improvement_rule(comparison, f"the leader ({comparison.standings[0].name})")

@@ -61,13 +61,14 @@ def run_sweep(
                 with connect(runtime, [out, *caches]) as resources:
                     from swm_ray.runtime.sweep.tuner import run_trials
 
-                    at_once = min(left, spec.concurrency or left)
+                    at_once = queue.at_once(left)
                     size = trial_size(spec.resources, configs, resources.nodes, at_once)
                     notice(
                         f"{left} trials to run, {min(at_once, size.places)} at a time, each on "
                         f"{size.cpus} CPUs and {size.gpus:g} GPUs. Logs: {queue.folder.log('*')}"
                     )
                     run_trials(queue, ledger, size, left, runtime.retries)
+            queue.settle()
             queue.folder.save()
             written = write_comparison([out], out / "comparison")
             ledger.conclude(written.files)

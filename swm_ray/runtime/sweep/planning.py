@@ -10,12 +10,15 @@ from swm_ray.config.trials import Trial
 from swm_ray.errors import InputError
 from swm_ray.runtime import preflight
 from swm_ray.runtime.metric_names import check_metric, usual_metric
+from swm_ray.runtime.resources import Node
 from swm_ray.runtime.sweep.pruning import check_curve
 from swm_ray.runtime.sweep.queue import Queue
+from swm_ray.runtime.sweep.sizes import trial_size
 
 
 def check_trials(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Literal["max", "min"]]:
     """Returns the metric that ranks the trials, and its better direction."""
+    trial_size(spec.resources, [trial.config for trial in trials], [Node(2**20, 1)], 1)
     usual, checked = {}, set()
     for trial in trials:
         config = trial.config
@@ -56,6 +59,7 @@ def shared_stages(trials: Sequence[Trial]) -> list[dict[str, int]]:
 
 
 def listing(queue: Queue) -> list[dict[str, Any]]:
+    queue.settle()
     trials = list(queue.trials.values())
     return [
         {

@@ -1,5 +1,7 @@
 """Which trial comes next, and what the sweep's folder says of each."""
 
+import math
+import random
 from collections import deque
 from collections.abc import Iterable
 from statistics import fmean
@@ -10,11 +12,14 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.sweep_folder import SweepFolder, TrialRecord
 from swm_ray.errors import InputError
 from swm_ray.log import notice
+from swm_ray.runtime.methods import check_resumable
+from swm_ray.seeds import derive_seed
 
 if TYPE_CHECKING:
     from swm_ray.runtime.sweep.adaptive import Adviser
 
-_ASKS = 100
+_ADVISED = 10
+_ASKS = 1000
 
 
 class Queue:
@@ -45,6 +50,12 @@ class Queue:
         """Points that an adaptive search has still to choose."""
         return self.design.samples - len(self._asked) if self.design.adaptive else 0
 
+    def at_once(self, left: int) -> int:
+        """An adaptive search keeps two thirds of its points back until there are results."""
+        design = self.design
+        usual = math.ceil(design.samples / 3) * design.per_sample if design.adaptive else left
+        return min(left, design.spec.concurrency or usual)
+
     def record(self, name: str) -> TrialRecord:
         return self._records[name]
 
@@ -56,10 +67,16 @@ class Queue:
             pass
         return self.waiting.popleft() if self.waiting else None
 
+    def settle(self) -> None:
+        """A failed trial that did not get its turn is still a failed one."""
+        for record in self.folder.trials:
+            if record.status == "pending" and record.error:
+                record.status = "failed"
+
     def _add(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             run, config = self.run(trial.name), trial.config
-            run.check_accepts(config)
+            check_resumable(config, run)
             if trial.name not in self._records:
                 record = TrialRecord(trial.name, config.env.name, config.seed, trial.settings)
                 self.folder.trials.append(self._records.setdefault(trial.name, record))
@@ -69,9 +86,11 @@ class Queue:
             elif record.status != "pruned":
                 record.status, record.tracked = "pending", None
                 self.waiting.append(trial)
+        # One that failed before may well fail again, so those that never ran go first.
+        self.waiting = deque(sorted(self.waiting, key=lambda t: bool(self.record(t.name).error)))
 
     def _add_point(self, point: Point) -> None:
-        trials = list(self.design.trials_of(point))
+        trials = self.design.trials_of(point)
         self._add(trials)
         self._asked.append(point)
         self._untold.append((point, [trial.name for trial in trials]))
@@ -86,8 +105,11 @@ class Queue:
         for point, score in self._scored():
             self._adviser.tell(point, score)
         refusal = "all were tried already"
-        for _ in range(_ASKS):
-            if (point := self._adviser.ask()) not in self._asked:
+        rng = random.Random(derive_seed(self.design.spec.search.seed, "spare", len(self._asked)))
+        for attempt in range(_ASKS):
+            # Among few choices, TPE keeps returning to its favourites.
+            point = self._adviser.ask() if attempt < _ADVISED else self.design.draw(rng)
+            if point not in self._asked:
                 try:
                     self._add_point(point)
                 except InputError as error:  # values that are fine alone may not fit together

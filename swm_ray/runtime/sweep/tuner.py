@@ -20,6 +20,7 @@ from swm_ray.runtime.sweep.scheduler import GroupedAsha
 from swm_ray.runtime.sweep.sizes import TrialSize
 from swm_ray.runtime.sweep.trial import Order, Sealed, run_trial
 
+_SPARE = 16
 _LOST = "its process or its node was lost"
 _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -78,7 +79,9 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
         self.ledger.child(ours).log_curves(json.loads(result.get("curves", "{}")))
         self._causes[trial.trial_id] = result.get("cause", _LOST)
         if "node" in result:
-            self.queue.record(ours.name).nodes.append(result["node"])
+            record = self.queue.record(ours.name)
+            record.nodes.append(result["node"])
+            record.error = None
             self.queue.folder.save()
             self._tell("started", ours, f"on node {result['node'][:8]}")
 
@@ -122,7 +125,7 @@ def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retrie
     spec, searcher = queue.design.spec, _Searcher(queue, size, limit)
     # An adaptive search must not choose points before there is room for them. Any other keeps
     # more trials waiting than fit, which is what makes an autoscaler add nodes.
-    at_once = spec.concurrency or (size.places if queue.design.adaptive else size.places + 16)
+    at_once = min(queue.at_once(limit), size.places + (0 if queue.design.adaptive else _SPARE))
     scratch = temporary_name(queue.folder.path / "tune")
     scheduler = None
     if spec.asha.metric:

@@ -1,0 +1,29 @@
+"""Text files as editors and spreadsheets save them."""
+
+import codecs
+from pathlib import Path
+
+from swm_ray.errors import InputError
+
+
+def read_limited(path: Path, limit: int, remedy: str) -> bytes:
+    """Errors leave the path out, for the caller to add."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    if len(raw) > limit:
+        size = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} KB"
+        raise InputError(f"is over the limit of {size}. {remedy}")
+    return raw
+
+
+def decode(raw: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 with a byte-order mark."""
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if wide else "utf-8-sig", errors).rstrip("\x1a")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: is not UTF-8. Save the file as UTF-8") from None
