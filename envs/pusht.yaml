@@ -6,6 +6,16 @@ swm:
   data:
     collector: pusht_pusher
 presets:
+  cpu:
+    swm:
+      data: {episodes: 1600, steps: 100}
+      dynamics: {steps: 6000, carry: true}
+      # A wide or long search finds this small model's errors, and knocks the block away.
+      planner:
+        horizon: 3
+        effort_weight: 0.1
+        cem: {samples: 64, elites: 8, iterations: 3, spread: 0.5, correlation: 0.85}
+        mpc: {execute: 1}
   paper:
     swm:
       data: {episodes: 18_500, steps: 125}

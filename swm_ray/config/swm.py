@@ -214,6 +214,9 @@ class PlannerConfig(Section):
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
     max_replans: Width = Field(5, description="MPC's plans an episode, the first included.")
     proprio_weight: Weight = Field(0.0, description="Weight of proprioception in the cost.")
+    effort_weight: Weight = Field(
+        0.0, description="Weight of the actions' squared distance from the data's mean action."
+    )
     feedback: Literal["topk", "relu"] = Field(
         "topk", description="What makes a predicted code the next input."
     )

@@ -17,6 +17,15 @@ def terminal_cost(final: Latent, goal: Latent, proprio_weight: float) -> Tensor:
     return cost
 
 
+def effort(candidates: Tensor) -> Tensor:
+    """The mean square of standardised actions: [N, S, A] -> [N].
+
+    A blurred prediction is nearer to any distant goal than a sharp one, so without a price on
+    actions a planner is drawn to wherever the model is least sure.
+    """
+    return candidates.square().mean(dim=(1, 2))
+
+
 @dataclass
 class RolloutCost:
     """Scores standardised candidates [N, S, A] by imagining where each of them ends.
@@ -44,4 +53,7 @@ class RolloutCost:
             self.token_ops += passes * model.token_ops(frames)
             self.flops += passes * model.flops(frames)
             frames = min(frames + 1, model.config.history)
-        return terminal_cost(final, self.goal, self.config.proprio_weight).float()
+        cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
+        if weight := self.config.effort_weight:
+            cost = cost + weight * model.visual_scale.spread.square() * effort(candidates)
+        return cost

@@ -100,3 +100,13 @@ def test_categorical_cem_finds_a_sequence_with_one_hot_candidates_only(correlati
     assert cost(solve(problem, PlannerConfig(name="cem", cem=cem))[None]) == 0
     with pytest.raises(InputError, match="gd cannot plan over discrete actions"):
         solve(problem, PlannerConfig(name="gd"))
+
+
+def test_effort_is_priced_in_units_of_the_codes_variance():
+    model, candidates = tiny_dynamics(standardise=True), torch.full((1, 4, 2), 3.0)
+    model.visual_scale.spread.fill_(2)
+    costs = []
+    for weight in (0, 0.5):
+        torch.manual_seed(0)
+        costs.append(rollout_cost(model, PlannerConfig(effort_weight=weight))(candidates))
+    assert (costs[1] - costs[0]).item() == pytest.approx(0.5 * 2**2 * 3**2)
