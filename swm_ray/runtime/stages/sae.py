@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from swm_ray.analysis.reconstruction import ReconstructionSums
 from swm_ray.config.swm import SaeConfig, SwmConfig
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.shards import Store
+from swm_ray.data.shards import Store, cut
 from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.log import notice
 from swm_ray.objective import Workers
@@ -90,8 +90,13 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:
         patches = self.features.array(0, "tokens").shape[1]
         rows = self.held_out_frames[: max(2, _VALIDATION_PATCHES // patches)]
-        tokens = torch.from_numpy(self.features.gather("tokens", rows)).to(device).float()
-        return ReconstructionSums.of(model, tokens, model.encode(tokens)).metrics()
+
+        def sums(part: range) -> ReconstructionSums:
+            tokens = torch.from_numpy(self.features.gather("tokens", rows[part])).to(device).float()
+            return ReconstructionSums.of(model, tokens, model.encode(tokens))
+
+        parts = cut(len(rows), max(1, _PATCHES_AT_ONCE // patches))
+        return reduce(ReconstructionSums.plus, map(sums, parts)).metrics()
 
     def constrain_gradients(self, model: SparseAutoencoder) -> None:
         model.project_decoder_gradient()
