@@ -68,14 +68,14 @@ def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(tmp_path):
     words.append(f"backbone.weights={find_weights(BackboneConfig())}")
     with nodes({"num_cpus": 2}) as cluster:
         status, log = cluster.submit("--working-dir", tmp_path, *TRAIN, *words)
-    assert status == 0, log
-    assert "Ray: 2 nodes, 2 CPUs" in log
-    folder = Path(re.search("Run folder: (.*)", log)[1])
-    assert "working_dir_files" not in folder.parts
-    assert list(json.loads((folder / "state.json").read_text())["finished"]) == [
-        "collect",
-        "encode",
-    ]
+        assert status == 0, log
+        assert "Ray: 2 nodes, 2 CPUs" in log
+        folder = Path(re.search("Run folder: (.*)", log)[1])
+        assert "working_dir_files" not in folder.parts
+        assert list(json.loads((folder / "state.json").read_text())["finished"]) == [
+            "collect",
+            "encode",
+        ]
 
 
 @pytest.mark.slow
