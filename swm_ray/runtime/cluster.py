@@ -24,6 +24,7 @@ _NODE_CHECK_SECONDS = 300
 def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Resources]:
     """Use the Ray that is connected or that RAY_ADDRESS names, and else start a private one."""
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    here = Path.cwd()
     with ExitStack() as stack:
         if not connected:
             handler = signal.getsignal(signal.SIGTERM)
@@ -40,9 +41,9 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
         notice(f"Ray: {len(nodes)} node{'s' * (len(nodes) > 1)}, {cpus} CPUs, {gpus} GPUs")
         resources = Resources(sizes, runtime)
         if len(nodes) > 1:
-            here = Path.cwd()
             _check_nodes(nodes, shared)
-            os.chdir(here)  # a second node on this machine unpacks a job's folder anew
+            # Once the driver joins, a second node on this machine unpacks a job's folder anew.
+            os.chdir(here)
         yield resources
 
 
