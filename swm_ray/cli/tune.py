@@ -50,9 +50,9 @@ def run(arguments: Namespace) -> Answer:
     path = find_spec(arguments.spec)
     file = arguments.config and arguments.config.expanduser()
     spec = read_spec(path, {key: value for key, value in flags.items() if value is not None}, file)
-    overrides = parse_overrides(arguments.words) + [("data.path", arguments.data)] * bool(
-        arguments.data
-    )
+    overrides = parse_overrides(arguments.words)
+    if arguments.data:
+        overrides.append(("data.path", arguments.data))
     design = Design(path, spec, file, overrides)
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset

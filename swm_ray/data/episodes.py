@@ -76,7 +76,7 @@ class EpisodeStore(Store):
 
     def excerpt(self, episode: int, kept: slice = slice(None)) -> Excerpt:
         """Some evenly spaced frames of an episode, with all the actions between them."""
-        first = int(self._first_frames[episode])
+        first = int(self.first_frames[episode])
         rows = np.arange(first, first + self.lengths[episode])[kept]
         # Each earlier episode has one frame, its last, that no action follows.
         steps = np.arange(*(rows[[0, -1]] - episode) * self.stride)
@@ -93,7 +93,7 @@ class EpisodeStore(Store):
         return int(self.facts(0)["frame_stride"])
 
     @cached_property
-    def _first_frames(self) -> NDArray[np.int64]:
+    def first_frames(self) -> NDArray[np.int64]:
         return np.cumsum(self.lengths) - self.lengths
 
     @cached_property

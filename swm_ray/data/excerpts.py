@@ -65,10 +65,10 @@ class Excerpts:
         """A shuffle in which windows that don't overlap come first."""
         numbers = np.random.default_rng(seed).permutation(len(self))
         pieces, frames = self._windows.locate(numbers)
-        offsets = frames - (np.cumsum(self.store.lengths) - self.store.lengths)[pieces]
+        offsets = frames - self.store.first_frames[pieces]
         return numbers[np.argsort(offsets % self.steps > 0, kind="stable")]
 
     def __getitem__(self, number: int) -> Excerpt:
         (piece,), (frame,) = self._windows.locate(np.array([number]))
-        first = int(frame - self.store.lengths[:piece].sum())
+        first = int(frame - self.store.first_frames[piece])
         return self.store.excerpt(int(piece), slice(first, first + self.steps + 1))

@@ -2,24 +2,17 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.data.episodes import Excerpt
 from swm_ray.errors import InputError
 from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import as_rgb
 from swm_ray.importers.source import Column, Source, blame
 from swm_ray.importers.steps import column, read_steps
 from swm_ray.importers.survey import Survey
-
-
-class Converted(NamedTuple):
-    frames: Iterator[NDArray[np.uint8]]
-    proprio: NDArray[np.float32]
-    states: NDArray[np.float32]
-    actions: NDArray[np.float32]
 
 
 class Conversion:
@@ -29,7 +22,7 @@ class Conversion:
         self._floats: bool | None = None
         self.frames = 0
 
-    def episodes(self, source: Source) -> Generator[Converted, None, None]:
+    def episodes(self, source: Source) -> Generator[Excerpt, None, None]:
         keys = self._found.keys
         with closing(source.recordings()) as recordings:
             for name, columns in recordings:
@@ -39,7 +32,7 @@ class Conversion:
                         continue
                     steps = read_steps(columns, keys, self._options.dummy_action)
                     actions = self._found.space.encode(steps.actions)
-                yield Converted(self._frames(name, pictures), steps.proprio, steps.states, actions)
+                yield Excerpt(self._frames(name, pictures), steps.proprio, steps.states, actions)
 
     def _frames(self, name: str, pictures: Column) -> Iterator[NDArray[np.uint8]]:
         count = 0

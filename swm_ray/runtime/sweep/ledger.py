@@ -35,7 +35,6 @@ class Ledger:
         for trial in self._queue.trials.values():
             record = self._queue.record(trial.name)
             if record.status != "pending" and record.tracked != digest(self._parent.uri):
-                self.child(trial)
                 self.end(trial)
                 if len(self._closed) >= _OPEN_AT_ONCE and not self._settle(hurried=False):
                     break
@@ -61,7 +60,8 @@ class Ledger:
         return self._children[trial.name]
 
     def end(self, trial: Trial) -> None:
-        record, tracker = self._queue.record(trial.name), self._children.pop(trial.name)
+        record, tracker = self._queue.record(trial.name), self.child(trial)
+        del self._children[trial.name]
         if record.status == "finished":
             record_run(self._queue.run(trial.name), tracker)
         tags = {"swm_ray.trial_status": record.status, "swm_ray.error": record.error or ""}

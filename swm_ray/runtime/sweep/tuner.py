@@ -108,7 +108,6 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
             record.status, metric = "finished", self.queue.folder.metric
             score = self.queue.run(ours.name).metrics().get(metric)
             note = f"has no {metric}" if score is None else f"{metric} {score:.4g}"
-        self.ledger.child(ours)
         self.ledger.end(ours)
         self.queue.folder.save()
         self._tell(record.status, ours, note)
