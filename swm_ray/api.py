@@ -4,8 +4,6 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from swm_ray.errors import InputError
-
 if TYPE_CHECKING:
     from swm_ray.agent import Agent
     from swm_ray.envs.factories import Env
@@ -44,14 +42,10 @@ def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldMo
     folder = RunFolder.open(run)
     config = revise(folder.trained_config(), ("swm_ray.load", sections.items()))
 
-    import torch
-
+    from swm_ray.precision import choose_device
     from swm_ray.weights import load_agent, load_world_model
 
-    on_gpu = config.runtime.device != "cpu" and torch.cuda.is_available()
-    if config.runtime.device == "cuda" and not on_gpu:
-        raise InputError("runtime.device is cuda, but torch finds no GPU. Use 'auto' or 'cpu'")
-    device = torch.device("cuda" if on_gpu else "cpu")
+    device = choose_device(config.runtime.device, "runtime.device")
     if config.method == "swm":
         return load_world_model(folder, config, device)
     return load_agent(folder, config, device)

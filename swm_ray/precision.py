@@ -5,6 +5,16 @@ from typing import Any
 
 import torch
 
+from swm_ray.errors import InputError
+
+
+def choose_device(wanted: str, key: str) -> torch.device:
+    """A GPU if there is one, unless `wanted` is 'cpu'. `key` names the setting in a refusal."""
+    on_gpu = wanted != "cpu" and torch.cuda.is_available()
+    if wanted == "cuda" and not on_gpu:
+        raise InputError(f"{key} is cuda, but torch finds no GPU. Use 'auto' or 'cpu'")
+    return torch.device("cuda" if on_gpu else "cpu")
+
 
 def autocast(device: torch.device) -> AbstractContextManager[Any]:
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):

@@ -1,0 +1,1 @@
+"""Benchmarks of the models against their baselines. They need torch and timm, and no Ray."""

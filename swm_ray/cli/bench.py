@@ -1,0 +1,86 @@
+"""Time a part of the product against its baseline."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib import import_module
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.config.benchmarks import Request, Result
+from swm_ray.errors import InputError, suggest
+
+
+class Benchmark(NamedTuple):
+    module: str  # has `measure(Request) -> Result`
+    preset: str
+    repeats: int
+    needs_ray: bool = False
+
+
+_BENCHMARKS = {
+    "plan": Benchmark("swm_ray.bench.plan", "paper", 5),
+    "dreamer": Benchmark("swm_ray.runtime.bench.dreamer", "paper", 3),
+    "sae": Benchmark("swm_ray.bench.sae", "paper", 5),
+    "encode": Benchmark("swm_ray.runtime.bench.encode", "paper", 3, needs_ray=True),
+    "scale": Benchmark("swm_ray.runtime.bench.scale", "cpu", 3, needs_ray=True),
+}
+_MOST = {"repeats": 10_000, "threads": 1024}
+
+
+def declare(parser: Parser) -> None:
+    add = parser.add_argument
+    add("name", metavar="|".join(_BENCHMARKS), type=str.lower, help="the benchmark")
+    presets = ("smoke", "cpu", "paper")
+    add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")
+    add("--repeats", type=int, help="timed repeats of each rival")
+    add("--threads", type=int, help="CPU threads of every rival (default: all)")
+    add("--device", type=str.lower, choices=("auto", "cpu", "cuda"), default="auto")
+    add("--profile", action="store_true", help="also list each rival's costliest operators")
+    parser.add_json()
+
+
+def run(arguments: Namespace) -> Answer:
+    if (name := arguments.name) not in _BENCHMARKS:
+        raise InputError(f"unknown benchmark '{name}'. {suggest(name, _BENCHMARKS)}")
+    for flag, most in _MOST.items():
+        if (given := getattr(arguments, flag)) is not None and not 1 <= given <= most:
+            raise InputError(f"--{flag} must be from 1 to {most}, not {given}")
+    benchmark = _BENCHMARKS[name]
+    if benchmark.needs_ray and find_spec("ray") is None:
+        raise InputError(f"bench {name} times Ray's actors, and Ray is not installed")
+    request = Request(
+        arguments.preset or benchmark.preset,
+        arguments.repeats or benchmark.repeats,
+        arguments.threads,
+        arguments.device,
+        arguments.profile,
+    )
+    result: Result = import_module(benchmark.module).measure(request)
+    if arguments.json:
+        return Answer.of_json({"benchmark": name, "preset": request.preset} | result.record())
+    return Answer("\n".join(_lines(result)))
+
+
+def _lines(result: Result) -> Iterator[str]:
+    host = result.host
+    threads = f", {host.threads} threads" if host.device == "cpu" else ""
+    yield f"{host.name}{threads}. Matrix-multiply peak: {host.peak_flops / 1e9:,.0f} GFLOP/s"
+    yield ", ".join(f"{name} {value}" for name, value in result.sizes.items())
+    figures = {"speedup": result.speedup, **result.figures}
+    width = max(map(len, [*result.timings, *figures]))
+    yield f"\n{'':<{width}}  median s     low s    high s     GFLOP   of peak"
+    for name, timing in result.timings.items():
+        times = (timing.median, min(timing.seconds), max(timing.seconds))
+        line = f"{name:<{width}}" + "".join(f"{time:>10.4g}" for time in times)
+        if timing.flops is not None:
+            line += f"{timing.flops / 1e9:>10.4g}{timing.peak_share(host):>10.0%}"
+        yield line
+    yield ""
+    for name, value in figures.items():
+        yield f"{name:<{width}}{'-' if value is None else format(value, '.3g'):>10}"
+    for name, timing in result.timings.items():
+        if timing.profile:
+            yield f"\n{name}"
+            yield from (f"  {share:>4.0%}  {op}" for op, share in timing.profile.items())
+    yield from (f"\n{note}" for note in result.notes)

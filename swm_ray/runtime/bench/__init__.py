@@ -1,0 +1,1 @@
+"""Benchmarks that time Ray, or have a baseline in it."""
