@@ -88,6 +88,7 @@ def count_flops(work: Work) -> int:
 
 def top_operators(work: Work, host: Host) -> dict[str, float]:
     """Each operator's own share of one repeat. Python and NumPy are what is left over."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # its chatter is not ours to show
     with profile() as trace:
         total = 1e6 * seconds_of(work, host.device)
     clock = "self_device_time_total" if host.device == "cuda" else "self_cpu_time_total"
@@ -104,17 +105,16 @@ def _bag_flops(table: torch.Size, indices: torch.Size, *_: Any, **__: Any) -> in
     return 2 * math.prod(indices) * table[-1]
 
 
-def _bag_gradient_flops(
-    gradient: torch.Size, table: torch.Size, indices: torch.Size, *_: Any, **__: Any
-) -> int:
-    return _bag_flops(table, indices)
+def _sampled_flops(pattern: torch.Tensor, rows: torch.Tensor, *_: Any, **__: Any) -> int:
+    return 2 * pattern._nnz() * rows.shape[1]
 
 
+_sampled_flops._get_raw = True  # type: ignore[attr-defined]  # tensors, in place of their shapes
 _UNCOUNTED: dict[Any, Any] = {
+    torch.ops.aten.sparse_sampled_addmm: _sampled_flops,
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops,
     torch.ops.aten._embedding_bag: _bag_flops,
     torch.ops.aten._embedding_bag_forward_only: _bag_flops,
-    torch.ops.aten._embedding_bag_per_sample_weights_backward: _bag_gradient_flops,
 }
 
 

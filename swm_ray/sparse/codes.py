@@ -1,10 +1,14 @@
 """Sparse codes, and the TopK operator that makes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+
+_CACHED_VALUES = 2**16  # that are searched at once, so that they stay in a core's own cache
 
 
 @dataclass(frozen=True)
@@ -19,27 +23,66 @@ class SparseCodes:
     def shape(self) -> tuple[int, ...]:
         return (*self.values.shape[:-1], self.latents)
 
+    def __getitem__(self, leading: Any) -> Self:
+        """Index the dimensions before the units'."""
+        return replace(self, indices=self.indices[leading], values=self.values[leading])
+
     def to_dense(self) -> Tensor:
         """[..., L], zero wherever a unit is inactive."""
-        return self.values.new_zeros(self.shape).scatter(-1, self.indices.long(), self.values)
+        return self.values.new_zeros(self.shape).scatter_(-1, self.indices.long(), self.values)
+
+    def pick(self, dense: Tensor) -> Tensor:
+        """What `dense` holds at the active units: [..., L] -> [..., K]. It may broadcast."""
+        return dense.expand(self.shape).gather(-1, self.indices.long())
+
+
+Visual = Tensor | SparseCodes
+
+
+def as_dense(visual: Visual) -> Tensor:
+    return visual.to_dense() if isinstance(visual, SparseCodes) else visual
+
+
+def in_cpu_floats(values: Tensor) -> bool:
+    """Where selecting and gathering beat dense arithmetic. A GPU's tensor cores prefer that."""
+    return values.is_cpu and values.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def select_top_k(activations: Tensor, top_k: int) -> SparseCodes:
     """ReLU(TopK(activations)) as indices and values: [..., L] -> [..., K]."""
-    values, indices = activations.topk(top_k, dim=-1, sorted=False)
-    return SparseCodes(indices, values.relu(), activations.shape[-1])
+    latents = activations.shape[-1]
+    if in_cpu_floats(activations) and top_k < latents:
+        rows = activations.detach().reshape(-1, latents).numpy()
+        indices = torch.from_numpy(_largest(rows, top_k)).view(*activations.shape[:-1], top_k)
+        values = activations.gather(-1, indices)
+    else:
+        values, indices = activations.topk(top_k, dim=-1, sorted=False)
+    return SparseCodes(indices, values.relu(), latents)
 
 
 def keep_top_k(activations: Tensor, top_k: int) -> Tensor:
-    """`select_top_k(...).to_dense()`, with gradients to the units that are kept.
+    """ReLU(TopK(activations)) in place among zeros: [..., L] -> [..., L]."""
+    return select_top_k(activations, top_k).to_dense()
 
-    On a CPU, NumPy's vectorised partition finds the threshold several times faster than
-    `torch.topk`. Units tied with the threshold are then all kept.
+
+def _largest(rows: NDArray[np.float32], count: int) -> NDArray[np.int64]:
+    """Indices that include each row's `count` largest positive values, far faster than `topk`.
+
+    Positive floats sort as their bits do. Each unit's index replaces its value's last bits, so
+    one vectorised partition of integers moves both. Where those bits would have decided a place,
+    the row is searched again.
     """
-    if activations.device.type != "cpu" or activations.dtype != torch.float32:
-        return select_top_k(activations, top_k).to_dense()
-    values = activations.detach().numpy()
-    rank = values.shape[-1] - top_k
-    threshold = np.partition(values, rank, axis=-1)[..., rank, None]
-    kept = values >= np.maximum(threshold, np.finfo(np.float32).tiny)
-    return activations * torch.from_numpy(kept.astype(np.float32))
+    latents = rows.shape[1]
+    rank, low = latents - count, (1 << latents.bit_length()) - 1
+    units, size = np.arange(latents, dtype=np.int32), max(1, _CACHED_VALUES // latents)
+    indices, unsure = np.empty((len(rows), count), np.int64), np.empty(len(rows), np.bool_)
+    for first in range(0, len(rows), size):
+        part = slice(first, first + size)
+        keys = rows[part].view(np.int32) & ~low
+        keys |= units
+        keys.partition(rank, axis=1)
+        indices[part] = keys[:, rank:] & low
+        runner_up = keys[:, :rank].max(axis=1)
+        unsure[part] = (runner_up >= 0) & (runner_up | low >= keys[:, rank])
+    indices[unsure] = np.argpartition(rows[unsure], rank, axis=1)[:, rank:]
+    return indices

@@ -1,4 +1,4 @@
-"""What a planner minimises, and the compute that it spends doing so."""
+"""What a planner minimises."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,25 @@ import torch
 from torch import Tensor
 
 from swm_ray.config.swm import PlannerConfig
-from swm_ray.sparse.dynamics import Dynamics, Latent
+from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
+from swm_ray.sparse.rollout import Frame, Rollout
+
+_CACHED_TOKENS = 512  # a frame, over the candidates that a CPU rolls out at once
 
 
-def terminal_cost(final: Latent, goal: Latent, proprio_weight: float) -> Tensor:
+def code_distance(visual: Visual, goal: Tensor) -> Tensor:
+    """The mean squared difference over patches and channels: [N, P, C] and [1, P, C] -> [N]."""
+    if not isinstance(visual, SparseCodes):
+        return (visual - goal).square().mean(dim=(1, 2))
+    changes = visual.values * (visual.values - 2 * visual.pick(goal))
+    return (changes.sum(dim=(1, 2)) + goal.square().sum()) / goal.numel()
+
+
+def terminal_cost(final: Frame, goal: Frame, proprio_weight: float) -> Tensor:
     """Eq. 8 as a mean over patches and channels, plus the weighted proprioception error: [N]."""
-    cost = (final.visual - goal.visual).square().mean(dim=(1, 2, 3))
+    cost = code_distance(final.visual, as_dense(goal.visual))
     if proprio_weight:
-        cost = cost + proprio_weight * (final.proprio - goal.proprio).square().mean(dim=(1, 2))
+        cost = cost + proprio_weight * (final.proprio - goal.proprio).square().mean(dim=1)
     return cost
 
 
@@ -28,31 +39,21 @@ def effort(candidates: Tensor) -> Tensor:
 
 @dataclass
 class RolloutCost:
-    """Scores standardised candidates [N, S, A] by imagining where each of them ends.
+    """Scores standardised candidates [N, S, A] by imagining where each of them ends."""
 
-    It adds up the compute of its calls. A backward pass counts as one more forward pass.
-    """
-
-    dynamics: Dynamics
+    rollout: Rollout
     config: PlannerConfig
-    observed: Latent  # a batch of one, at most `history` frames
+    observed: list[Frame]  # at most `history`
     past_actions: Tensor  # standardised [1, S, A], between the observed frames
-    goal: Latent
-    token_ops: int = 0
-    flops: int = 0
+    goal: Frame
 
     def __call__(self, candidates: Tensor) -> Tensor:
-        model, count = self.dynamics, len(candidates)
-        window = Latent(*(part.expand(count, *part.shape[1:]) for part in self.observed))
-        actions = model.embed_actions(
-            torch.cat([self.past_actions.expand(count, -1, -1), candidates], dim=1)
-        )
-        passes = count * (2 if candidates.requires_grad else 1)
-        frames = window.visual.shape[1]
-        for _, final in model.imagine(window, actions, self.config.feedback):  # noqa: B007
-            self.token_ops += passes * model.token_ops(frames)
-            self.flops += passes * model.flops(frames)
-            frames = min(frames + 1, model.config.history)
+        model = self.rollout.model
+        size = max(1, _CACHED_TOKENS // model.sizes.patches)
+        if candidates.is_cpu and len(candidates) > size:
+            return torch.cat([self(part) for part in candidates.split(size)])
+        actions = map(model.embed_actions, (self.past_actions, candidates))
+        *_, final = self.rollout(self.observed, *actions)
         cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
         if weight := self.config.effort_weight:
             cost = cost + weight * model.visual_scale.spread.square() * effort(candidates)

@@ -160,13 +160,3 @@ class Dynamics(nn.Module):
     def token_ops(self, frames: int) -> int:
         """The paper's compute proxy for one pass: visual width times tokens."""
         return self.width * frames * self.sizes.patches
-
-    def flops(self, frames: int) -> int:
-        """Matrix-product FLOPs of one rollout step over a window of `frames` frames."""
-        config, patches = self.config, self.sizes.patches
-        tokens, inner = frames * patches, config.heads * config.head_width
-        per_token = self.token_width * (4 * inner + 2 * config.mlp_width) + 2 * tokens * inner
-        products = config.depth * tokens * per_token
-        if self.projected:
-            products += self.sizes.channels * (tokens * self.width + patches * self.token_width)
-        return 2 * products

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from swm_ray.sparse.codes import SparseCodes, keep_top_k, select_top_k
+from swm_ray.sparse.codes import SparseCodes, Visual
+from swm_ray.sparse.products import product, top_k_linear
 
 
 def geometric_median(points: Tensor, iterations: int = 50) -> Tensor:
@@ -40,26 +41,26 @@ class SparseAutoencoder(nn.Module):
         self.scale.copy_(tokens.var(dim=0, correction=0).mean().sqrt().clamp_min(1e-12))
         self.pre_bias.copy_(geometric_median(tokens / self.scale))
         centred = self.centre(tokens)
-        output = self.expand(keep_top_k(self.activate(centred), self.top_k))
+        output = self.expand(self.select(centred))
         self.encoder.mul_(centred.norm() / output.norm().clamp_min(1e-12))
 
     def centre(self, tokens: Tensor) -> Tensor:
         """v - b_pre, in scaled units: [..., D]."""
         return tokens / self.scale - self.pre_bias
 
-    def activate(self, centred: Tensor) -> Tensor:
-        """W_enc (v - b_pre) + b_enc: [..., D] -> [..., L]."""
-        return functional.linear(centred, self.encoder, self.encoder_bias)
+    def select(self, centred: Tensor) -> SparseCodes:
+        """ReLU(TopK(W_enc (v - b_pre) + b_enc)): [..., D] -> [..., K] of L."""
+        return top_k_linear(centred, self.encoder, self.encoder_bias, self.top_k)
 
-    def expand(self, codes: Tensor) -> Tensor:
+    def expand(self, codes: Visual) -> Tensor:
         """W_dec z, without the pre-bias: [..., L] -> [..., D]."""
-        return functional.linear(codes, self.decoder)
+        return product(codes, self.decoder.T)
 
     def encode(self, tokens: Tensor) -> SparseCodes:
-        """Eq. 1: z = ReLU(TopK(W_enc (v - b_pre) + b_enc))."""
-        return select_top_k(self.activate(self.centre(tokens)), self.top_k)
+        """Eq. 1."""
+        return self.select(self.centre(tokens))
 
-    def decode(self, codes: Tensor) -> Tensor:
+    def decode(self, codes: Visual) -> Tensor:
         """Eq. 2: W_dec z + b_pre, in the tokens' own units: [..., L] -> [..., D]."""
         return (self.expand(codes) + self.pre_bias) * self.scale
 

@@ -1,5 +1,6 @@
 """The SAE's objective (Eq. 3 to 5)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -8,7 +9,8 @@ from torch.nn import functional
 
 from swm_ray.config.swm import SaeConfig
 from swm_ray.objective import Loss, Workers
-from swm_ray.sparse.codes import keep_top_k
+from swm_ray.sparse.codes import SparseCodes, in_cpu_floats, keep_top_k
+from swm_ray.sparse.products import product
 from swm_ray.sparse.sae import SparseAutoencoder
 
 _FIRING = 1e-5
@@ -25,29 +27,32 @@ def reconstruction_loss(centred: Tensor, expanded: Tensor) -> Tensor:
 
 
 def aux_k_loss(
-    sae: SparseAutoencoder, activations: Tensor, residual: Tensor, dead: Tensor, aux_k: int
+    sae: SparseAutoencoder, centred: Tensor, residual: Tensor, dead: Tensor, aux_k: int
 ) -> Tensor:
     """How badly the `aux_k` most excited dead units explain the residual, per patch.
 
     The residual is already free of the pre-bias, so their decoding must not add it again.
     """
-    revived = keep_top_k(activations * dead, min(aux_k, sae.latents))
-    return reconstruction_loss(residual.detach(), sae.expand(revived))
+    if in_cpu_floats(centred):  # a GPU would have to stop and tell which units are dead
+        encoder, bias, decoder = sae.encoder[dead], sae.encoder_bias[dead], sae.decoder[:, dead]
+    else:
+        encoder, bias, decoder = sae.encoder * dead[:, None], sae.encoder_bias * dead, sae.decoder
+    activations = functional.linear(centred, encoder, bias)
+    revived = keep_top_k(activations, aux_k) if aux_k < len(bias) else activations.relu()
+    return reconstruction_loss(residual.detach(), functional.linear(revived, decoder))
 
 
 def contrastive_loss(
-    anchors: Tensor, positives: Tensor, batch: Tensor, first_row: int, temperature: float
+    anchors: SparseCodes, positives: SparseCodes, batch: Tensor, first_row: int, temperature: float
 ) -> Tensor:
-    """Eq. 4 on cosine similarities, per anchor: [rows, L] -> [rows].
+    """Eq. 4 on codes of unit length, per anchor: [rows, L] -> [rows].
 
     `batch` holds every anchor, with ours from `first_row` on. The others are the negatives.
     """
-    anchors, positives, batch = (
-        functional.normalize(z, dim=-1) for z in (anchors, positives, batch)
-    )
-    positive = (anchors * positives).sum(dim=-1).float()
-    logits = (anchors @ batch.T).float().diagonal_scatter(positive, offset=first_row)
-    return (logits / temperature).logsumexp(dim=-1) - positive / temperature
+    anchors = replace(anchors, values=anchors.values / temperature)
+    positive = (anchors.values * anchors.pick(positives.to_dense())).sum(dim=-1).float()
+    logits = product(anchors, batch.T).float().diagonal_scatter(positive, offset=first_row)
+    return -logits.log_softmax(dim=-1).diagonal(offset=first_row)
 
 
 class SaeObjective(nn.Module):
@@ -62,20 +67,21 @@ class SaeObjective(nn.Module):
     def forward(self, batch: SaeBatch) -> Loss:
         sae, config, workers = self.model, self.config, self.workers
         centred = sae.centre(batch.tokens.float())
-        activations = sae.activate(centred)
-        codes = keep_top_k(activations, sae.top_k)
+        codes = sae.select(centred)
         expanded = sae.expand(codes)
         reconstruction = reconstruction_loss(centred, expanded).sum() / config.batch
 
         if self.training:
-            fired = workers.total(codes.detach().amax(dim=0).gt(_FIRING).float()) > 0
+            firing = codes.values.flatten().gt(_FIRING).float()
+            counts = firing.new_zeros(sae.latents).scatter_add_(0, codes.indices.flatten(), firing)
+            fired = workers.total(counts) > 0
             self.idle.add_(1).masked_fill_(fired, 0)
         dead = self.idle >= config.dead_after
         residual = (centred - expanded).detach()
         moments = torch.stack([residual.sum(dim=0), residual.square().sum(dim=0)])
         mean, square = workers.total(moments) / config.batch
         variance = (square - mean.square()).mean().clamp_min(1e-12)
-        aux = aux_k_loss(sae, activations, residual, dead, config.aux_k).sum() / config.batch
+        aux = aux_k_loss(sae, centred, residual, dead, config.aux_k).sum() / config.batch
         aux = aux / variance * dead.any()
 
         loss = reconstruction + config.aux_weight * aux
@@ -88,7 +94,9 @@ class SaeObjective(nn.Module):
 
     def _contrast(self, views: Tensor) -> Tensor:
         sae, pairs = self.model, self.config.view_batch or self.config.batch
-        anchors, positives = keep_top_k(sae.activate(sae.centre(views)), sae.top_k).unbind(dim=1)
-        everyone, rows = self.workers.gather(anchors, pairs), self.workers.rows(pairs)
+        codes = sae.encode(views)
+        codes = replace(codes, values=functional.normalize(codes.values, dim=-1))
+        anchors, positives = codes[:, 0], codes[:, 1]
+        everyone, rows = self.workers.gather(anchors.to_dense(), pairs), self.workers.rows(pairs)
         losses = contrastive_loss(anchors, positives, everyone, rows.start, self.config.temperature)
         return losses.sum() / pairs

@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from swm_ray.config.swm import DynamicsConfig
 
+Memory = list[list[Tensor]]  # by block and frame, keys and values [2, B, heads, P, head_width]
+
 
 def frame_causal_mask(frames: int, patches: int, device: torch.device) -> Tensor:
     """True where a token may attend: to its own frame and earlier ones. [T P, T P]."""
@@ -35,6 +37,26 @@ class Block(nn.Module):
     def forward(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
         qkv = self.qkv(self.norm(tokens)).unflatten(-1, (3, self.heads, -1))
         query, key, value = qkv.permute(2, 0, 3, 1, 4)
+        return self._mix(tokens, query, key, value, mask)
+
+    def advance(self, tokens: Tensor, earlier: list[Tensor], output: bool) -> Tensor:
+        """One frame [B, P, width], which sees `earlier` frames' keys and values and joins them.
+
+        Their batch may be one. Without `output`, only the keys and values are computed.
+        """
+        weight = self.qkv.weight if output else self.qkv.weight[len(self.qkv.weight) // 3 :]
+        parts = functional.linear(self.norm(tokens), weight)
+        parts = parts.unflatten(-1, (2 + output, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        earlier.append(pairs := parts[-2:])
+        if not output:
+            return tokens
+        if len(earlier) > 1:
+            pairs = torch.cat([frame.expand_as(pairs) for frame in earlier], dim=3)
+        return self._mix(tokens, parts[0], pairs[0], pairs[1], None)
+
+    def _mix(
+        self, tokens: Tensor, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None
+    ) -> Tensor:
         attended = functional.scaled_dot_product_attention(
             query, key, value, attn_mask=mask, dropout_p=self.dropout if self.training else 0.0
         )
@@ -45,6 +67,7 @@ class Block(nn.Module):
 class FrameCausalTransformer(nn.Module):
     def __init__(self, width: int, patches: int, config: DynamicsConfig) -> None:
         super().__init__()
+        self.config = config
         self.position = nn.Parameter(torch.randn(config.history, patches, width))
         self.blocks = nn.ModuleList(Block(width, config) for _ in range(config.depth))
         self.norm = nn.LayerNorm(width)
@@ -57,3 +80,22 @@ class FrameCausalTransformer(nn.Module):
         for block in self.blocks:
             sequence = block(sequence, mask)
         return self.norm(sequence).unflatten(1, (frames, patches))
+
+    def empty_memory(self) -> Memory:
+        return [[] for _ in self.blocks]
+
+    def advance(self, tokens: Tensor, memory: Memory, output: bool) -> Tensor:
+        """Add a window's next frame [B, P, width] to `memory`. With `output`, as in `forward`."""
+        tokens = tokens + self.position[len(memory[0])]
+        for block, earlier in zip(self.blocks, memory, strict=True):
+            assert isinstance(block, Block)
+            tokens = block.advance(tokens, earlier, output or earlier is not memory[-1])
+        return self.norm(tokens) if output else tokens
+
+    def flops(self, earlier: int, output: bool) -> int:
+        """Of the matrix products in `advance`, for a batch of one after `earlier` frames."""
+        config, (_, patches, width) = self.config, self.position.shape
+        inner = config.heads * config.head_width
+        block = width * (4 * inner + 2 * config.mlp_width) + 2 * (earlier + 1) * patches * inner
+        last = block if output else 2 * width * inner
+        return 2 * patches * ((config.depth - 1) * block + last)

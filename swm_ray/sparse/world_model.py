@@ -15,8 +15,9 @@ from swm_ray.precision import autocast
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.codes import SparseCodes
 from swm_ray.sparse.costs import RolloutCost
-from swm_ray.sparse.dynamics import Dynamics, Latent
+from swm_ray.sparse.dynamics import Dynamics
 from swm_ray.sparse.planners import Search, solve
+from swm_ray.sparse.rollout import Frame, Rollout
 from swm_ray.sparse.sae import SparseAutoencoder
 
 Observation = ArrayLike | Mapping[str, Any]
@@ -103,14 +104,10 @@ class WorldModel:
         if warm_start is not None:
             given = self._standardised(warm_start, "warm_start", 1, steps)
             start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
-        seen = self._observe([*(earlier for earlier, _ in history), observation], goal)
-        cost = RolloutCost(
-            model,
-            config,
-            observed=seen.frames(slice(-1)),
-            past_actions=torch.cat([seen.visual.new_zeros(0, model.sizes.action), *past])[None],
-            goal=seen.frames(slice(-1, None)),
-        )
+        *seen, target = self._observe([*(earlier for earlier, _ in history), observation], goal)
+        between = torch.cat([model.action_bounds[:0], *past])[None]
+        rollout = Rollout(model, config.feedback)
+        cost = RolloutCost(rollout, config, seen, between, target)
         low, high = model.action_scale(model.action_bounds)
         generator = torch.Generator().manual_seed(seed)
         first = model.sizes.first_choice
@@ -118,17 +115,24 @@ class WorldModel:
         with autocast(self.device):
             actions = model.action_scale.restore(solve(search, config))
         legal = actions.clamp(*model.action_bounds) if first is None else actions.argmax(1) + first
-        return Plan(legal.cpu().numpy(), time.perf_counter() - started, cost.token_ops, cost.flops)
+        planned = legal.cpu().numpy()
+        return Plan(planned, time.perf_counter() - started, rollout.token_ops, rollout.flops)
 
-    def _observe(self, observations: list[Observation], goal: Observation) -> Latent:
-        """The observations and then the goal, as one sequence."""
+    def _observe(self, observations: list[Observation], goal: Observation) -> list[Frame]:
+        """The observations and then the goal."""
         parts = [o if isinstance(o, Mapping) else {"image": o} for o in (*observations, goal)]
         if not all("image" in part for part in parts):
             raise InputError("An observation or goal that is a mapping needs the key 'image'")
-        tokens = torch.cat([self.features(np.asarray(part["image"])[None]) for part in parts])
-        visual = tokens if self.sae is None else self.sae.encode(tokens).to_dense()
-        if not self.dynamics.config.proprio:
-            return self.dynamics.observe(visual[None], None)
+        images = [np.asarray(part["image"]) for part in parts]
+        alike = len({(image.shape, image.dtype) for image in images}) == 1
+        batches = [np.stack(images)] if alike else [image[None] for image in images]
+        tokens = torch.cat([self.features(batch) for batch in batches])
+        visual = tokens if self.sae is None else self.sae.encode(tokens)
+        proprio = self._proprio(parts) if self.dynamics.config.proprio else None
+        embedded = self.dynamics.observe(tokens[None], proprio).proprio
+        return [Frame(visual[at : at + 1], embedded[:, at]) for at in range(len(parts))]
+
+    def _proprio(self, parts: list[Mapping[str, Any]]) -> Tensor:
         width = self.dynamics.sizes.proprio
         if not self.planner.proprio_weight:  # the cost then never reads the goal's
             parts[-1] = {"proprio": np.zeros(width)}
@@ -138,7 +142,7 @@ class WorldModel:
                 f"mappings with an 'image' and a 'proprio' of {width} numbers"
             )
         proprio = np.array([part["proprio"] for part in parts], dtype=np.float32)
-        return self.dynamics.observe(visual[None], torch.from_numpy(proprio).to(self.device)[None])
+        return torch.from_numpy(proprio).to(self.device)[None]
 
     def _standardised(self, actions: ArrayLike, name: str, fewest: int, most: int) -> Tensor:
         array, width = np.array(actions, dtype=np.float32), self.dynamics.sizes.action

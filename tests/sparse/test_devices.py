@@ -2,13 +2,12 @@
 
 import pytest
 import torch
-from toy_models import CHANNELS, random_windows, tiny_dynamics
+from toy_models import random_windows, rollout_cost, tiny_dynamics
 
 from swm_ray.config.swm import BackboneConfig, CemConfig, GdConfig, PlannerConfig, SaeConfig
 from swm_ray.objective import Workers
 from swm_ray.runtime.training.task import to_device
 from swm_ray.sparse.backbone import Backbone
-from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics_losses import DynamicsObjective
 from swm_ray.sparse.planners import Search, solve
 from swm_ray.sparse.sae import SparseAutoencoder
@@ -51,11 +50,9 @@ def test_objectives_agree_under_bf16(case):
 @pytest.mark.parametrize("name", ["cem", "gd"])
 def test_planners_stay_on_the_device(name):
     model = tiny_dynamics().to(META)
-    windows = to_device(random_windows(model, 1), META)
-    seen = model.observe(windows.visual(CHANNELS)[:1], windows.proprio[:1])
     cem, gd = CemConfig(samples=4, elites=2, iterations=1), GdConfig(steps=1)
     config = PlannerConfig(name=name, proprio_weight=1.0, cem=cem, gd=gd)
-    cost = RolloutCost(model, config, seen, windows.actions[:1], seen)
+    cost = rollout_cost(model, config)
     assert solve(Search(cost, *model.action_bounds, 4, 2, torch.Generator()), config).is_meta
 
 

@@ -1,8 +1,6 @@
 import pytest
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.testing import assert_close
-from torch.utils.flop_counter import FlopCounterMode
 from toy_models import CHANNELS, PATCHES, TOP_K, random_windows, tiny_dynamics
 
 from swm_ray.analysis.prediction import rollout_errors
@@ -101,15 +99,6 @@ def test_rollout_errors_compare_with_the_last_frame():
     guesses = torch.stack([frame.visual[:, 0], windows.values[:, 0]])
     expected = (guesses - windows.values[:, 2]).square().flatten(1).sum(dim=1)
     assert_close(rollout_errors(model, windows), expected)
-
-
-@pytest.mark.parametrize("regime", REGIMES)
-def test_reported_flops_equal_torchs_count(regime):
-    model = tiny_dynamics(regime=regime, batch=1)
-    truth, actions = inputs(model, 4)
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        model(truth.frames(slice(3)), actions, newest_only=True)
-    assert counter.get_total_flops() == model.flops(3)
 
 
 @pytest.mark.parametrize(("gate", "share"), [(50.0, 1), (0.0, 0.5)])

@@ -1,13 +1,13 @@
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import CHANNELS, PATCHES, random_windows, tiny_dynamics
+from toy_models import PATCHES, rollout_cost, tiny_dynamics
 
 from swm_ray import InputError
 from swm_ray.config.swm import CemConfig, GdConfig, MpcConfig, PlannerConfig
-from swm_ray.sparse.costs import RolloutCost, terminal_cost
-from swm_ray.sparse.dynamics import Latent
+from swm_ray.sparse.costs import terminal_cost
 from swm_ray.sparse.planners import Search, solve
+from swm_ray.sparse.rollout import Frame
 
 LOW, HIGH = torch.tensor([-0.1, 0.5]), torch.tensor([2.0, 0.7])
 QUICK = {"cem": CemConfig(samples=12, elites=3, iterations=3), "gd": GdConfig(steps=3, starts=4)}
@@ -17,16 +17,9 @@ def search(cost, chunk=64):
     return Search(cost, LOW, HIGH, 4, chunk, torch.Generator().manual_seed(0))
 
 
-def rollout_cost(model, config):
-    windows = random_windows(model, 2)
-    seen = model.observe(windows.visual(CHANNELS)[:1], windows.proprio[:1])
-    first, goal = seen.frames(slice(1)), seen.frames(slice(1, 2))
-    return RolloutCost(model, config, first, windows.actions[:1, :0], goal)
-
-
 def test_terminal_cost_matches_a_worked_example():
-    final = Latent(torch.tensor([[[[1.0, 2.0], [0.0, 4.0]]]]), torch.tensor([[[3.0, 1.0]]]))
-    goal = Latent(torch.ones(1, 1, 2, 2), torch.ones(1, 1, 2))
+    final = Frame(torch.tensor([[[1.0, 2.0], [0.0, 4.0]]]), torch.tensor([[3.0, 1.0]]))
+    goal = Frame(torch.ones(1, 2, 2), torch.ones(1, 2))
     assert terminal_cost(final, goal, 0).item() == 11 / 4
     assert terminal_cost(final, goal, 0.5).item() == 11 / 4 + 1
 
@@ -66,7 +59,7 @@ def test_chunks_bound_the_batch_and_do_not_change_the_plan(name):
     model, config = tiny_dynamics().requires_grad_(False), PlannerConfig(name=name, **QUICK)
     cost, batches = rollout_cost(model, config), []
     whole = solve(search(cost), config)
-    model.register_forward_pre_hook(lambda _, args: batches.append(len(args[1])))
+    model.action_embedder.register_forward_pre_hook(lambda _, args: batches.append(len(args[0])))
     assert_close(solve(search(cost, chunk=3), config), whole)
     assert max(batches) == 3
 
@@ -80,9 +73,9 @@ def test_gradients_reach_the_first_action_through_the_feedback(feedback):
 
 
 def test_token_ops_add_up_over_a_growing_window():
-    cost = rollout_cost(tiny_dynamics(history=3), PlannerConfig())
+    cost = rollout_cost(tiny_dynamics(history=3).requires_grad_(False), PlannerConfig())
     cost(torch.zeros(7, 10, 2))
-    assert cost.token_ops == 7 * 128 * PATCHES * (1 + 2 + 3 + 3 + 3)
+    assert cost.rollout.token_ops == 7 * 128 * PATCHES * (1 + 2 + 3 + 3 + 3)
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.9])

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from swm_ray.analysis.reconstruction import ReconstructionSums
 from swm_ray.config.swm import SaeConfig
 from swm_ray.objective import Workers
-from swm_ray.sparse.codes import keep_top_k, select_top_k
+from swm_ray.sparse.codes import select_top_k
 from swm_ray.sparse.sae import SparseAutoencoder, geometric_median
 from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective, contrastive_loss
 from swm_ray.sparse.views import jitter_colour
@@ -67,16 +67,10 @@ def test_contrastive_loss_matches_the_equation_term_by_term():
         positive = term(anchors[i], positives[i])
         negatives = sum(term(anchors[i], anchors[j]) for j in range(5) if j != i)
         expected.append(-math.log(positive / (positive + negatives)))
-    ours = contrastive_loss(anchors[2:], positives[2:], anchors, 2, 0.2)
+    anchors, positives = (z / z.norm(dim=1, keepdim=True) for z in (anchors, positives))
+    codes = (select_top_k(z[2:], 7) for z in (anchors, positives))
+    ours = contrastive_loss(*codes, anchors, 2, 0.2)
     assert ours.tolist() == pytest.approx(expected[2:], rel=1e-4)
-
-
-@pytest.mark.parametrize("top_k", [1, 9, 40])
-def test_the_fast_top_k_equals_its_twin(top_k):
-    values = torch.randn(6, 3, 40, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    fast, plain = keep_top_k(values, top_k), select_top_k(values, top_k).to_dense()
-    assert torch.equal(fast, plain)
-    assert_close(*(torch.autograd.grad(z.square().sum(), values) for z in (fast, plain)))
 
 
 def test_the_decoder_starts_tied_and_stays_on_the_unit_sphere():

@@ -33,6 +33,7 @@ dynamics:
   proprio: false
   standardise: true
 planner:
+  chunk: 128
   cem: {samples: 128, elites: 10, iterations: 5, correlation: 0.9}
   gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, correlation: 0.9}
   mpc: {cem_iterations: null}

@@ -1,0 +1,99 @@
+"""The planners' rollout. It predicts what `Dynamics.imagine` does, with less work.
+
+- A frame passes the blocks once for as long as the window grows, as its keys and values are kept.
+- The last block turns only the newest frame into a prediction.
+- Observed frames and the actions between them are computed once for all candidates.
+- Codes stay sparse, and their standardisation is folded into the first and last layers.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, in_cpu_floats, select_top_k
+from swm_ray.sparse.dynamics import Dynamics, Feedback
+from swm_ray.sparse.products import product
+
+
+class Frame(NamedTuple):
+    """One moment, for each of N candidates or for all alike."""
+
+    visual: Visual  # [N or 1, P, C]
+    proprio: Tensor  # embedded: [N or 1, proprio_width]
+
+
+class Rollout:
+    """Of a model whose weights no longer change. It adds up the compute that it spends."""
+
+    def __init__(self, model: Dynamics, feedback: Feedback) -> None:
+        self.model, self.feedback = model, feedback
+        self.model_steps = self.token_ops = self.flops = 0
+        self._mean, self._spread = model.visual_scale.mean, model.visual_scale.spread
+        if model.projected:
+            self._table = (model.unit_vectors.weight / self._spread).T.contiguous()
+            self._offset = self._mean @ self._table
+            self._head = model.head.weight * self._spread
+            self._bias = model.visual_scale.restore(model.head.bias)
+
+    def __call__(self, observed: list[Frame], past: Tensor, future: Tensor) -> Iterator[Frame]:
+        """Yield each later frame as it is fed back.
+
+        Embedded actions lie between the observed frames, `past` [1, len(observed) - 1, width],
+        and after them, `future` [N, horizon, width].
+        """
+        model, transformer = self.model, self.model.transformer
+        passes = 2 if future.requires_grad else 1  # a backward pass counts as one more
+        window = [
+            self._tokens(*pair, passes) for pair in zip(observed[:-1], past.unbind(1), strict=True)
+        ]
+        frame, memory = observed[-1], transformer.empty_memory()
+        for action in future.unbind(dim=1):
+            window.append(self._tokens(frame, action, passes))
+            if len(window) > model.config.history:  # every frame's position changes
+                window, memory = window[1:], transformer.empty_memory()
+            for at in range(len(memory[0]), len(window)):
+                newest = at == len(window) - 1
+                tokens = transformer.advance(window[at], memory, newest)
+                self.flops += passes * len(tokens) * transformer.flops(at, newest)
+            self.model_steps += passes * len(action)
+            self.token_ops += passes * len(action) * model.token_ops(len(window))
+            frame = self._predict(tokens, frame.visual, passes)
+            yield frame
+
+    def _tokens(self, frame: Frame, action: Tensor, passes: int) -> Tensor:
+        visual = frame.visual
+        if self.model.projected:
+            gathered = isinstance(visual, SparseCodes) and in_cpu_floats(visual.values)
+            units = visual.indices.shape[-1] if gathered else visual.shape[-1]  # type: ignore[union-attr]
+            visual = product(visual, self._table) - self._offset
+            self.flops += passes * 2 * units * visual.numel()
+        else:
+            visual = self.model.visual_scale(as_dense(visual))
+        shape = (len(action), self.model.sizes.patches, -1)
+        parts = (visual, frame.proprio[:, None], action[:, None])
+        return torch.cat([part.expand(shape) for part in parts], dim=-1)
+
+    def _predict(self, tokens: Tensor, before: Visual, passes: int) -> Frame:
+        model, top_k = self.model, self.model.sizes.top_k
+        if model.projected:
+            visual = functional.linear(tokens, self._head).to(self._bias.dtype).add_(self._bias)
+            self.flops += passes * 2 * model.token_width * visual.numel()
+        else:
+            visual = model.visual_scale.restore(tokens[..., : model.width])
+        if model.config.carry:
+            gate = model.carry_gate(tokens).sigmoid()
+            if isinstance(before, SparseCodes):
+                carried = gate * before.values
+                visual.addcmul_(gate, self._mean, value=-1)
+                visual.scatter_add_(-1, before.indices.expand_as(carried), carried)
+            else:
+                visual.addcmul_(gate, before - self._mean)
+        proprio = tokens[..., model.width : model.width + model.proprio_width].mean(dim=1)
+        if top_k is None:
+            return Frame(visual, proprio)
+        return Frame(
+            select_top_k(visual, top_k) if self.feedback == "topk" else visual.relu(), proprio
+        )
