@@ -17,10 +17,11 @@ from swm_ray.dreamer.model import Dreamer
 from swm_ray.envs.layout import Layout
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.dynamics import Dynamics, Sizes
+from swm_ray.sparse.route import Route, RouteSizes
 from swm_ray.sparse.sae import SparseAutoencoder
 from swm_ray.sparse.world_model import WorldModel
 
-Model = TypeVar("Model", Backbone, SparseAutoencoder, Dynamics)
+Model = TypeVar("Model", Backbone, SparseAutoencoder, Dynamics, Route)
 
 _TENSORS = "tensors.safetensors"
 
@@ -50,6 +51,8 @@ def load_model(path: Path, kind: type[Model]) -> Model:
             model = Backbone(BackboneConfig(**settings))
         elif kind is Dynamics:
             model = Dynamics(DynamicsConfig(**settings["config"]), Sizes(**settings["sizes"]))
+        elif kind is Route:
+            model = Route(RouteSizes(**settings))
         else:
             model = SparseAutoencoder(**settings)
     model.load_state_dict(tensors)
@@ -64,6 +67,7 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         load_model(run.weights("dynamics"), Dynamics),
         config.planner,
         device,
+        load_model(run.weights("route"), Route),
     )
 
 
@@ -86,5 +90,7 @@ def _settings(model: nn.Module) -> dict[str, Any]:
         return model.config.model_dump()
     if isinstance(model, Dynamics):
         return {"config": model.config.model_dump(), "sizes": asdict(model.sizes)}
+    if isinstance(model, Route):
+        return asdict(model.sizes)
     assert isinstance(model, SparseAutoencoder)
     return {"width": len(model.pre_bias), "latents": model.latents, "top_k": model.top_k}

@@ -10,8 +10,9 @@ from swm_ray.analysis.statistics import wilson_interval
 from swm_ray.data.bundle import read_bundle, write_bundle
 
 ANIMATION = "animation.webp"
+ROUTE = "route.webp"
 
-_COMPUTE = ("seconds", "token_ops", "flops")
+_COMPUTE = ("seconds", "token_ops", "flops", "model_steps")
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Replan:
     seconds: float
     token_ops: int
     flops: int
+    model_steps: int
 
 
 @dataclass(frozen=True)
 class Ending:
     solved: bool | None
     errors: dict[str, float]  # `distance`, and any that the environment adds
+    plans: int  # that were executed
 
 
 @dataclass(frozen=True)
@@ -49,8 +52,8 @@ class Outcome:
     def solved(self) -> bool | None:
         return self.replans[-1].solved
 
-    def save(self, path: Path, animation: bytes | None) -> None:
-        save_episode(path, asdict(self), animation)
+    def save(self, path: Path, animation: bytes | None, route: bytes | None = None) -> None:
+        save_episode(path, asdict(self), animation, route)
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -60,12 +63,15 @@ class Outcome:
         return cls(**stored | {"replans": replans, "endings": endings})
 
 
-def save_episode(path: Path, outcome: dict[str, Any], animation: bytes | None) -> None:
+def save_episode(
+    path: Path, outcome: dict[str, Any], animation: bytes | None, route: bytes | None = None
+) -> None:
     """An empty animation says that there were no frames to film."""
     with write_bundle(path) as draft:
         draft.facts.update(outcome=outcome, filmed=animation is not None)
-        if animation:
-            (draft.folder / ANIMATION).write_bytes(animation)
+        for name, picture in ((ANIMATION, animation), (ROUTE, route)):
+            if picture:
+                (draft.folder / name).write_bytes(picture)
 
 
 def episode_path(evaluation: Path, index: int) -> Path:
@@ -94,6 +100,7 @@ def compute_metrics(plans: Sequence[Replan]) -> dict[str, float]:
         "plan/seconds_per_plan": fmean(plan.seconds for plan in plans),
         "plan/token_ops": fmean(plan.token_ops for plan in plans),
         "plan/flops": fmean(plan.flops for plan in plans),
+        "plan/model_steps": fmean(plan.model_steps for plan in plans),
     }
 
 
@@ -104,9 +111,9 @@ def _task_metrics(folder: str, outcomes: Sequence[Outcome]) -> dict[str, float]:
         if sample.solved is not None:
             solved = sum(bool(ending.solved) for ending in endings)
             metrics[f"{prefix}success_rate"] = solved / len(endings)
-            if who == "planner":
+            if who in ("planner", "terminal"):
                 interval = wilson_interval(solved, len(endings))
-                metrics["success_low"], metrics["success_high"] = interval
+                metrics[f"{prefix}success_low"], metrics[f"{prefix}success_high"] = interval
         for name in sample.errors:
             metrics[f"{prefix}final_{name}"] = fmean(ending.errors[name] for ending in endings)
     metrics["start_distance"] = fmean(outcome.start_distance for outcome in outcomes)
@@ -117,7 +124,9 @@ def replan_curves(
     outcomes: Sequence[Outcome], max_plans: int
 ) -> dict[str, list[tuple[int, float]]]:
     """After each number of plans: the share solved, the distance, and the compute so far."""
-    counts = range(1, min(max_plans, max(len(o.replans) for o in outcomes)) + 1)
+    rivals = [o.endings["terminal"] for o in outcomes if "terminal" in o.endings]
+    most = max([*(len(o.replans) for o in outcomes), *(ending.plans for ending in rivals)])
+    counts = range(1, min(max_plans, most) + 1)
 
     def curve(part: str, over: slice) -> list[tuple[int, float]]:
         return [
@@ -128,4 +137,8 @@ def replan_curves(
     curves = {f"replan/{part}": curve(part, slice(None)) for part in _COMPUTE}
     if outcomes[0].solved is not None:
         curves["replan/success_rate"] = curve("solved", slice(-1, None))
+        if rivals:
+            curves["replan/terminal_success_rate"] = [
+                (n, fmean(bool(e.solved) and e.plans <= n for e in rivals)) for n in counts
+            ]
     return curves | {"replan/distance": curve("distance", slice(-1, None))}

@@ -1,5 +1,6 @@
 """One planning episode, with random actions and no action on the same task."""
 
+import copy
 from collections.abc import Callable
 
 import numpy as np
@@ -17,19 +18,19 @@ from swm_ray.sparse.world_model import WorldModel
 
 
 def play_task(
-    model: WorldModel, env: Env, judge: Judge, task: Task, film: bool
+    model: WorldModel, env: Env, judge: Judge, task: Task, film: bool, terminal_too: bool = False
 ) -> tuple[Outcome, Attempt]:
-    """Success is judged where each plan's execution ends. Passing by the goal does not count."""
+    """With `terminal_too`, the same planner and seeds under the terminal cost are a baseline."""
     steps = model.planner.executed_steps * model.dynamics.config.frameskip
     others = baselines(env, judge, task, model.planner.plans, steps)
-    attempt, replans = Attempt(env, task, film), []
-    seed = derive_seed(task.seed, "planner")
-    for plan in control(model, attempt.now.observation, task.goal.observation, attempt.act, seed):
-        solved = judge.solved(attempt.now, task.goal)
-        distance = judge.distance(attempt.now, task.goal)
-        replans.append(Replan(solved, distance, plan.seconds, plan.token_ops, plan.flops))
-        if solved or attempt.now.ended:
-            break
+    if terminal_too:
+        rival, attempt = copy.copy(model), Attempt(env, task)
+        rival.planner = model.planner.model_copy(update={"cost": "terminal"})
+        others["terminal"] = _ending(
+            judge, attempt, task, len(_pursue(rival, judge, attempt, task))
+        )
+    attempt = Attempt(env, task, film)
+    replans = _pursue(model, judge, attempt, task)
     start, goal = (
         [] if moment.source == "pixels" else moment.state.ravel().tolist()
         for moment in (task.start, task.goal)
@@ -41,7 +42,7 @@ def play_task(
         judge.group(task.start, task.goal),
         judge.distance(task.start, task.goal),
         replans,
-        {"planner": _ending(judge, attempt, task), **others},
+        {"planner": _ending(judge, attempt, task, len(replans)), **others},
         device_name(model.device),
         task.steps,
         attempt.now.ended and not replans[-1].solved,
@@ -54,11 +55,11 @@ def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dic
 
     def ending(choose: Callable[[], NDArray]) -> Ending:
         attempt = Attempt(env, task)
-        for _ in range(plans):
+        for made in range(1, plans + 1):  # noqa: B007
             attempt.act(choose())
             if judge.solved(attempt.now, task.goal):
                 break
-        return _ending(judge, attempt, task)
+        return _ending(judge, attempt, task, made)
 
     actions = Actions.of(env.action_space)
     rng = np.random.default_rng(derive_seed(task.seed, "random"))
@@ -69,5 +70,16 @@ def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dic
     return endings
 
 
-def _ending(judge: Judge, attempt: Attempt, task: Task) -> Ending:
-    return Ending(judge.solved(attempt.now, task.goal), judge.errors(attempt.now, task.goal))
+def _pursue(model: WorldModel, judge: Judge, attempt: Attempt, task: Task) -> list[Replan]:
+    """Success is judged where each plan's execution ends. Passing by the goal does not count."""
+    replans, seed = [], derive_seed(task.seed, "planner")
+    for plan in control(model, attempt.now.observation, task.goal.observation, attempt.act, seed):
+        solved = judge.solved(attempt.now, task.goal)
+        replans.append(Replan(solved, judge.distance(attempt.now, task.goal), *plan[1:]))
+        if solved or attempt.now.ended:
+            break
+    return replans
+
+
+def _ending(judge: Judge, attempt: Attempt, task: Task, plans: int) -> Ending:
+    return Ending(judge.solved(attempt.now, task.goal), judge.errors(attempt.now, task.goal), plans)

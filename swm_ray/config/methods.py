@@ -14,6 +14,7 @@ class Stage(NamedTuple):
     budget: str | None = None  # the key whose increase extends it
     weights: str | None = None  # the bundle that it adds to the run folder
     ignores: tuple[str, ...] = ()
+    aside: bool = False  # whether the last stage alone builds on it
 
 
 class Method(NamedTuple):
@@ -38,6 +39,9 @@ METHODS = {
             ),
             "encode": Stage(("backbone",), weights="backbone"),
             "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae"),
+            "route": Stage(
+                ("data.holdout", "route", "dynamics.frameskip"), weights="route", aside=True
+            ),
             "dynamics": Stage(("data.holdout", "dynamics"), "dynamics.steps", "dynamics"),
             "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("planner.chunk",)),
         },

@@ -51,8 +51,10 @@ class StageKeys(Generic[Config]):
         return self._key(stage, without=METHODS[self.config.method].stages[owner].budget)
 
     def _key(self, stage: str, without: str | None) -> str:
-        parts = []
+        parts, stages = [], METHODS[self.config.method].stages
         for step in stages_of(self.config, stage):
+            if stages[step].aside and stage not in (step, [*stages][-1]):
+                continue
             settings = own_settings(self.config, step)
             parts.append({key: value for key, value in settings.items() if key != without})
             parts.append({"input": self.inputs.get(step)})

@@ -123,6 +123,20 @@ class SaeConfig(TrainingConfig):
         return self
 
 
+class RouteConfig(Section):
+    transitions: Annotated[int, Field(ge=1, le=10**6)] = Field(
+        12_000, description="Training transitions that are sampled, at most."
+    )
+    components: Annotated[int, Field(ge=1, le=4096)] = Field(
+        128, description="Principal components of the codes, among which the slow ones are sought."
+    )
+    width: Width = Field(16, description="Slow directions in which nearness is measured.")
+    landmarks: Annotated[int, Field(ge=2, le=8192)] = Field(
+        512, description="Frames of the graph, at most."
+    )
+    neighbours: Width = Field(8, description="Nearest landmarks that a frame is joined to.")
+
+
 class DynamicsConfig(TrainingConfig):
     batch: Width = Field(32, description="Windows an update, over all workers together.")
     regime: Literal["dense", "full", "topk"] = Field(
@@ -155,7 +169,10 @@ class DynamicsConfig(TrainingConfig):
     rollout_steps: Annotated[int, Field(ge=1, le=256)] = Field(
         1, description="Steps of the loss. Those after the first start from predictions."
     )
-    weight_decay: Weight = Field(0.01, description="AdamW's weight decay.")
+    optimiser: Literal["adamw", "muon"] = Field(
+        "adamw", description="`muon` moves the weight matrices, and leaves the rest to AdamW."
+    )
+    weight_decay: Weight = Field(0.01, description="Decoupled weight decay.")
 
     @property
     def sparse(self) -> bool:
@@ -166,13 +183,22 @@ class DynamicsConfig(TrainingConfig):
         return self.history + self.rollout_steps
 
 
-class CemConfig(Section):
+class NoiseConfig(Section):
+    """How a search's random actions hang together in time."""
+
+    hold: Width = Field(1, description="Environment steps for which a random draw is held.")
+    correlation: Annotated[float, Field(ge=0, le=1)] = Field(
+        0.0, description="Correlation between consecutive draws."
+    )
+
+
+class CemConfig(NoiseConfig):
     samples: Width = Field(300, description="Candidates an iteration.")
     elites: Width = Field(30, description="Candidates that the proposal is refitted to.")
     iterations: Width = Field(30, description="Refits.")
     spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
-    correlation: Annotated[float, Field(ge=0, le=1)] = Field(
-        0.0, description="Correlation of the noise between consecutive environment steps."
+    keep: Whole = Field(
+        0, description="Elites that compete again. With any, the plan is the best, not the mean."
     )
 
     @model_validator(mode="after")
@@ -185,19 +211,28 @@ class CemConfig(Section):
         return self
 
 
-class GdConfig(Section):
+class MppiConfig(NoiseConfig):
+    samples: Width = Field(300, description="Candidates an iteration.")
+    iterations: Width = Field(10, description="Moves of the mean.")
+    spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
+    shrink: Annotated[float, Field(gt=0, le=1)] = Field(
+        0.8, description="Multiplies the standard deviation at each iteration."
+    )
+    temperature: Positive = Field(
+        0.1, description="In units of the gap between the median cost and the lowest."
+    )
+
+
+class GdConfig(NoiseConfig):
     steps: Width = Field(1000, description="Gradient steps.")
     optimiser: Literal["sgd", "adam"] = Field("sgd", description="`sgd` is plain descent.")
     learning_rate: Positive = Field(1.0, description="Step size, in units of the data's spread.")
     noise: Weight = Field(0.003, description="Standard deviation of the noise added each step.")
     starts: Width = Field(1, description="Random starts. The cheapest result is the plan.")
-    correlation: Annotated[float, Field(ge=0, le=1)] = Field(
-        0.0, description="Correlation of a start between consecutive environment steps."
-    )
 
 
 class MpcConfig(Section):
-    inner: Literal["cem", "gd"] = Field("cem", description="The planner that MPC calls.")
+    inner: Literal["cem", "gd", "mppi"] = Field("cem", description="The planner that MPC calls.")
     execute: Width | None = Field(
         None, description="Model steps executed before replanning. Null: the whole horizon."
     )
@@ -207,15 +242,20 @@ class MpcConfig(Section):
 
 
 class PlannerConfig(Section):
-    name: Literal["cem", "gd", "mpc"] = Field(
-        "mpc", description="`cem` and `gd` make one open-loop plan. `mpc` replans."
+    name: Literal["cem", "gd", "mppi", "mpc"] = Field(
+        "mpc", description="`cem`, `gd` and `mppi` make one open-loop plan. `mpc` replans."
     )
-    cost: Literal["terminal"] = Field("terminal", description="`terminal` is Eq. 8.")
+    cost: Literal["terminal", "route"] = Field(
+        "terminal", description="`terminal` is Eq. 8. `route` goes by the ways in the data."
+    )
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
     max_replans: Width = Field(5, description="MPC's plans an episode, the first included.")
     proprio_weight: Weight = Field(0.0, description="Weight of proprioception in the cost.")
     effort_weight: Weight = Field(
         0.0, description="Weight of the actions' squared distance from the data's mean action."
+    )
+    action_limit: Positive | None = Field(
+        None, description="Furthest that an action goes from the data's mean, in its deviations."
     )
     feedback: Literal["topk", "relu"] = Field(
         "topk", description="What makes a predicted code the next input."
@@ -223,6 +263,7 @@ class PlannerConfig(Section):
     chunk: Width = Field(32, description="Candidates rolled out at once. Bounds the memory.")
     cem: CemConfig = CemConfig()
     gd: GdConfig = GdConfig()
+    mppi: MppiConfig = MppiConfig()
     mpc: MpcConfig = MpcConfig()
 
     def unread(self, key: str) -> str | None:
@@ -230,7 +271,7 @@ class PlannerConfig(Section):
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
         if section in ("mpc", "max_replans") and not in_mpc:
             return f"planner.name is {self.name}"
-        if section in ("cem", "gd") and section != self.search:
+        if section in ("cem", "gd", "mppi") and section != self.search:
             return (
                 f"planner.mpc.inner is {self.mpc.inner}"
                 if in_mpc
@@ -241,9 +282,9 @@ class PlannerConfig(Section):
         return None
 
     def check_actions(self, discrete: bool) -> None:
-        if discrete and self.search == "gd":
+        if discrete and self.search != "cem":
             key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
-            raise InputError(f"{key}: gd cannot plan over discrete actions. Use cem")
+            raise InputError(f"{key}: {self.search} cannot plan over discrete actions. Use cem")
 
     @property
     def search(self) -> str:
@@ -273,6 +314,9 @@ class EvalConfig(Section):
     episodes: Width = Field(50, description="Held-out tasks. A larger value extends a run.")
     seed: Seed | None = Field(None, description="Seeds tasks and planners. Null: the run's seed.")
     animations: Whole = Field(8, description="Episodes that the report animates.")
+    terminal_baseline: bool = Field(
+        False, description="Under the route cost, also plan each task with the terminal cost."
+    )
     goal_steps: Width = Field(
         25, description="Held-out actions between a start and its goal, where goals are replayed."
     )
@@ -301,6 +345,7 @@ class SwmConfig(Section):
     data: DataConfig = DataConfig()
     backbone: BackboneConfig = BackboneConfig()
     sae: SaeConfig = SaeConfig()
+    route: RouteConfig = RouteConfig()
     dynamics: DynamicsConfig = DynamicsConfig()
     planner: PlannerConfig = PlannerConfig()
     eval: EvalConfig = EvalConfig()

@@ -176,7 +176,7 @@ class RunFolder:
             self.report_path.unlink(missing_ok=True)
         for name, planned in METHODS[config.method].stages.items():
             # The backbone's source may be gone, and no budget changes it.
-            kept = name in self.finished or (not planned.budget and name in self.started)
+            kept = name in self.finished or (planned.weights == "backbone" and name in self.started)
             if planned.weights and not kept:
                 remove_bundle(self.weights(planned.weights))
 

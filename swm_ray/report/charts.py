@@ -63,7 +63,10 @@ def sections(curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
 
 def _planning(curves: Mapping[str, Points]) -> Iterator[Plot]:
     if success := curves.get("replan/success_rate"):
-        yield Plot("Success by plans", "plans", {"success": success}, "share")
+        lines = {"success": success}
+        if rival := curves.get("replan/terminal_success_rate"):
+            lines = {"route cost": success, "terminal cost": rival}
+        yield Plot("Success by plans", "plans", lines, "share")
         for name in ("seconds", "token_ops"):
             pairs = zip(curves[f"replan/{name}"], success, strict=True)
             points = [(x, y) for (_, x), (_, y) in pairs]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 _CELL, _GAP, _MARGIN = 128, 4, 150
+_MOST_IN_STRIP = 10
 
 
 def as_picture(frame: NDArray[np.uint8], height: int) -> Image.Image:
@@ -16,6 +17,21 @@ def as_picture(frame: NDArray[np.uint8], height: int) -> Image.Image:
     size = max(1, round(height * frame.shape[1] / frame.shape[0])), height
     sharp = height >= len(frame)
     return picture.convert("RGB").resize(size, Image.Resampling.NEAREST if sharp else None)
+
+
+def strip(frames: Sequence[NDArray[np.uint8]]) -> bytes:
+    """A WebP of frames side by side. Of very many, evenly spaced ones and both ends are shown."""
+    shown = np.linspace(0, len(frames) - 1, min(len(frames), _MOST_IN_STRIP)).round().astype(int)
+    size = as_picture(frames[0], _CELL).size
+    sheet = Image.new("RGB", ((size[0] + _GAP) * len(shown) - _GAP, _CELL), "white")
+    for column, index in enumerate(shown):
+        picture = as_picture(frames[index], len(frames[index])).resize(size)
+        sheet.paste(
+            ImageOps.expand(ImageOps.crop(picture, 1), 1, "#8a939c"), (column * (size[0] + _GAP), 0)
+        )
+    file = io.BytesIO()
+    sheet.save(file, "WEBP", quality=85)
+    return file.getvalue()
 
 
 def labelled_rows(rows: NDArray[np.uint8], labels: Sequence[str], divider: int) -> bytes:

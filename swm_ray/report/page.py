@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from swm_ray.analysis.outcomes import ANIMATION, episode_path
+from swm_ray.analysis.outcomes import ANIMATION, ROUTE, episode_path
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.resolve import config_text
 from swm_ray.config.stages import stages_of
@@ -28,7 +28,8 @@ def write_report(run: RunFolder, config: RunConfig, results: Mapping[str, Any]) 
         name=run.path.name,
         results=results,
         summary=summary(results["metrics"], config),
-        episodes=list(_episodes(run, config)),
+        episodes=list(_episodes(run, config, ANIMATION)),
+        routes=list(_episodes(run, config, ROUTE)),
         imagination=picture.exists() and embed(picture.read_bytes(), "image/png"),
         sections={
             heading: [(plot.title, embed(draw(plot), "image/svg+xml")) for plot in plots]
@@ -43,10 +44,12 @@ def embed(content: bytes, kind: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _episodes(run: RunFolder, config: RunConfig) -> Iterator[tuple[int, dict[str, Any], str]]:
+def _episodes(
+    run: RunFolder, config: RunConfig, picture: str
+) -> Iterator[tuple[int, dict[str, Any], str]]:
     folder = run.evaluation(run.finished[stages_of(config)[-1]].facts["evaluation"])
     for index in range(min(config.eval.animations, config.eval.episodes)):
         path = episode_path(folder, index)
-        if (path / ANIMATION).exists():
-            animation = embed((path / ANIMATION).read_bytes(), "image/webp")
-            yield index, read_bundle(path)["outcome"], animation
+        if (path / picture).exists():
+            source = embed((path / picture).read_bytes(), "image/webp")
+            yield index, read_bundle(path)["outcome"], source

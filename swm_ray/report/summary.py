@@ -80,6 +80,9 @@ def _tasks(m: Mapping[str, float]) -> Lines:
             ("Success", _success(m, "plan")),
             ("Random", f"{m['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
         ]
+    if "plan/terminal_success_rate" in m:
+        text = f"{_success(m, 'plan', 'terminal_')} with the terminal cost in place of the route"
+        lines.insert(1, ("Terminal", text))
     if m["plan/cut_short"]:
         text = f"{m['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))
@@ -95,9 +98,9 @@ def _tasks(m: Mapping[str, float]) -> Lines:
     return lines
 
 
-def _success(m: Mapping[str, float], folder: str) -> str:
-    names = ("success_rate", "success_low", "success_high", "episodes")
-    rate, low, high, count = (m[f"{folder}/{name}"] for name in names)
+def _success(m: Mapping[str, float], folder: str, who: str = "") -> str:
+    rate, low, high = (m[f"{folder}/{who}success_{name}"] for name in ("rate", "low", "high"))
+    count = m[f"{folder}/episodes"]
     interval = f"95% interval {low:.2f} to {high:.2f}"
     return f"{rate:.2f} ({rate * count:.0f} of {count:.0f} tasks; {interval})"
 
@@ -105,8 +108,10 @@ def _success(m: Mapping[str, float], folder: str) -> str:
 def _distances(m: Mapping[str, float], folder: str) -> str:
     text = f"{m[f'{folder}/start_distance']:.3g} at the start, {m[f'{folder}/final_distance']:.3g}"
     text += f" at the end; random actions {m[f'{folder}/random_final_distance']:.3g}"
-    idle = m.get(f"{folder}/idle_final_distance")
-    return text if idle is None else f"{text}, no action {idle:.3g}"
+    for who, label in (("idle", "no action"), ("terminal", "terminal cost")):
+        if (distance := m.get(f"{folder}/{who}_final_distance")) is not None:
+            text += f", {label} {distance:.3g}"
+    return text
 
 
 def _recovery(m: Mapping[str, float]) -> Lines:

@@ -20,6 +20,7 @@ from swm_ray.runtime.session import Session
 from swm_ray.runtime.stages.collect import Collect, TakeRecorded
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
+from swm_ray.runtime.stages.route import FitRoute
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
 from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.training.task import TrainingTask
@@ -75,16 +76,27 @@ class Artifacts:
 
         return self._trained("sae", self.keys.lineage("sae"), self.config.sae.steps, task)
 
+    def route(self) -> Path:
+        sparse = self.config.dynamics.sparse
+        key = digest(self.keys.output("route"), sparse and self.run.weights_digest("sae"))
+        store = Store(self.cache / "route" / key, [range(1)])
+        self._fill("route", store, FitRoute(self.config, self.episodes, self._inputs, store))
+        return store.path(0)
+
     def dynamics(self) -> Path:
         config = self.config
         sae = config.sae if config.dynamics.sparse else None
 
         def task() -> DynamicsTask:
-            inputs, holdout = self.codes if sae else self.features, config.data.holdout
+            inputs, holdout = self._inputs, config.data.holdout
             return DynamicsTask(config.dynamics, config.seed, self.episodes, inputs, sae, holdout)
 
         key = digest(self.keys.lineage("dynamics"), sae and self.run.weights_digest("sae"))
         return self._trained("dynamics", key, config.dynamics.steps, task)
+
+    @property
+    def _inputs(self) -> Store:
+        return self.codes if self.config.dynamics.sparse else self.features
 
     def _trained(
         self, stage: str, key: str, steps: int, task: Callable[[], TrainingTask[Any]]

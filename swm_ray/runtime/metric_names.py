@@ -20,6 +20,7 @@ _SWM = (
     "plan/seconds_per_plan",
     "plan/token_ops",
     "plan/flops",
+    "plan/model_steps",
 )
 _SAE = ("explained_variance", "explained_variance_within_patch", "dead_fraction", "active_units")
 

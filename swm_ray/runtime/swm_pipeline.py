@@ -82,7 +82,7 @@ class Pipeline:
                 notice(f"{stage:<9} already done")
             if stage != "collect":
                 self._ensure_backbone()
-            if stage in ("sae", "dynamics") and stage in self.run.finished:
+            if stage in ("sae", "route", "dynamics") and stage in self.run.finished:
                 self._ensure_weights(stage)
             if stage not in self.run.finished:
                 compute(self.run, self.keys, stage, getattr(self, f"_{stage}"))
@@ -111,6 +111,12 @@ class Pipeline:
 
         self._ensure_weights("sae")
         return {f"sae/{name}": v for name, v in held_out_metrics(self._artifacts.codes).items()}, {}
+
+    def _route(self) -> Measured:
+        self._ensure_weights("route")
+        facts = read_bundle(self.run.weights("route"))
+        counts = {"landmarks": facts["settings"]["landmarks"], "transitions": facts["transitions"]}
+        return {f"route/{name}": count for name, count in counts.items()}, {}
 
     def _dynamics(self) -> Measured:
         self._ensure_weights("dynamics")

@@ -8,6 +8,7 @@ from torch import Tensor
 from swm_ray.config.swm import PlannerConfig
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
 from swm_ray.sparse.rollout import Frame, Rollout
+from swm_ray.sparse.route import Directions
 
 _CACHED_TOKENS = 512  # a frame, over the candidates that a CPU rolls out at once
 
@@ -23,9 +24,20 @@ def code_distance(visual: Visual, goal: Tensor) -> Tensor:
 def terminal_cost(final: Frame, goal: Frame, proprio_weight: float) -> Tensor:
     """Eq. 8 as a mean over patches and channels, plus the weighted proprioception error: [N]."""
     cost = code_distance(final.visual, as_dense(goal.visual))
-    if proprio_weight:
-        cost = cost + proprio_weight * (final.proprio - goal.proprio).square().mean(dim=1)
-    return cost
+    return _with_proprio(cost, final, goal, proprio_weight)
+
+
+def route_cost(final: Frame, goal: Frame, directions: Directions, proprio_weight: float) -> Tensor:
+    """The way that remains, plus Eq. 8 up to what a usual step costs: [N].
+
+    The code distance is the finer measure nearby. Further off it misleads, so it is flat there.
+    """
+    nearby = code_distance(final.visual, as_dense(goal.visual)).minimum(directions.route.stretch)
+    return _with_proprio(directions.distance(final.visual) + nearby, final, goal, proprio_weight)
+
+
+def _with_proprio(cost: Tensor, final: Frame, goal: Frame, weight: float) -> Tensor:
+    return cost + weight * (final.proprio - goal.proprio).square().mean(dim=1) if weight else cost
 
 
 def effort(candidates: Tensor) -> Tensor:
@@ -46,6 +58,7 @@ class RolloutCost:
     observed: list[Frame]  # at most `history`
     past_actions: Tensor  # standardised [1, S, A], between the observed frames
     goal: Frame
+    directions: Directions | None = None  # to the goal, for the route cost
 
     def __call__(self, candidates: Tensor) -> Tensor:
         model = self.rollout.model
@@ -54,7 +67,10 @@ class RolloutCost:
             return torch.cat([self(part) for part in candidates.split(size)])
         actions = map(model.embed_actions, (self.past_actions, candidates))
         *_, final = self.rollout(self.observed, *actions)
-        cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
+        if self.directions is None:
+            cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
+        else:
+            cost = route_cost(final, self.goal, self.directions, self.config.proprio_weight).float()
         if weight := self.config.effort_weight:
             cost = cost + weight * model.visual_scale.spread.square() * effort(candidates)
         return cost

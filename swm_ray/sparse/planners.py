@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from swm_ray.config.swm import CemConfig, GdConfig, PlannerConfig
+from swm_ray.config.swm import CemConfig, GdConfig, MppiConfig, NoiseConfig, PlannerConfig
 
 Cost = Callable[[Tensor], Tensor]  # [N, S, A] -> [N]
 
+_WHITE = NoiseConfig()
 _REFIT = 0.9  # below 1, so that an action that no elite took can come back
 
 
@@ -30,38 +31,75 @@ class Search(NamedTuple):
     generator: torch.Generator
     warm_start: Tensor | None = None  # [S, A]
     discrete: bool = False  # then an action is `high` in one place, and `low` in the others
+    limit: float | None = None  # of an action's root mean square distance from the data's mean
 
     def legal(self, actions: Tensor) -> Tensor:
+        if self.limit:
+            actions = actions / (actions.square().mean(-1, True).sqrt() / self.limit).clamp_min(1)
         return actions.clamp(self.low, self.high)
+
+    def start(self) -> Tensor:
+        if self.warm_start is None:
+            return self.low.new_zeros(self.steps, len(self.low))
+        return self.warm_start
 
     def costs(self, candidates: Tensor) -> Tensor:
         """The cost of each candidate. One whose rollout diverged ranks last."""
         costs = torch.cat([self.cost(chunk) for chunk in candidates.split(self.chunk)])
         return costs.nan_to_num(nan=math.inf)
 
-    def noise(self, count: int, correlation: float) -> Tensor:
-        """Unit Gaussian [count, S, A], each step correlated with the one before it."""
-        noise = torch.randn(self.steps, count, len(self.low), generator=self.generator)
-        if correlation:
+    def noise(self, count: int, config: NoiseConfig) -> Tensor:
+        """Unit Gaussian [count, S, A]. Each draw is held, and correlated with the one before."""
+        draws = math.ceil(self.steps / config.hold)
+        noise = torch.randn(draws, count, len(self.low), generator=self.generator)
+        if correlation := config.correlation:
             fresh = math.sqrt(1 - correlation**2)
-            for step in range(1, self.steps):
+            for step in range(1, draws):
                 noise[step] = correlation * noise[step - 1] + fresh * noise[step]
-        return noise.transpose(0, 1).to(self.low.device)
+        held = noise[torch.arange(self.steps) // config.hold]
+        return held.transpose(0, 1).to(self.low.device)
+
+    def around(
+        self, mean: Tensor, spread: Tensor | float, config: CemConfig | MppiConfig
+    ) -> Tensor:
+        """Legal candidates [samples, S, A], of which the first is the mean."""
+        noise = self.noise(config.samples, config)
+        noise[0] = 0
+        return self.legal(mean + spread * noise)
 
 
 @torch.no_grad()
 def cross_entropy_method(search: Search, config: CemConfig) -> Tensor:
-    """Refit a diagonal Gaussian to the cheapest candidates, and return its mean: [S, A]."""
-    mean = search.warm_start
-    if mean is None:
-        mean = search.low.new_zeros(search.steps, len(search.low))
+    """Refit a diagonal Gaussian to the cheapest candidates, and return its mean: [S, A].
+
+    Kept elites compete again at the cost that they had. The cheapest of all is then the plan.
+    """
+    mean = search.start()
     spread = torch.full_like(mean, config.spread)
+    elites, costs = mean[None][:0], mean.new_zeros(0)
     for _ in range(config.iterations):
-        noise = search.noise(config.samples, config.correlation)
-        noise[0] = 0
-        candidates = search.legal(mean + spread * noise)
-        elites = candidates[search.costs(candidates).topk(config.elites, largest=False).indices]
+        fresh = search.around(mean, spread, config)
+        costs = torch.cat([costs[: config.keep], search.costs(fresh)])
+        costs, cheapest = costs.topk(config.elites, largest=False)
+        elites = torch.cat([elites[: config.keep], fresh])[cheapest]
         spread, mean = torch.std_mean(elites, dim=0, correction=int(config.elites > 1))
+    return elites[0] if config.keep else search.legal(mean)
+
+
+@torch.no_grad()
+def path_integral(search: Search, config: MppiConfig) -> Tensor:
+    """MPPI: move to the mean of all candidates, weighted by exp(-cost / temperature): [S, A].
+
+    A cost counts from the cheapest, in units of the median's lead, so its scale plays no part.
+    """
+    mean = search.start()
+    for iteration in range(config.iterations):
+        candidates = search.around(mean, config.spread * config.shrink**iteration, config)
+        costs = search.costs(candidates)
+        excess = costs - costs.min()
+        unit = excess.nan_to_num(posinf=math.nan).nanmedian().clamp_min(1e-30)
+        logits = (-excess / (config.temperature * unit)).nan_to_num(nan=-1e30)
+        mean = (logits.softmax(dim=0)[:, None, None] * candidates).sum(dim=0)
     return search.legal(mean)
 
 
@@ -70,8 +108,8 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
     """Refit each step's distribution over actions, and return the cheapest candidate: [S, A].
 
     The search starts from the actions' shares in the data, which is what standardised zeros
-    stand for. With probability `correlation`, a step repeats the draw of the one before it.
-    That halves at each refit, so that single steps can be mended.
+    stand for. A step repeats the draw of the one before it with a probability that matches
+    `hold` and `correlation`. That halves at each refit, so that single steps can be mended.
     """
     low, span = search.low, search.high - search.low
     start = low.new_zeros(search.steps, len(low))
@@ -80,7 +118,7 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
     shares = ((start - low) / span).clamp_min(0)
     best = shares.argmax(dim=-1)
     for iteration in range(config.iterations):
-        sticks = config.correlation / 2**iteration
+        sticks = (1 - (1 - config.correlation) / config.hold) / 2**iteration
         draws, repeats = torch.rand(2, search.steps, config.samples, generator=search.generator)
         for step in range(1, search.steps):
             draws[step] = draws[step - 1].where(repeats[step] < sticks, draws[step])
@@ -96,7 +134,7 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
 
 def gradient_descent(search: Search, config: GdConfig) -> Tensor:
     """Descend the cost from random starts, projecting onto the bounds: [S, A]."""
-    actions = search.noise(config.starts, config.correlation).contiguous()
+    actions = search.noise(config.starts, config).contiguous()
     if search.warm_start is not None:
         actions[0] = search.warm_start
     actions = search.legal(actions)
@@ -110,7 +148,7 @@ def gradient_descent(search: Search, config: GdConfig) -> Tensor:
                 gradients += torch.autograd.grad(search.cost(leaf).sum(), leaf)
         actions.grad = torch.cat(gradients).nan_to_num(nan=0.0, posinf=0.0, neginf=0.0)
         optimiser.step()
-        actions.copy_(search.legal(actions + config.noise * search.noise(config.starts, 0.0)))
+        actions.copy_(search.legal(actions + config.noise * search.noise(config.starts, _WHITE)))
     with torch.no_grad():
         best = search.costs(actions).argmin(keepdim=True)
     return actions.index_select(0, best)[0]
@@ -121,6 +159,8 @@ def solve(search: Search, config: PlannerConfig) -> Tensor:
     config.check_actions(search.discrete)
     if config.search == "gd":
         return gradient_descent(search, config.gd)
+    if config.search == "mppi":
+        return path_integral(search, config.mppi)
     cem = config.cem
     if config.name == "mpc" and config.mpc.cem_iterations:
         cem = CemConfig(**{**cem.model_dump(), "iterations": config.mpc.cem_iterations})

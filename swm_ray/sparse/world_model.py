@@ -18,6 +18,7 @@ from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics import Dynamics
 from swm_ray.sparse.planners import Search, solve
 from swm_ray.sparse.rollout import Frame, Rollout
+from swm_ray.sparse.route import Route
 from swm_ray.sparse.sae import SparseAutoencoder
 
 Observation = ArrayLike | Mapping[str, Any]
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
     seconds: float
     token_ops: int
     flops: int
+    model_steps: int
 
 
 class WorldModel:
@@ -43,10 +45,11 @@ class WorldModel:
         dynamics: Dynamics,
         planner: PlannerConfig,
         device: torch.device,
+        route: Route | None = None,
     ) -> None:
         self.backbone, self.sae, self.dynamics = backbone, sae, dynamics
-        self.planner, self.device = planner, device
-        for module in filter(None, (backbone, sae, dynamics)):
+        self.planner, self.device, self.route = planner, device, route
+        for module in filter(None, (backbone, sae, dynamics, route)):
             module.requires_grad_(False).eval().to(device)
 
     def features(self, frames: ArrayLike) -> Tensor:
@@ -107,16 +110,39 @@ class WorldModel:
         *seen, target = self._observe([*(earlier for earlier, _ in history), observation], goal)
         between = torch.cat([model.action_bounds[:0], *past])[None]
         rollout = Rollout(model, config.feedback)
-        cost = RolloutCost(rollout, config, seen, between, target)
+        directions = self._route.toward(target.visual) if config.cost == "route" else None
+        cost = RolloutCost(rollout, config, seen, between, target, directions)
         low, high = model.action_scale(model.action_bounds)
         generator = torch.Generator().manual_seed(seed)
         first = model.sizes.first_choice
-        search = Search(cost, low, high, steps, config.chunk, generator, start, first is not None)
+        search = Search(
+            cost,
+            low,
+            high,
+            steps,
+            config.chunk,
+            generator,
+            start,
+            first is not None,
+            config.action_limit,
+        )
         with autocast(self.device):
             actions = model.action_scale.restore(solve(search, config))
         legal = actions.clamp(*model.action_bounds) if first is None else actions.argmax(1) + first
         planned = legal.cpu().numpy()
-        return Plan(planned, time.perf_counter() - started, rollout.token_ops, rollout.flops)
+        seconds = time.perf_counter() - started
+        return Plan(planned, seconds, rollout.token_ops, rollout.flops, rollout.model_steps)
+
+    def waypoints(self, observation: Observation, goal: Observation) -> NDArray[np.uint8]:
+        """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
+        start, target = self._observe([observation], goal)
+        passed = self._route.toward(target.visual).passes(start.visual)
+        return self._route.pictures[passed].cpu().numpy()
+
+    @property
+    def _route(self) -> Route:
+        assert self.route, "every run stores one"
+        return self.route
 
     def _observe(self, observations: list[Observation], goal: Observation) -> list[Frame]:
         """The observations and then the goal."""

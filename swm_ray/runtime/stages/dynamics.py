@@ -21,6 +21,7 @@ from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.dynamics import Dynamics, Sizes
 from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
+from swm_ray.sparse.muon import muon
 
 _NUMBER_SAMPLES = 65_536  # of actions and proprioception, for their normalisers
 _VISUAL_SAMPLES = 1024
@@ -72,9 +73,14 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def objective(self, model: Dynamics, workers: Workers) -> nn.Module:
         return DynamicsObjective(model)
 
-    def optimiser(self, model: Dynamics) -> torch.optim.Optimizer:
-        decay = self.config.weight_decay
-        return torch.optim.AdamW(model.parameters(), weight_decay=decay, fused=True)
+    def optimisers(self, model: Dynamics) -> list[torch.optim.Optimizer]:
+        def is_matrix(weight: torch.Tensor) -> bool:
+            return self.config.optimiser == "muon" and weight.ndim == 2 and min(weight.shape) > 1
+
+        decay, matrices = self.config.weight_decay, [*filter(is_matrix, model.parameters())]
+        others = [weight for weight in model.parameters() if not is_matrix(weight)]
+        adam = torch.optim.AdamW(others, weight_decay=decay, fused=True)
+        return [adam, muon(matrices, decay)] if matrices else [adam]
 
     def batch(self, step: int, workers: Workers) -> Windows:
         index, size = self._training_index, self.config.batch

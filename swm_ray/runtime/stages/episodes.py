@@ -21,6 +21,7 @@ from swm_ray.envs.loading import build_env, protocol
 from swm_ray.envs.tasks import draw_task
 from swm_ray.precision import device_name
 from swm_ray.report.animation import animate
+from swm_ray.report.frames import strip
 from swm_ray.runtime.goals import choose_goals
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
@@ -38,14 +39,21 @@ class PlanEpisodes:
         run, config = RunFolder(self.run), self.config
         model, env = load_world_model(run, config, prepare_torch(shape)), build_env(config.env)
         (goals, source), judge = choose_goals(run, config, env), Judge(env, config.eval)
+        routed = config.planner.cost == "route"
+        terminal_too = routed and config.eval.terminal_baseline
 
         def play(index: int) -> None:
             film = index < config.eval.animations
             task = draw_task(env, goals, judge, config.eval_seed, index)
-            outcome, attempt = play_task(model, env, judge, task, film)
+            outcome, attempt = play_task(model, env, judge, task, film, terminal_too)
             rules = {"goals": source} | judge.protocol(task.start) | protocol(env)
-            animation = animate(attempt.frames, task.goal.observation["image"]) if film else None
-            replace(outcome, protocol=rules).save(episode_path(self.evaluation, index), animation)
+            start, goal = task.start.observation, task.goal.observation
+            animation = animate(attempt.frames, goal["image"]) if film else None
+            route = None
+            if film and routed:
+                route = strip([start["image"], *model.waypoints(start, goal), goal["image"]])
+            path = episode_path(self.evaluation, index)
+            replace(outcome, protocol=rules).save(path, animation, route)
 
         return play
 
@@ -81,7 +89,7 @@ class RecoverActions:
                 who: action_scores(guess, recorded, spread, bool(actions.choices))
                 for who, guess in guesses.items()
             }
-            effort = Replan(None, None, plan.seconds, plan.token_ops, plan.flops)
+            effort = Replan(None, None, *plan[1:])
             animation = animate(frames, frames[-1]) if index < config.eval.animations else None
             recovery = Recovery(scores, effort, device_name(model.device))
             recovery.save(episode_path(self.evaluation, index), animation)

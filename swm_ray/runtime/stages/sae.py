@@ -77,8 +77,8 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     def objective(self, model: SparseAutoencoder, workers: Workers) -> nn.Module:
         return SaeObjective(model, self.config, workers)
 
-    def optimiser(self, model: SparseAutoencoder) -> torch.optim.Optimizer:
-        return torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)
+    def optimisers(self, model: SparseAutoencoder) -> list[torch.optim.Optimizer]:
+        return [torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)]
 
     def batch(self, step: int, workers: Workers) -> SaeBatch:
         pairs = self.config.view_batch or self.config.batch

@@ -28,7 +28,7 @@ class Learner:
         torch.manual_seed(derive_seed(task.seed, task.name, "weights"))
         self.model: nn.Module = task.build().to(device)
         self.objective = task.objective(self.model, workers).to(device)
-        self.optimiser = task.optimiser(self.model)
+        self.optimisers = task.optimisers(self.model)
         self._forward: Any = self.objective
         if workers.count > 1:
             self._forward = DistributedDataParallel(self.objective)
@@ -41,17 +41,18 @@ class Learner:
         config = self.task.config
         self.step += 1
         self._seed_dropout()
-        for group in self.optimiser.param_groups:
+        for group in (group for each in self.optimisers for group in each.param_groups):
             group["lr"] = config.learning_rate * min(1.0, self.step / max(config.warmup, 1))
         with autocast(self.device):
             loss = self._forward(to_device(batch, self.device))
-        self.optimiser.zero_grad()
+        self.model.zero_grad()
         # The workers' losses are parts of a sum, and DistributedDataParallel takes their mean.
         (loss.value * self.workers.count).backward()
         self.task.constrain_gradients(self.model)
         if config.clip:
             nn.utils.clip_grad_norm_(self.model.parameters(), config.clip)
-        self.optimiser.step()
+        for optimiser in self.optimisers:
+            optimiser.step()
         self.task.constrain_weights(self.model)
         with torch.no_grad():
             rate = max(1 - config.averaging, 1 / self.step)
@@ -69,8 +70,9 @@ class Learner:
             for owner, module in (("objective", self.objective), ("average", self.average))
             for name, value in module.state_dict().items()
         }
-        for index, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
+        for which, optimiser in enumerate(self.optimisers):
+            for index, state in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser{which}/{index}/{k}": value for k, value in state.items()}
         save_tensors(path, tensors, step=self.step, **facts)
 
     def restore(self, path: Path) -> dict[str, Any]:
@@ -81,8 +83,10 @@ class Learner:
             parts.setdefault(owner, {})[name] = value
         self.objective.load_state_dict(parts.pop("objective"))
         self.average.load_state_dict(parts.pop("average"))
-        state = {int(owner.partition("/")[2]): moments for owner, moments in parts.items()}
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+        for which, optimiser in enumerate(self.optimisers):
+            own = f"optimiser{which}/"
+            state = {int(k.removeprefix(own)): v for k, v in parts.items() if k.startswith(own)}
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         self.step = facts["step"]
         return facts
 

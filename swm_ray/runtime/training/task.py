@@ -28,7 +28,8 @@ class TrainingTask(ABC, Generic[Model]):
         """A module that maps a batch to a `Loss`, and holds the model."""
 
     @abstractmethod
-    def optimiser(self, model: Model) -> torch.optim.Optimizer: ...
+    def optimisers(self, model: Model) -> list[torch.optim.Optimizer]:
+        """Each weight belongs to one of them."""
 
     @abstractmethod
     def batch(self, step: int, workers: Workers) -> Any:
