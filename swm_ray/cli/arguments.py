@@ -24,6 +24,13 @@ class Answer(NamedTuple):
         return cls("\n".join(f"{label:<9} {text}" for label, text in rows), status)
 
 
+def refuse_empty_folders(arguments: argparse.Namespace, *flags: str) -> None:
+    """An unset shell variable gives an empty name, which would mean the current folder."""
+    for flag in flags:
+        if getattr(arguments, flag) == "":
+            raise InputError(f"--{flag} is empty. Name a folder")
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(name, description=description, allow_abbrev=False)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -38,12 +38,11 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.runtime import disk, preflight
     from swm_ray.runtime.locations import locate
 
+    refuse_empty_folders(arguments, "out", "data")
     config = _resolve(arguments)
     until, stages = arguments.until and arguments.until.lower(), METHODS[config.method].stages
     if until is not None and until not in stages:
         raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
-    if arguments.out == "":
-        raise InputError("--out is empty. Name a folder")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
     folder = RunFolder(places.run)
     if arguments.out or not arguments.dry_run:
@@ -79,8 +78,6 @@ def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
 
-    if arguments.data == "":
-        raise InputError("--data is empty. Name a folder")
     words = list(arguments.words)
     method = words.pop(0) if words and "=" not in words[0] and "." not in words[0] else None
     flags: list[tuple[str, Any]] = [

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError
 
 
@@ -35,9 +35,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.runtime.sweep.driver import open_queue, run_sweep
     from swm_ray.runtime.sweep.planning import check_trials, listing
 
-    for flag in ("out", "data"):
-        if getattr(arguments, flag) == "":
-            raise InputError(f"--{flag} is empty. Name a folder")
+    refuse_empty_folders(arguments, "out", "data")
     if arguments.trials is not None and arguments.trials < 1:
         raise InputError(f"--trials is {arguments.trials}. Give 1 or more")
     flags = {

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
 _DATASETS = ("davis",)
@@ -25,8 +25,7 @@ def run(arguments: Namespace) -> Answer:
     if arguments.name.lower() not in _DATASETS:
         hint = suggest(arguments.name, _DATASETS)
         raise InputError(f"unknown dataset '{arguments.name}'. {hint}")
-    if arguments.out == "":
-        raise InputError("--out is empty. Name a folder")
+    refuse_empty_folders(arguments, "out")
     out = Path(arguments.out) if arguments.out else davis.default_folder()
     root, clips, frames, downloaded = davis.fetch(
         out, davis.URL if arguments.url is None else arguments.url
