@@ -1,7 +1,7 @@
 """An environment's actions, and the rows of numbers that stand for them in a data set."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeGuard
 
 import gymnasium as gym
 import numpy as np
@@ -10,6 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from swm_ray.config.common import MAX_CHOICES
 from swm_ray.envs.factories import Env
 from swm_ray.errors import InputError
+
+
+def is_continuous(space: gym.Space) -> TypeGuard[gym.spaces.Box]:
+    """Whether actions are floats within bounds, as both methods need of those not discrete."""
+    return isinstance(space, gym.spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f"
 
 
 class Actions(NamedTuple):
@@ -23,7 +28,7 @@ class Actions(NamedTuple):
         if isinstance(space, gym.spaces.Discrete) and (count := int(space.n)) <= MAX_CHOICES:
             first = int(space.start)
             return cls([[0.0] * count, [1.0] * count], list(range(first, first + count)))
-        if isinstance(space, gym.spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f":
+        if is_continuous(space):
             return cls([space.low.ravel().tolist(), space.high.ravel().tolist()], None)
         raise InputError(
             f"planning needs at most {MAX_CHOICES} Discrete actions, or a bounded Box of floats. "

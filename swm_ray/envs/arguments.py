@@ -18,10 +18,10 @@ def choice(name: str, value: object, known: Iterable[str]) -> str:
     raise InputError(f"unknown {name} '{value}'. {suggest(str(value), words.values())}")
 
 
-def count(name: str, value: object, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise InputError(f"{name}: {value!r} is not a whole number from 1 to {most}. Give one")
-    return int(value)
+def count(name: str, value: object, most: int, least: int = 1) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    raise InputError(f"{name}: {value!r} is not a whole number from {least} to {most}. Give one")
 
 
 def switch(name: str, value: object) -> bool:

@@ -6,6 +6,8 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.arguments import count, switch
+
 _WHITE = (255, 255, 255)
 _CLUTTER = np.array([(200, 60, 60), (60, 200, 60), (60, 60, 200), (200, 200, 60)], np.uint8)
 
@@ -29,19 +31,15 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         continuous: bool = False,
         render_mode: str | None = "rgb_array",
     ) -> None:
-        _require_within("grid", grid, 2, 256)
-        _require_within("size", size, grid, 1024)
+        self.grid = grid = count("grid", grid, 256, least=2)
+        size = count("size", size, 1024, least=grid)
         if size % grid:
             raise ValueError(f"size ({size}) must be a multiple of grid ({grid})")
         self.cell = size // grid
-        self.ball = self.cell if ball is None else ball
-        _require_within("paddle", paddle, 1, grid - 1)
-        _require_within("ball", self.ball, 1, self.cell)
-        _require_within("distractors", distractors, 0, grid * grid)
-        if not isinstance(continuous, bool):
-            raise ValueError(f"continuous must be true or false, not {continuous!r}")
-        self.grid, self.paddle, self.distractors = grid, paddle, distractors
-        self.continuous, self.render_mode = continuous, render_mode
+        self.ball = self.cell if ball is None else count("ball", ball, self.cell)
+        self.paddle = count("paddle", paddle, grid - 1)
+        self.distractors = count("distractors", distractors, grid * grid, least=0)
+        self.continuous, self.render_mode = switch("continuous", continuous), render_mode
         self.action_space = gym.spaces.Box(-1, 1, (1,)) if continuous else gym.spaces.Discrete(3)
         self.observation_space = gym.spaces.Dict(
             image=gym.spaces.Box(0, 255, (size, size, 3), np.uint8)
@@ -86,8 +84,3 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
 
     def _observe(self) -> tuple[dict[str, NDArray], dict[str, Any]]:
         return {"image": self.render()}, {"state": np.array([self._column, self._row, self._left])}
-
-
-def _require_within(name: str, value: Any, least: int, most: int) -> None:
-    if type(value) is not int or not least <= value <= most:
-        raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.actions import is_continuous
 from swm_ray.errors import InputError
 
 _CHANNELS = (1, 2, 3, 4)
@@ -87,11 +88,7 @@ class Layout:
         parts = list(parts_of(observations))
         if isinstance(actions, gym.spaces.Discrete):
             layout = cls(parts, [int(actions.start) + n for n in range(int(actions.n))], None)
-        elif (
-            isinstance(actions, gym.spaces.Box)
-            and actions.is_bounded()
-            and actions.low.dtype.kind == "f"
-        ):
+        elif is_continuous(actions):
             layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
         else:
             raise InputError(
