@@ -1,7 +1,7 @@
 """Checks that come before Ray or torch is loaded."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ from swm_ray.runtime.backbone_source import architecture, find_weights, is_repos
 from swm_ray.runtime.local import joins_cluster
 from swm_ray.runtime.resources import Resources, this_machine
 
+_READ_BY_PLANNING_CHECK: dict[str, Any] = {
+    "env": True,
+    "data": True,
+    "dynamics": {"history", "rollout_steps", "frameskip", "proprio"},
+    "eval": {"success_distance", "success_rule"},
+}
+
 
 class Sample(NamedTuple):
     """What a run's data will be like."""
@@ -34,6 +41,30 @@ class _Simulator(NamedTuple):
     actions: Actions
 
 
+class Played:
+    """Environments that have been tried, each under the settings that its check reads."""
+
+    def __init__(self) -> None:
+        self._agents: dict[str, dict[str, NDArray]] = {}
+        self._simulators: dict[str, _Simulator] = {}
+
+    def agent(self, config: DreamerConfig) -> dict[str, NDArray]:
+        key = config.model_dump_json(include={"env": True, "atc": {"enabled", "shift"}})
+        if key not in self._agents:
+            with tried(config.env) as env:
+                self._agents[key] = check_acting(env, config)
+        return self._agents[key]
+
+    def simulator(self, config: SwmConfig) -> _Simulator:
+        key = config.model_dump_json(include=_READ_BY_PLANNING_CHECK)
+        if key not in self._simulators:
+            with tried(config.env) as env:
+                found = _Simulator(*check_planning(env, config), Actions.of(env.action_space))
+            self._simulators[key] = found
+        config.planner.check_actions(discrete=bool(self._simulators[key].actions.choices))
+        return self._simulators[key]
+
+
 def check_machine(config: RunConfig) -> None:
     """A cluster's size is known only once it is joined."""
     if not joins_cluster():
@@ -42,15 +73,16 @@ def check_machine(config: RunConfig) -> None:
 
 def check_evaluation(config: RunConfig) -> None:
     if isinstance(config, DreamerConfig):
-        _check_agent(config)
+        Played().agent(config)
     elif config.env.entry_point:
-        _check_simulator(config)
+        Played().simulator(config)
 
 
-def check_training(config: RunConfig, has_backbone: bool) -> Sample:
+def check_training(config: RunConfig, has_backbone: bool, played: Played | None = None) -> Sample:
+    played = played or Played()
     if isinstance(config, DreamerConfig):
-        return Sample(_check_agent(config), min(config.train.steps, config.train.capacity))
-    data, simulated = config.data, _check_simulator(config) if config.env.entry_point else None
+        return Sample(played.agent(config), min(config.train.steps, config.train.capacity))
+    data, simulated = config.data, played.simulator(config) if config.env.entry_point else None
     if data.path:
         sample = _check_dataset(config, Dataset.open(data.path), simulated)
     else:
@@ -66,18 +98,6 @@ def check_training(config: RunConfig, has_backbone: bool) -> Sample:
         if flat[key] and flat[key] < workers:
             raise InputError(f"{key} ({flat[key]}) is less than runtime.train_workers ({workers})")
     return sample
-
-
-def _check_agent(config: DreamerConfig) -> dict[str, NDArray]:
-    with tried(config.env) as env:
-        return check_acting(env, config)
-
-
-def _check_simulator(config: SwmConfig) -> _Simulator:
-    with tried(config.env) as env:
-        found = _Simulator(*check_planning(env, config), Actions.of(env.action_space))
-    config.planner.check_actions(discrete=bool(found.actions.choices))
-    return found
 
 
 def _warn_of_differences(where: str, dataset: Dataset, simulated: _Simulator) -> None:

@@ -11,6 +11,7 @@ from swm_ray.config.cards import PRESETS
 from swm_ray.config.specs import find_spec, read_spec, shipped_specs
 from swm_ray.config.trials import Design
 from swm_ray.config.yaml_text import read_yaml
+from swm_ray.runtime import preflight
 
 POINTS = {
     "sae_top_k": 4,
@@ -173,3 +174,44 @@ def test_a_pinned_key_that_makes_two_variants_one_runs_it_once():
 def test_a_settings_file_chooses_the_specs_preset_too(tmp_path):
     (file := tmp_path / "settings.yaml").write_text("preset: paper")
     assert read_spec(find_spec("sae_data"), {}, file).grid["sae.patches"][0] == 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("text", "checks"),
+    [
+        ("grid: {sae.top_k: [8, 16], planner.name: [cem, gd], data.episodes: [20, 30]}", 2),
+        ("env: [catch]\nmethod: dreamer\ngrid: {atc.offset: [1, 2, 3]}", 1),
+    ],
+)
+def test_an_environment_is_tried_once_for_trials_that_use_it_alike(
+    cli, spec, monkeypatch, text, checks
+):
+    played, tried = [], preflight.tried
+    monkeypatch.setattr(preflight, "tried", lambda env: played.append(env) or tried(env))
+    ending = cli("tune", spec(text), "--dry-run")
+    assert (ending.status, len(played)) == (0, checks), ending.err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("env: ['gym:CartPole-v1']\ngrid: {planner.name: [cem, gd]}", "gd cannot plan"),
+        ("env: [catch]\nmethod: dreamer\ngrid: {atc.shift: [1, 16]}", "less than the frame's"),
+        ("grid: {eval.success_rule: ['toy_envs:within_a_tenth', 'toy_envs:no']}", "cannot load"),
+    ],
+)
+def test_a_later_trial_that_the_same_environment_cannot_serve_is_refused(cli, spec, text, cause):
+    ending = cli("tune", spec(text), "--dry-run")
+    assert (ending.status, cause in ending.err) == (2, True), ending.err
+
+
+def test_a_folder_of_other_files_is_refused_and_left_as_it_was(cli, spec, tmp_path):
+    path = spec("grid: {sae.top_k: [8, 16]}")
+    assert "is not a sweep" in cli("tune", path, "--out", tmp_path).err
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("flag", ["--out", "--data"])
+@pytest.mark.parametrize("verb", [["train"], ["tune", "planners"]])
+def test_an_empty_folder_name_is_refused(cli, verb, flag):
+    assert f"{flag} is empty" in cli(*verb, flag, "", "--dry-run").err

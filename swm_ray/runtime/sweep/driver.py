@@ -77,7 +77,8 @@ def run_sweep(
 
 @contextmanager
 def _claimed(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Iterator[Queue]:
-    open_queue(design, listed, ranking, out)
+    if not (out / INDEX).exists():
+        check_empty(out, "a sweep")  # before a lock is left among somebody's files
     with held(out):
         queue = open_queue(design, listed, ranking, out)
         queue.folder.save()

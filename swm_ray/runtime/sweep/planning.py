@@ -19,14 +19,14 @@ from swm_ray.runtime.sweep.sizes import trial_size
 def check_trials(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Literal["max", "min"]]:
     """Returns the metric that ranks the trials, and its better direction."""
     trial_size(spec.resources, [trial.config for trial in trials], [Node(2**20, 1)], 1)
-    usual, checked = {}, set()
+    usual, checked, played = {}, set(), preflight.Played()
     for trial in trials:
         config = trial.config
         if (key := digest(config.model_dump(mode="json", exclude={"seed"}))) in checked:
             continue
         checked.add(key)
         try:
-            sample = preflight.check_training(config, has_backbone=False)
+            sample = preflight.check_training(config, has_backbone=False, played=played)
             if spec.metric:
                 check_metric(config, sample, spec.metric)
             if spec.asha.metric:
