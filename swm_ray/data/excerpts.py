@@ -18,17 +18,22 @@ _PIECES = 100
 _PIECE_STEPS = 15  # model steps, which leaves room for a longer horizon later
 
 
+def goal_model_steps(config: SwmConfig) -> int:
+    return -(-config.eval.goal_steps // config.dynamics.frameskip)
+
+
 def keep_excerpts(root: Path, episodes: EpisodeStore, config: SwmConfig) -> None:
     """The pieces don't overlap, and hold one frame a model step."""
     frameskip = config.dynamics.frameskip
     gap = frameskip // episodes.stride
-    steps = max(_PIECE_STEPS, config.planner.horizon, -(-config.eval.goal_steps // frameskip))
+    needs = config.planner.horizon, goal_model_steps(config)
+    steps = max(_PIECE_STEPS, *needs)
     held = np.flatnonzero(held_out(range(len(episodes.lengths)), config.data.holdout))
     lengths = episodes.lengths
     pieces = [(n, first) for n in held for first in range(0, lengths[n] - gap, steps * gap)]
     rng = np.random.default_rng(derive_seed(config.seed, "excerpts"))
     rng.shuffle(pieces)
-    pieces.sort(key=lambda piece: lengths[piece[0]] - piece[1] <= config.planner.horizon * gap)
+    pieces.sort(key=lambda piece: [lengths[piece[0]] - piece[1] <= need * gap for need in needs])
     del pieces[_PIECES:]
 
     def read() -> Iterator[Excerpt]:

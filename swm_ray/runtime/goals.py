@@ -3,9 +3,10 @@
 from contextlib import suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swm_ray.config.swm import SwmConfig
-from swm_ray.data.excerpts import Excerpts
+from swm_ray.data.excerpts import Excerpts, goal_model_steps
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.splits import held_out
 from swm_ray.envs.actions import Actions
@@ -21,15 +22,21 @@ def choose_goals(run: RunFolder, config: SwmConfig, env: Env) -> tuple[Goals, st
         return sampled_goals(env), "sampled by the environment"
     data, steps = config.data, config.eval.goal_steps
     if data.path:
-        model_steps = -(-steps // config.dynamics.frameskip)
-        excerpts = Excerpts(run.excerpts_path, model_steps, "eval.goal_steps")
-        with suppress(Exception):  # whatever an environment raises at an option that it lacks
-            if sets_state(env, excerpts[len(excerpts) - 1].states[-1]):
-                source = f"{steps} steps of held-out recorded episodes"
-                return _recorded_goals(excerpts, Actions.of(env.action_space), steps), source
+        shortest = Excerpts(run.excerpts_path, 1, "dynamics.frameskip")
+        if takes_recorded_goals(env, shortest[len(shortest) - 1].states[-1]):
+            excerpts = Excerpts(run.excerpts_path, goal_model_steps(config), "eval.goal_steps")
+            source = f"{steps} steps of held-out recorded episodes"
+            return _recorded_goals(excerpts, Actions.of(env.action_space), steps), source
     episodes = np.flatnonzero(held_out(range(data.episodes), data.holdout))
     source = f"{steps} steps of held-out {data.collector} episodes"
     return replayed_goals(env, data, config.seed, episodes, steps), source
+
+
+def takes_recorded_goals(env: Env, state: NDArray) -> bool:
+    """Whether it has no tasks of its own, and can be reset to this state of a recording."""
+    with suppress(Exception):  # whatever an environment raises at an option that it lacks
+        return not hook(env, "sample_task") and sets_state(env, state)
+    return False
 
 
 def _recorded_goals(excerpts: Excerpts, actions: Actions, steps: int) -> Goals:

@@ -16,6 +16,7 @@ from swm_ray.envs.checks import check_acting, check_planning, tried
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import architecture, find_weights, is_repository
+from swm_ray.runtime.goals import takes_recorded_goals
 from swm_ray.runtime.local import joins_cluster
 from swm_ray.runtime.resources import Resources, this_machine
 
@@ -114,6 +115,19 @@ def _warn_of_differences(where: str, dataset: Dataset, simulated: _Simulator) ->
         )
 
 
+def _check_recorded_goals(where: str, config: SwmConfig, dataset: Dataset, held: NDArray) -> None:
+    store, frameskip = dataset.store, config.dynamics.frameskip
+    longest = held[store.lengths[held].argmax()]
+    most = (store.lengths[longest] - 1) // frameskip * frameskip
+    if most < config.eval.goal_steps:
+        with tried(config.env) as env:
+            if takes_recorded_goals(env, store.excerpt(int(longest)).states[most]):
+                raise InputError(
+                    f"{where} gives goals at most {most} steps away, in its longest held-out "
+                    f"episode. Lower eval.goal_steps ({config.eval.goal_steps})"
+                )
+
+
 def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | None) -> Sample:
     data, dynamics, where = config.data, config.dynamics, f"--data: {config.data.path}"
     if data.episodes > dataset.episodes:
@@ -150,5 +164,7 @@ def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | 
                 f"{where} needs training and held-out episodes of {needed} steps, and one of the "
                 f"two has at most {longest}. Lower {key} or dynamics.frameskip"
             )
+    if simulated:
+        _check_recorded_goals(where, config, dataset, np.flatnonzero(held))
     frames = int(np.sum(steps // data.frame_stride + 1))
     return Sample({"image": dataset.store.frames([0])[0]}, frames, metrics)

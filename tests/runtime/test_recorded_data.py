@@ -14,6 +14,7 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.excerpts import Excerpts, keep_excerpts
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import cut
+from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.runtime.goals import choose_goals
 from swm_ray.runtime.preflight import check_training
@@ -99,6 +100,7 @@ def test_with_a_simulator_goals_come_from_the_recorded_states(dataset, episodes,
         (["dreamer"], "--data is for `train swm`"),
         (["data.episodes=9"], "has 8 episodes"),
         (["planner.horizon=9"], "at most 37. Lower planner.horizon"),
+        (["--env", "pusht", "--preset", "smoke", "eval.goal_steps=41"], "at most 40 steps away"),
         (["--env", "gym:CartPole-v1"], "has actions of 2 numbers, but 'CartPole-v1' takes"),
     ],
 )
@@ -155,3 +157,22 @@ def test_actions_beyond_the_simulators_bounds_get_a_warning(cli, tmp_path):
     warnings = cli("train", "--env", "wall", "--data", tmp_path / "data", "--dry-run").err
     assert "Check that their units are the same" in warnings
     assert "frames of [8, 8, 3]" in warnings
+
+
+def test_short_episodes_are_no_fault_where_goals_come_from_the_collector(choices, tmp_path):
+    named = {"env.name": "dial", "env.entry_point": "toy_envs:Dial", "eval.goal_steps": 35}
+    config, store = taken(choices("data", 0), **named)
+    check_training(config, has_backbone=True)
+    run = RunFolder(tmp_path / "run")
+    keep_excerpts(run.excerpts_path, store, config)
+    _, source = choose_goals(run, config, build_env(config.env))
+    assert source == "35 steps of held-out uniform_legs episodes"
+
+
+def test_a_run_keeps_the_one_piece_that_is_long_enough_for_a_goal(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("swm_ray.data.excerpts._PIECES", 1)
+    for seed in range(4):
+        config, store = taken(dataset, "pusht", seed=seed, **{"eval.goal_steps": 40})
+        check_training(config, has_backbone=True)
+        keep_excerpts(tmp_path / "kept", store, config)
+        assert len(Excerpts(tmp_path / "kept", 8, "eval.goal_steps")) == 1
