@@ -52,9 +52,16 @@ class Backbone(nn.Module):
 
     def resize(self, frames: Tensor) -> Tensor:
         """uint8 [B, height, width, 3] -> [B, 3, size, size] in [0, 1]."""
-        images = frames.permute(0, 3, 1, 2).float() / 255
         size = self.config.image_size
-        return functional.interpolate(images, (size, size), mode="bilinear", antialias=True)
+        # A CPU's cache holds one frame as floats. A batch of them takes four times as long.
+        parts = frames.split(1) if frames.is_cpu else [frames]
+        images = (part.permute(0, 3, 1, 2).float().div_(255) for part in parts)
+        return torch.cat(
+            [
+                functional.interpolate(x, (size, size), mode="bilinear", antialias=True)
+                for x in images
+            ]
+        )
 
     def tokens(self, images: Tensor) -> Tensor:
         """Patch tokens after the final norm, without class or register tokens."""

@@ -36,6 +36,15 @@ def test_tokens_equal_those_recorded_from_transformers(tmp_path, size):
     assert_close(ours, torch.tensor(recorded["values"]), atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("shape", [(224, 224), (9, 70)])
+def test_resizing_frame_by_frame_equals_resizing_the_batch(shape):
+    backbone = Backbone(BackboneConfig(name="vit_tiny_patch16_224", image_size=32))
+    frames = torch.randint(256, (3, *shape, 3), dtype=torch.uint8)
+    images = frames.permute(0, 3, 1, 2).float() / 255
+    plain = torch.nn.functional.interpolate(images, (32, 32), mode="bilinear", antialias=True)
+    assert_close(backbone.resize(frames), plain, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
 def test_another_timm_vit_loads_from_a_local_file(tmp_path, suffix):
     vit = timm.create_model("vit_tiny_patch16_224", img_size=32).eval()
