@@ -23,6 +23,7 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process a fit, and nobody drains this node
 }
 
 

@@ -11,7 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.resources import Shape
-from swm_ray.runtime.worker import restore_home
+from swm_ray.runtime.worker import restore_home, spare_collections
 
 _PATIENCE_SECONDS = 60
 _COLOUR = re.compile(r"\x1b\[\d+m")
@@ -28,6 +28,7 @@ class Job(Protocol):
 class StageWorker:
     def __init__(self, shape: Shape) -> None:
         restore_home()
+        spare_collections()
         self.shape = shape
         self.work: Callable[[int], bool | None]
 

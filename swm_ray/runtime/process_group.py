@@ -29,4 +29,4 @@ class ProcessGroup(Workers):
         self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
 
     def total(self, part: Tensor) -> Tensor:
-        return _Sum.apply(part) if self.count > 1 else part
+        return _Sum.apply(part)

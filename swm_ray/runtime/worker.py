@@ -1,6 +1,8 @@
 """What every worker process does before its first job."""
 
+import gc
 import os
+import pickle
 from typing import TYPE_CHECKING
 
 from swm_ray.errors import RunError
@@ -10,11 +12,25 @@ from swm_ray.runtime.resources import Shape
 if TYPE_CHECKING:
     import torch
 
+_FULL_COLLECTION_EVERY = 500  # collections of the middle generation. Python's own is 10
+
 
 def restore_home() -> None:
     """A private Ray's workers inherit its private HOME. Users' code expects their own."""
     if USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[USER_HOME]
+
+
+def spare_collections() -> None:
+    """Importing torch and timm sets off many full garbage collections, which find nothing."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _FULL_COLLECTION_EVERY)
+
+
+def run_pickled(work: bytes) -> None:
+    """Unpickling is what imports torch, so it waits until the process is ready for that."""
+    spare_collections()
+    pickle.loads(work)()
 
 
 def prepare_torch(shape: Shape) -> "torch.device":

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+from ray import cloudpickle
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import usable
@@ -25,6 +27,7 @@ from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
 from swm_ray.runtime.training.loop import FAILURE, JOURNAL, TrainingLoop
 from swm_ray.runtime.training.task import TrainingTask
+from swm_ray.runtime.worker import run_pickled
 
 OnPoint = Callable[[int, dict[str, float]], None]
 
@@ -75,8 +78,11 @@ def _launch(loop: TrainingLoop) -> Future[Any]:
     logging.getLogger("ray.train").setLevel(logging.ERROR)
     shape = loop.shape
     own = {"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {})
-    trainer = TorchTrainer(
-        lambda: loop.run(),
+    # One worker needs no process group, for which the controller would first import torch.
+    kind = TorchTrainer if shape.workers > 1 else DataParallelTrainer
+    work = cloudpickle.dumps(loop.run)
+    trainer = kind(
+        lambda: run_pickled(work),
         scaling_config=ScalingConfig(
             num_workers=shape.workers,
             use_gpu=shape.gpu and not shape.loan,

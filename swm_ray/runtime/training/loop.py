@@ -47,7 +47,8 @@ class TrainingLoop:
 
     def _train(self) -> None:
         restore_home()
-        device, workers, config = prepare_torch(self.shape), ProcessGroup(), self.task.config
+        device, config = prepare_torch(self.shape), self.task.config
+        workers = ProcessGroup() if self.shape.workers > 1 else Workers()
         learner = Learner(self.task, workers, device, self.runtime.compile and self.shape.gpu)
         leads = workers.rank == 0
         curves: Curves = {}
