@@ -44,23 +44,37 @@ class ActorPool:
 
     def __init__(self, retries: int) -> None:
         self.retries = retries
-        self._shape: Shape | None = None
+        self._each: Shape | None = None  # what one actor holds
         self._actors: list[Any] = []
+        self._ready: Job | None = None  # what every actor has taken up already
+
+    def prepare(self, job: Job, shape: Shape) -> None:
+        """Wait until all workers have taken the job up. Runs of it then hold no start-up."""
+        self._hire(shape, shape.workers)
+        self._ready = None
+        try:
+            ray.get([actor.take_up.remote(job) for actor in self._actors])
+        except RayTaskError as error:
+            raise explain_failure(error) from None
+        except RayError as error:
+            raise RunError(f"a worker was lost: {error}") from None
+        self._ready = job
 
     def run(self, job: Job, items: Sequence[int], shape: Shape) -> Iterator[int]:
         """Yield each item once it is done."""
-        if shape != self._shape:
-            self.release()
-            self._shape = shape
-        while len(self._actors) < min(shape.workers, len(items)):
-            self._actors.append(self._start(shape))
+        crew = self._hire(shape, min(shape.workers, len(items)))
         waiting, left = deque(items), len(items)
         losses: Counter[int | None] = Counter()
-        # Items go only to actors that have answered, so none waits on an unscheduled actor.
-        calls = {actor.take_up.remote(job): (actor, None) for actor in self._actors[:left]}
-        idle: list[Any] = []
-        started = False
+        calls: dict[Any, tuple[Any, int | None]] = {}
+        idle, started = crew, job is self._ready
+        if not started:
+            # Items go only to actors that have answered, so none waits on an unscheduled actor.
+            calls = {actor.take_up.remote(job): (actor, None) for actor in crew}
+            idle, self._ready = [], None
         while left:
+            while idle and waiting:
+                actor, following = idle.pop(), waiting.popleft()
+                calls[actor.do.remote(following)] = actor, following
             call, started = self._next(calls, started), True
             actor, item = calls.pop(call)
             try:
@@ -83,14 +97,20 @@ class ActorPool:
                 elif item is not None:
                     left -= 1
                     yield item
-            while idle and waiting:
-                actor, following = idle.pop(), waiting.popleft()
-                calls[actor.do.remote(following)] = actor, following  # type: ignore[assignment]
 
     def release(self) -> None:
         """Give the CPUs back, as Ray Train needs."""
         while self._actors:
             ray.kill(self._actors.pop())
+
+    def _hire(self, shape: Shape, count: int) -> list[Any]:
+        if self._each != (each := shape._replace(workers=1)):
+            self.release()
+            self._each = each
+        while len(self._actors) < count:
+            self._actors.append(self._start(shape))
+            self._ready = None
+        return self._actors[:count]
 
     @staticmethod
     def _start(shape: Shape) -> Any:

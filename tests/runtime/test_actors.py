@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from swm_ray.config.resolve import resolve
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import cut
 from swm_ray.errors import RunError
+from swm_ray.runtime.pool import ActorPool
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Node, Resources, Shape
 from swm_ray.runtime.session import Session
@@ -37,6 +39,30 @@ def test_the_data_depends_neither_on_the_worker_count_nor_on_a_lost_worker(
 def test_an_environment_that_raises_fails_the_stage_with_its_message(cluster, tmp_path):
     with pytest.raises(RunError, match="ZeroDivisionError: the simulator broke"):
         collected(tmp_path, ("env", {"entry_point": "toy_envs:Faulty", "name": "wall"}))
+
+
+def test_a_prepared_job_runs_on_any_number_of_its_actors_without_starting_again(cluster, tmp_path):
+    def job(name):
+        def note(event):
+            with (tmp_path / f"{name}-{os.getpid()}").open("a") as file:
+                file.write(event)
+
+        return SimpleNamespace(prepare=lambda shape: note("p") or (lambda item: note("i")))
+
+    def events(name):
+        return sorted(path.read_text() for path in tmp_path.glob(f"{name}-*"))
+
+    pool, first, one, two = ActorPool(0), job("a"), Shape(1, 1, False), Shape(2, 1, False)
+    try:
+        pool.prepare(first, two)
+        assert list(pool.run(first, range(3), one)) == [0, 1, 2]
+        assert sorted(pool.run(first, range(2), two)) == [0, 1]
+        assert events("a") == ["pi", "piiii"]
+        for following in (job("b"), first):
+            list(pool.run(following, [0], one))
+        assert (events("a"), events("b")) == (["pi", "piiiipi"], ["pi"])
+    finally:
+        pool.release()
 
 
 def test_shapes_follow_the_nodes():
