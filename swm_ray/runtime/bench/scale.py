@@ -1,0 +1,130 @@
+"""`bench scale`: the actors' stages on two workers against one, and the cost of reading batches."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from swm_ray.analysis.outcomes import episode_path
+from swm_ray.bench.timing import race
+from swm_ray.config.benchmarks import Request, Result, Timing
+from swm_ray.data.bundle import copy_bundle, remove_bundle
+from swm_ray.data.shards import Store, cut
+from swm_ray.errors import InputError
+from swm_ray.runtime.bench.reading import time_reading
+from swm_ray.runtime.bench.workshop import Chore, Stages, Workshop, configure, open_workshop
+from swm_ray.runtime.stages.dynamics import DynamicsTask
+from swm_ray.runtime.stages.encode import EncodeViews
+from swm_ray.runtime.stages.episodes import PlanEpisodes
+from swm_ray.runtime.stages.sae import SaeTask, Sparsify
+from swm_ray.runtime.training.task import TrainingTask
+from swm_ray.sparse.backbone import Backbone
+from swm_ray.weights import load_model, save_model
+
+
+class _Amounts(NamedTuple):
+    """Of one repeat."""
+
+    collected_shards: int
+    encoded_shards: int
+    episodes: int
+    updates: int
+
+
+_AMOUNTS = {
+    "smoke": _Amounts(2, 2, 2, 2),
+    "cpu": _Amounts(12, 4, 4, 30),
+    "paper": _Amounts(60, 2, 2, 1),
+}
+# The paper's models and number of shards, in amounts that a CPU gets through.
+_PAPER: Mapping[str, Any] = {
+    "data": {"episodes": 120, "shard_episodes": 1},
+    "sae": {"patches": None, "view_frames": 16},
+    "dynamics.batch": 4,
+    "planner": {"max_replans": 1, "cem": {"samples": 2, "elites": 2}, "mpc.cem_iterations": 1},
+}
+_WORKERS = 2
+_NOTE = (
+    "speedup is the smallest of the three stages'. The SAE and dynamics are untrained, so an "
+    "episode seldom ends before its last plan. Batches are read from stores with the preset's "
+    "number of shards, which are copies of the encoded ones."
+)
+
+
+def measure(request: Request) -> Result:
+    if request.device == "cuda" and torch.cuda.device_count() < _WORKERS:
+        raise InputError("--device is cuda, but two workers need two GPUs. Use 'auto' or 'cpu'")
+    if torch.cuda.device_count() < _WORKERS:
+        request = request._replace(device="cpu")
+    config = configure("wall", request.preset, _PAPER if request.preset == "paper" else {})
+    amounts = _AMOUNTS[request.preset]
+    timings: dict[str, Timing] = {}
+    figures: dict[str, float] = {}
+
+    def compare(name: str, chore: Chore, flops: int | None = None) -> None:
+        rivals = shop.rivals(chore, {f"{name}_one_worker": 1, f"{name}_two_workers": _WORKERS})
+        timed = race(rivals, request._replace(profile=False), shop.host)
+        one, two = (replace(timing, flops=flops) for timing in timed.values())
+        if request.profile:
+            one = replace(one, profile=shop.profile(chore))
+        timings.update(zip(timed, (one, two), strict=True))
+        figures[f"{name}_speedup"] = one.median / two.median
+
+    with open_workshop(request, _WORKERS) as shop:
+        stages, shards = Stages(shop.root, config), amounts.encoded_shards
+        compare("collect", stages.collect(amounts.collected_shards))
+        flops = stages.encoding_flops(load_model(stages.backbone, Backbone), shards)
+        compare("encode", stages.encode(shards), flops)
+        tasks = _untrained(shop, stages, shards)
+        folder = shop.root / "evaluation"
+        paths = [episode_path(folder, index) for index in range(amounts.episodes)]
+        compare("evaluate", Chore(PlanEpisodes(stages.run.path, config, folder), paths))
+        speedup = min(figures.values())
+        shop.pool.release()
+        for task in tasks:
+            reading, whole = time_reading(task, amounts.updates, request, shop.host)
+            timings |= {f"{task.name}_reading": reading, f"{task.name}_steps": whole}
+            figures[f"{task.name}_reading_share"] = reading.median / whole.median
+    sizes = amounts._asdict() | {
+        "shard_episodes": config.data.shard_episodes,
+        "image_size": config.backbone.image_size,
+        "read_shards": len(stages.episodes.spans),
+        "sae_batch": config.sae.batch,
+        "dynamics_batch": config.dynamics.batch,
+    }
+    return Result(shop.host, sizes, timings, speedup, figures, (_NOTE,))
+
+
+def _untrained(shop: Workshop, stages: Stages, shards: int) -> list[TrainingTask[Any]]:
+    """Both training tasks over full stores. The run gets the models that they start from."""
+    config, episodes, features = stages.config, stages.episodes, stages.features
+    holdout, sae_path = config.data.holdout, stages.run.weights("sae")
+
+    def views_of(frames: NDArray[np.int64]) -> Store:
+        views = Store(stages.root / "views", cut(len(frames), config.runtime.encode_batch))
+        jitter, batch = config.sae.colour_jitter, config.runtime.encode_batch
+        job = EncodeViews(stages.backbone, episodes, frames, views, jitter, config.seed, batch)
+        shop.do(Chore.filling(views, job, len(views.spans)), _WORKERS)
+        return views
+
+    _repeat_shards(episodes, shards)
+    _repeat_shards(features, shards)
+    sae = SaeTask.of(config, episodes, features, views_of)
+    save_model(sae_path, sae.build())
+    codes = Store(stages.root / "codes", episodes.spans)
+    job = Sparsify(sae_path, episodes, features, codes, holdout)
+    shop.do(Chore.filling(codes, job, shards), _WORKERS)
+    _repeat_shards(codes, shards)
+    dynamics = DynamicsTask(config.dynamics, config.seed, episodes, codes, config.sae, holdout)
+    save_model(stages.run.weights("dynamics"), dynamics.build())
+    return [sae, dynamics]
+
+
+def _repeat_shards(store: Store, made: int) -> None:
+    """A read's cost depends on the number of shards, and not on what they hold."""
+    for shard in range(made, len(store.spans)):
+        remove_bundle(store.path(shard))
+        copy_bundle(store.path(shard % made), store.path(shard))
