@@ -20,6 +20,7 @@ _TRANSFORMERS_TO_TIMM = (
     ("layernorm.", "norm."),
 )
 _UNUSED = ("mask_token", "embeddings.mask_token", "head.", "head_dist.")
+_CPU_PATCHES = 2048  # in one pass. More outgrow the cache, and get fresh pages for every layer
 
 
 class Backbone(nn.Module):
@@ -65,8 +66,9 @@ class Backbone(nn.Module):
 
     def tokens(self, images: Tensor) -> Tensor:
         """Patch tokens after the final norm, without class or register tokens."""
-        tokens: Tensor = self.vit.forward_features((images - self.mean) / self.std)  # type: ignore[operator]
-        return tokens[:, -self.patches :]
+        at_once = max(1, _CPU_PATCHES // self.patches) if images.is_cpu else len(images)
+        parts = ((part - self.mean) / self.std for part in images.split(at_once))
+        return torch.cat([self.vit.forward_features(x)[:, -self.patches :] for x in parts])  # type: ignore[operator]
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
         """Load a checkpoint in the layout of timm, of Meta or of transformers' Dinov2Model."""

@@ -45,6 +45,14 @@ def test_resizing_frame_by_frame_equals_resizing_the_batch(shape):
     assert_close(backbone.resize(frames), plain, atol=0, rtol=0)
 
 
+def test_a_batch_that_passes_in_parts_gives_the_tokens_of_one_pass(monkeypatch):
+    monkeypatch.setattr("swm_ray.sparse.backbone._CPU_PATCHES", 8)
+    backbone = Backbone(BackboneConfig(name="vit_tiny_patch16_224", image_size=32))
+    images = torch.rand(5, 3, 32, 32)
+    plain = backbone.vit.forward_features(2 * images - 1)[:, 1:]
+    assert_close(backbone.tokens(images), plain, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
 def test_another_timm_vit_loads_from_a_local_file(tmp_path, suffix):
     vit = timm.create_model("vit_tiny_patch16_224", img_size=32).eval()

@@ -28,7 +28,8 @@ _CASES = {
 }
 _NOTE = (
     "timm: the same weights, frames and batches on all threads, from tensors that are ready on "
-    "the device. actors: also decompress, resize, convert to float16, write, sync and hash. "
+    "the device. actors: also decompress, resize, convert to float16, write, sync and hash, "
+    "and on a CPU pass a large batch through the model in parts. "
     "speedup is the smallest ratio of the two rates."
 )
 
