@@ -1,6 +1,5 @@
 """Arrays that are cut into shards, written piece by piece and read through memory maps."""
 
-import math
 import resource
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -99,25 +98,23 @@ class Store:
 
     def gather(self, name: str, rows: NDArray, columns: NDArray | None = None) -> NDArray:
         """`whole[rows]` or `whole[rows, columns]`, reading nothing else."""
-        starts, mapped, sample = self.starts(name), self._mapped, self.array(0, name)
-        shape = (*rows.shape, *sample.shape[1 if columns is None else 2 :])
-        if not math.prod(shape):
-            return np.empty(shape, sample.dtype)
-        # A batch has a row or two in each of many shards, so the loop does one call a shard.
-        order = rows.argsort(axis=None)
-        wanted = rows.take(order)
-        shards = starts.searchsorted(wanted, side="right") - 1
-        local = wanted - starts[shards]
-        cuts = [0, *((shards[1:] != shards[:-1]).nonzero()[0] + 1).tolist(), len(order)]
-        groups = zip(shards[cuts[:-1]].tolist(), cuts, cuts[1:], strict=False)
-        if columns is None:
-            parts = [mapped(shard, name).take(local[a:b], 0) for shard, a, b in groups]
-        else:
-            inner = columns.take(order)
-            parts = [mapped(shard, name)[local[a:b], inner[a:b]] for shard, a, b in groups]
-        result = np.empty((len(order), *parts[0].shape[1:]), sample.dtype)
-        result[order] = np.concatenate(parts)
-        return result.reshape(shape)
+        starts, sample = self.starts(name), self.array(0, name)
+        tail = sample.shape[1 if columns is None else 2 :]
+        result = np.empty((rows.size, *tail), sample.dtype)
+        if result.size:
+            # Few rows lie in each of many shards, so all that can be is done outside the loop.
+            order = rows.argsort(axis=None)
+            wanted, inner = rows.take(order), None if columns is None else columns.take(order)
+            shards = starts.searchsorted(wanted, side="right") - 1
+            local = wanted - starts[shards]
+            firsts = [0, *((shards[1:] != shards[:-1]).nonzero()[0] + 1).tolist()]
+            groups = map(slice, firsts, [*firsts[1:], None])
+            for shard, group in zip(shards[firsts].tolist(), groups, strict=True):
+                array, at = self._mapped(shard, name), local[group]
+                result[order[group]] = (
+                    array.take(at, 0) if inner is None else array[at, inner[group]]
+                )
+        return result.reshape(*rows.shape, *tail)
 
     @cached_property
     def _mapped(self) -> Any:

@@ -127,6 +127,17 @@ def test_training_and_normalisers_read_no_held_out_episode(tasks, monkeypatch, n
     assert read == set(HELD_OUT)
 
 
+@pytest.mark.parametrize("name", ["sae", "dynamics"])
+def test_batches_that_are_read_ahead_equal_those_read_alone(tasks, name):
+    task, second = with_settings(tasks[name], batch=7), Workers()
+    second.rank, second.count = 1, 2
+    asked = [(step, second) for step in (*range(20), 19, 3, 4)] + [(5, Workers()), (6, Workers())]
+    for step, workers in asked:
+        assert_close(
+            task.batch(step, workers), task.read(range(step, step + 1), workers), atol=0, rtol=0
+        )
+
+
 def test_a_windows_actions_lead_from_each_frame_to_the_next(tasks):
     windows = with_settings(tasks["dynamics"], frameskip=10, batch=32).batch(0, Workers())
     for positions, actions in zip(windows.proprio.numpy(), windows.actions.numpy(), strict=True):

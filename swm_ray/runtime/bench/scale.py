@@ -20,6 +20,7 @@ from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import EncodeViews
 from swm_ray.runtime.stages.episodes import PlanEpisodes
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
+from swm_ray.runtime.training.read_ahead import MOST_STEPS
 from swm_ray.runtime.training.task import TrainingTask
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.weights import load_model, save_model
@@ -31,13 +32,13 @@ class _Amounts(NamedTuple):
     collected_shards: int
     encoded_shards: int
     episodes: int
-    updates: int
+    updates: int  # a multiple of the batches that are read at once, so every repeat reads alike
 
 
 _AMOUNTS = {
-    "smoke": _Amounts(2, 2, 2, 2),
-    "cpu": _Amounts(12, 4, 4, 30),
-    "paper": _Amounts(60, 2, 2, 1),
+    "smoke": _Amounts(2, 2, 2, MOST_STEPS),
+    "cpu": _Amounts(8, 4, 4, 2 * MOST_STEPS),
+    "paper": _Amounts(60, 2, 2, 4),
 }
 # The paper's models and number of shards, in amounts that a CPU gets through.
 _PAPER: Mapping[str, Any] = {

@@ -17,6 +17,7 @@ from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.errors import RunError
 from swm_ray.objective import Workers
 from swm_ray.precision import autocast
+from swm_ray.runtime.training.read_ahead import ReadAhead
 from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.dynamics import Dynamics, Sizes
@@ -77,9 +78,14 @@ class DynamicsTask(TrainingTask[Dynamics]):
         return torch.optim.AdamW(model.parameters(), weight_decay=decay, fused=True)
 
     def batch(self, step: int, workers: Workers) -> Windows:
+        return self._ahead.batch(step, workers)
+
+    def read(self, steps: range, workers: Workers) -> Windows:
+        """Those steps' batches, joined."""
         index, size = self._training_index, self.config.batch
-        windows = self._stream(f"batch {step}").integers(index.total, size=size)
-        return self._read(index, windows[workers.rows(size)], self.config.window_frames)
+        drawn = (self._stream(f"batch {step}").integers(index.total, size=size) for step in steps)
+        windows = np.concatenate([one[workers.rows(size)] for one in drawn])
+        return self._read(index, windows, self.config.window_frames)
 
     def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
         """The loss, and a rollout's error as a share of the error of predicting no change."""
@@ -127,6 +133,10 @@ class DynamicsTask(TrainingTask[Dynamics]):
 
     def _stream(self, name: str) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self.seed, self.name, name))
+
+    @cached_property
+    def _ahead(self) -> ReadAhead:
+        return ReadAhead(self.read)
 
     @cached_property
     def _training_index(self) -> WindowIndex:

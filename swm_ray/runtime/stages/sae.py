@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Self
 
@@ -21,6 +21,7 @@ from swm_ray.log import notice
 from swm_ray.objective import Workers
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.stages.encode import to_half
+from swm_ray.runtime.training.read_ahead import ReadAhead
 from swm_ray.runtime.training.task import TrainingTask
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
@@ -69,7 +70,7 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         return min(self.config.batch, self.config.view_batch or self.config.batch)
 
     def build(self) -> SparseAutoencoder:
-        tokens = self._draw(self.features, _CALIBRATION_PATCHES, Workers(), "calibration").float()
+        tokens = self._draw(self.features, _CALIBRATION_PATCHES, Workers(), ["calibration"]).float()
         model = SparseAutoencoder(tokens.shape[1], self.config.latents, self.config.top_k)
         model.calibrate(tokens)
         return model
@@ -81,10 +82,15 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         return torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)
 
     def batch(self, step: int, workers: Workers) -> SaeBatch:
+        return self._ahead.batch(step, workers)
+
+    def read(self, steps: range, workers: Workers) -> SaeBatch:
+        """Those steps' batches, joined."""
         pairs = self.config.view_batch or self.config.batch
+        tokens, views = ([f"{name} {step}" for step in steps] for name in ("tokens", "views"))
         return SaeBatch(
-            self._draw(self.features, self.config.batch, workers, f"tokens {step}"),
-            self._draw(self.views, pairs, workers, f"views {step}") if self.views else None,
+            self._draw(self.features, self.config.batch, workers, tokens),
+            self._draw(self.views, pairs, workers, views) if self.views else None,
         )
 
     def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:
@@ -104,13 +110,20 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     def constrain_weights(self, model: SparseAutoencoder) -> None:
         model.renormalise_decoder()
 
-    def _draw(self, store: Store, count: int, workers: Workers, stream: str) -> Tensor:
-        rng = np.random.default_rng(derive_seed(self.seed, self.name, stream))
+    @cached_property
+    def _ahead(self) -> ReadAhead:
+        return ReadAhead(self.read)
+
+    def _draw(self, store: Store, count: int, workers: Workers, streams: list[str]) -> Tensor:
+        """This worker's share of `count` patches from each stream."""
         frames = self.training_frames if store is self.features else int(store.starts("tokens")[-1])
-        rows = rng.choice(frames, count)
-        patches = rng.integers(store.array(0, "tokens").shape[1], size=count)
-        ours = workers.rows(count)
-        return torch.from_numpy(store.gather("tokens", rows[ours], patches[ours]))
+        per_frame, ours = store.array(0, "tokens").shape[1], workers.rows(count)
+        rows, patches = [], []
+        for stream in streams:
+            rng = np.random.default_rng(derive_seed(self.seed, self.name, stream))
+            rows.append(rng.choice(frames, count)[ours])
+            patches.append(rng.integers(per_frame, size=count)[ours])
+        return torch.from_numpy(store.gather("tokens", np.hstack(rows), np.hstack(patches)))
 
 
 @dataclass(frozen=True)
