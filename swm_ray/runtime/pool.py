@@ -48,6 +48,11 @@ class ActorPool:
         self._actors: list[Any] = []
         self._ready: Job | None = None  # what every actor has taken up already
 
+    @property
+    def cpus(self) -> int:
+        """Those that the actors hold."""
+        return len(self._actors) * self._each.cpus if self._each else 0
+
     def prepare(self, job: Job, shape: Shape) -> None:
         """Wait until all workers have taken the job up. Runs of it then hold no start-up."""
         self._hire(shape, shape.workers)

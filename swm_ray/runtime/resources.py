@@ -21,7 +21,7 @@ class Node(NamedTuple):
 
 
 class Loan(NamedTuple):
-    """A sweep's trial holds its resources itself. Its workers use them, and ask Ray for none."""
+    """Resources that a sweep's trial or idle actors hold. Workers use them, and ask for none."""
 
     node: str
     devices: str  # the trial's CUDA_VISIBLE_DEVICES

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swm_ray.config.common import MachineConfig
 from swm_ray.runtime.cluster import connect
+from swm_ray.runtime.local import is_private
 from swm_ray.runtime.progress import Progress
-from swm_ray.runtime.resources import Resources
+from swm_ray.runtime.resources import Loan, Resources, Shape
 
 if TYPE_CHECKING:
     from swm_ray.runtime.lineage import Lineage
@@ -48,11 +50,24 @@ class Session(ExitStack):
                 progress.update(done, note(item))
 
     def train(self, task: "TrainingTask[Any]", lineage: "Lineage", on_point: "OnPoint") -> Path:
-        resources = self.resources
+        resources = self._make_room(self.resources.trainers(task.smallest_batch))
         from swm_ray.runtime.training.driver import train
 
-        self._pool.release()
         return train(task, lineage, resources, on_point)
+
+    def _make_room(self, trainers: Shape) -> Resources:
+        """Idle actors that hold just the trainers' CPUs lend them, and need not start again.
+
+        On a shared cluster they go: a run that is waited for may itself be waiting for CPUs.
+        """
+        import ray
+
+        resources = self.resources
+        alone = is_private() and len(resources.nodes) == 1 and not self.lent
+        if alone and not trainers.gpu and self._pool.cpus == trainers.workers * trainers.cpus:
+            return replace(resources, loan=Loan(ray.get_runtime_context().get_node_id(), ""))
+        self._pool.release()
+        return resources
 
     @cached_property
     def _pool(self) -> "ActorPool":

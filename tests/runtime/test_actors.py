@@ -1,4 +1,5 @@
 import os
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +64,29 @@ def test_a_prepared_job_runs_on_any_number_of_its_actors_without_starting_again(
         assert (events("a"), events("b")) == (["pi", "piiiipi"], ["pi"])
     finally:
         pool.release()
+
+
+@pytest.mark.parametrize("private", [True, False])
+def test_actors_lend_their_cpus_to_training_on_a_private_ray_alone(
+    cluster, tmp_path, monkeypatch, private
+):
+    monkeypatch.setattr("swm_ray.runtime.session.is_private", lambda: private)
+    monkeypatch.setattr("swm_ray.runtime.training.driver.train", lambda *given: given[2])
+
+    def meet(item):
+        """Ends once every item has an actor, each of which leaves its process's number."""
+        (tmp_path / str(os.getpid())).touch()
+        while len(list(tmp_path.iterdir())) < cpus:
+            time.sleep(0.02)
+
+    job = SimpleNamespace(prepare=lambda shape: meet)
+    with Session(RuntimeConfig(device="cpu"), []) as session:
+        cpus = session.resources.trainers(batch=1).cpus
+        session.work("before", job, range(cpus), cpus)
+        resources = session.train(SimpleNamespace(smallest_batch=1), None, None)
+        session.work("after", job, range(cpus), cpus)
+    assert (resources.loan is not None) == private
+    assert (len(list(tmp_path.iterdir())) == cpus) == private
 
 
 def test_shapes_follow_the_nodes():
