@@ -98,18 +98,22 @@ class Store:
 
     def gather(self, name: str, rows: NDArray, columns: NDArray | None = None) -> NDArray:
         """`whole[rows]` or `whole[rows, columns]`, reading nothing else."""
-        starts, flat = self.starts(name), rows.ravel()
-        shards = np.searchsorted(starts, flat, side="right") - 1
-        sample = self.array(0, name)
+        starts, sample = self.starts(name), self.array(0, name)
         tail = sample.shape[1 if columns is None else 2 :]
-        result = np.empty((len(flat), *tail), sample.dtype)
-        order = np.argsort(shards, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(shards[order])) + 1) if len(flat) else []
-        for group in groups:
-            shard = int(shards[group[0]])
-            local = flat[group] - starts[shard]
-            where = local if columns is None else (local, columns.ravel()[group])
-            result[group] = self.array(shard, name)[where]
+        result = np.empty((rows.size, *tail), sample.dtype)
+        if result.size:
+            # Few rows lie in each of many shards, so all that can be is done outside the loop.
+            order = rows.argsort(axis=None)
+            wanted, inner = rows.take(order), None if columns is None else columns.take(order)
+            shards = starts.searchsorted(wanted, side="right") - 1
+            local = wanted - starts[shards]
+            firsts = [0, *((shards[1:] != shards[:-1]).nonzero()[0] + 1).tolist()]
+            groups = map(slice, firsts, [*firsts[1:], None])
+            for shard, group in zip(shards[firsts].tolist(), groups, strict=True):
+                array, at = self._mapped(shard, name), local[group]
+                result[order[group]] = (
+                    array.take(at, 0) if inner is None else array[at, inner[group]]
+                )
         return result.reshape(*rows.shape, *tail)
 
     @cached_property

@@ -1,4 +1,6 @@
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,7 @@ from swm_ray.config.resolve import resolve
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import cut
 from swm_ray.errors import RunError
+from swm_ray.runtime.pool import ActorPool
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Node, Resources, Shape
 from swm_ray.runtime.session import Session
@@ -37,6 +40,53 @@ def test_the_data_depends_neither_on_the_worker_count_nor_on_a_lost_worker(
 def test_an_environment_that_raises_fails_the_stage_with_its_message(cluster, tmp_path):
     with pytest.raises(RunError, match="ZeroDivisionError: the simulator broke"):
         collected(tmp_path, ("env", {"entry_point": "toy_envs:Faulty", "name": "wall"}))
+
+
+def test_a_prepared_job_runs_on_any_number_of_its_actors_without_starting_again(cluster, tmp_path):
+    def job(name):
+        def note(event):
+            with (tmp_path / f"{name}-{os.getpid()}").open("a") as file:
+                file.write(event)
+
+        return SimpleNamespace(prepare=lambda shape: note("p") or (lambda item: note("i")))
+
+    def events(name):
+        return sorted(path.read_text() for path in tmp_path.glob(f"{name}-*"))
+
+    pool, first, one, two = ActorPool(0), job("a"), Shape(1, 1, False), Shape(2, 1, False)
+    try:
+        pool.prepare(first, two)
+        assert list(pool.run(first, range(3), one)) == [0, 1, 2]
+        assert sorted(pool.run(first, range(2), two)) == [0, 1]
+        assert events("a") == ["pi", "piiii"]
+        for following in (job("b"), first):
+            list(pool.run(following, [0], one))
+        assert (events("a"), events("b")) == (["pi", "piiiipi"], ["pi"])
+    finally:
+        pool.release()
+
+
+@pytest.mark.parametrize("private", [True, False])
+def test_actors_lend_their_cpus_to_training_on_a_private_ray_alone(
+    cluster, tmp_path, monkeypatch, private
+):
+    monkeypatch.setattr("swm_ray.runtime.session.is_private", lambda: private)
+    monkeypatch.setattr("swm_ray.runtime.training.driver.train", lambda *given: given[2])
+
+    def meet(item):
+        """Ends once every item has an actor, each of which leaves its process's number."""
+        (tmp_path / str(os.getpid())).touch()
+        while len(list(tmp_path.iterdir())) < cpus:
+            time.sleep(0.02)
+
+    job = SimpleNamespace(prepare=lambda shape: meet)
+    with Session(RuntimeConfig(device="cpu"), []) as session:
+        cpus = session.resources.trainers(batch=1).cpus
+        session.work("before", job, range(cpus), cpus)
+        resources = session.train(SimpleNamespace(smallest_batch=1), None, None)
+        session.work("after", job, range(cpus), cpus)
+    assert (resources.loan is not None) == private
+    assert (len(list(tmp_path.iterdir())) == cpus) == private
 
 
 def test_shapes_follow_the_nodes():
