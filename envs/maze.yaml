@@ -8,6 +8,7 @@ swm:
 presets:
   cpu:
     swm:
+      data: {episodes: 2400}
       backbone: {image_size: 28}
       dynamics: {history: 2}  # one frame does not show the ball's velocity
   paper:

@@ -16,10 +16,12 @@ sae:
   log_every: 20
   validate_every: 200
 dynamics:
-  steps: 3000
-  learning_rate: 2.0e-3
+  steps: 2500
+  batch: 96
+  optimiser: muon
+  learning_rate: 3.0e-3
   warmup: 100
-  averaging: 0.995
+  averaging: 0.993
   clip: 1.0
   validate_every: 250
   history: 1
@@ -34,6 +36,11 @@ dynamics:
   standardise: true
 planner:
   chunk: 128
-  cem: {samples: 128, elites: 10, iterations: 5, correlation: 0.9}
-  gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, correlation: 0.9}
+  cost: route
+  action_limit: 1.3
+  cem: {samples: 96, elites: 8, iterations: 5, keep: 3, hold: 5, correlation: 0.3}
+  mppi: {samples: 96, iterations: 5, hold: 5, correlation: 0.3}
+  gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, hold: 5, correlation: 0.3}
   mpc: {cem_iterations: null}
+eval:
+  terminal_baseline: true

@@ -16,7 +16,10 @@ sae:
   view_batch: 16
   log_every: 2
   validate_every: 10
+route:
+  landmarks: 32
 dynamics:
+  optimiser: muon
   steps: 20
   batch: 8
   learning_rate: 2.0e-3
@@ -33,9 +36,12 @@ dynamics:
   standardise: true
 planner:
   max_replans: 2
-  cem: {samples: 16, elites: 4, iterations: 2, correlation: 0.9}
+  cost: route
+  cem: {samples: 16, elites: 4, iterations: 2, keep: 2, hold: 5}
+  mppi: {samples: 16, iterations: 2, hold: 5}
   gd: {steps: 3, optimiser: adam, learning_rate: 0.2, starts: 2, correlation: 0.9}
   mpc: {cem_iterations: null}
 eval:
   episodes: 4
+  terminal_baseline: true
   animations: 2
