@@ -11,6 +11,7 @@ presets:
       data: {episodes: 2400}
       backbone: {image_size: 28}
       dynamics: {history: 2}  # one frame does not show the ball's velocity
+      planner: {action_limit: 1.3}
   paper:
     swm:
       data: {collector: uniform, episodes: 2000, steps: 100}

@@ -10,6 +10,8 @@ presets:
     swm:
       backbone:
         image_size: 28  # on Wall, 2 x 2 patches plan better than 3 x 3 or 4 x 4
+      planner:
+        action_limit: 1.3
   paper:
     swm:
       data: {collector: wall_walk, episodes: 1920, steps: 50}

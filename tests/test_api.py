@@ -60,13 +60,22 @@ def test_features_and_codes_equal_what_training_saw(smoke_run):
     assert ((dense > 0).sum(dim=-1) == 128).all()
 
 
-@pytest.mark.parametrize("name", ["cem", "gd", "mpc"])
+@pytest.mark.parametrize("name", ["cem", "gd", "mppi", "mpc"])
 def test_a_plan_covers_the_horizon_and_keeps_no_state(smoke_run, frames, name):
     model = swm_ray.load(smoke_run, planner={"name": name, "mpc": {"execute": 1}})
     first = model.plan(frames[0], frames[1])
     assert (first.shape, first.dtype) == ((25, 2), np.float32)
     assert not np.array_equal(model.plan(frames[0], frames[1], seed=1), first)
     assert np.array_equal(model.plan(frames[0], frames[1]), first)
+
+
+def test_a_loaded_run_plans_by_its_route_through_training_frames(smoke_run, frames):
+    model, plain = swm_ray.load(smoke_run), swm_ray.load(smoke_run, planner={"cost": "terminal"})
+    plans = [np.stack([m.plan(*frames[:2], seed=n) for n in range(3)]) for m in (model, plain)]
+    assert not np.array_equal(*plans)
+    passed = np.concatenate([model.waypoints(frames[0], goal) for goal in frames[1:]])
+    assert (passed.shape[1:], passed.dtype) == ((64, 64, 3), np.uint8)
+    assert len(passed)
 
 
 def test_a_search_starts_from_its_warm_start(smoke_run, frames):
@@ -83,9 +92,7 @@ def test_planning_uses_the_history_of_training(smoke_run, tmp_path, history):
     shutil.rmtree(run / "weights/dynamics")
     save_model(run / "weights/dynamics", Dynamics(config, trained.sizes))
     model, env, lengths = swm_ray.load(run), swm_ray.make_env("wall"), []
-    model.dynamics.register_forward_pre_hook(
-        lambda _, args: lengths.append(args[0].visual.shape[1])
-    )
+    model.dynamics.token_ops = lambda frames: lengths.append(frames) or 0
     attempt = Attempt(env, task := sampled_task(env))
     list(control(model, task.start.observation, task.goal.observation, attempt.act, 0))
     # Two plans of two iterations. Only the first plan starts with nothing seen before.
@@ -110,7 +117,9 @@ def test_an_episode_stops_at_its_first_success_and_actions_keep_lopsided_bounds(
     dynamics.action_scale.set(torch.tensor([0.04]), torch.tensor([0.03]))
     candidates, embed = [], dynamics.embed_actions
     dynamics.embed_actions = lambda actions: candidates.append(actions.flatten()) or embed(actions)
-    model = WorldModel(trained.backbone, trained.sae, dynamics, trained.planner, trained.device)
+    model = WorldModel(
+        trained.backbone, trained.sae, dynamics, trained.planner, trained.device, trained.route
+    )
     outcome, _ = play_task(model, env, own_judge(env), sampled_task(env), film=False)
     assert [replan.solved for replan in outcome.replans[::-1]].index(True) == 0
     assert sum(replan.solved for replan in outcome.replans) == 1

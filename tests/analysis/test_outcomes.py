@@ -17,10 +17,11 @@ def test_the_interval_is_scipys(successes, trials):
 
 
 def outcome(solved, seconds, redrawn, random, group):
-    replans = [Replan(done, seconds, seconds, 10, 100) for done in solved]
+    replans = [Replan(done, seconds, seconds, 10, 100, 5) for done in solved]
     endings = {
-        "planner": Ending(solved[-1], {"distance": seconds}),
-        "random": Ending(random, {"distance": 9.0}),
+        "planner": Ending(solved[-1], {"distance": seconds}, len(solved)),
+        "terminal": Ending(random, {"distance": 4.0}, 2),
+        "random": Ending(random, {"distance": 9.0}, 3),
     }
     return Outcome([0], [1], redrawn, group, 1.0, replans, endings, "cpu")
 
@@ -37,6 +38,7 @@ def test_metrics_and_curves_match_a_worked_example():
     assert [metrics[f"plan/{name}"] for name in apart] == [1, 0, 3, 1]
     curves = replan_curves(outcomes, 3)
     assert curves["replan/success_rate"] == [(1, 0.5), (2, 0.5), (3, 0.5)]
+    assert curves["replan/terminal_success_rate"] == [(1, 0), (2, 0.5), (3, 0.5)]
     assert curves["replan/distance"] == [(1, 2), (2, 2), (3, 2)]
     assert curves["replan/seconds"] == [(1, 2.0), (2, 3.5), (3, 5.0)]
     assert curves["replan/token_ops"] == [(1, 10), (2, 15), (3, 20)]

@@ -65,7 +65,7 @@ def test_values_are_read_as_people_type_them(word, key, value):
         ("sae.top_k=2000", "cannot exceed sae.latents"),
         ("sae.learning_rate=0,001", "valid number"),
         ("sae.learning_rate=1e999", "finite"),
-        ("planner.name=mppi", "'cem', 'gd' or 'mpc'"),
+        ("planner.name=icem", "'cem', 'gd', 'mppi' or 'mpc'"),
         ("planner.cem.elites=999", "cannot exceed planner.cem.samples"),
         ("planner.proprio_weight=1", "dynamics.proprio=true"),
         ("dynamics.frameskip=3", "multiple of data.frame_stride"),
@@ -134,6 +134,7 @@ def test_a_trained_run_changes_its_planner_but_not_its_model_or_devices():
         ("backbone.pixel_mean=[0, 0, 0]", "encode"),
         ("data.holdout=0.2", "sae"),
         ("sae.top_k=64", "sae"),
+        ("dynamics.frameskip=10", "route"),
         ("dynamics.regime=full", "dynamics"),
         ("planner.name=gd", "plan"),
         ("runtime.workers=7", None),
@@ -143,6 +144,11 @@ def test_a_setting_misses_the_cache_from_the_stage_that_reads_it(word, first_cha
     before, after = StageKeys(resolve(), {}), StageKeys(with_words(word), {})
     changed = [stage for stage in STAGES if before.output(stage) != after.output(stage)]
     assert changed == (list(STAGES[STAGES.index(first_changed) :]) if first_changed else [])
+
+
+def test_another_route_trains_no_other_dynamics():
+    before, after = StageKeys(resolve(), {}), StageKeys(with_words("route.landmarks=9"), {})
+    assert [s for s in STAGES if before.output(s) != after.output(s)] == ["route", "plan"]
 
 
 def test_other_weights_under_the_same_name_miss_the_cache():

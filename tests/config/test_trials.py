@@ -17,6 +17,7 @@ POINTS = {
     "sae_top_k": 4,
     "sae_data": 4,
     "planners": 3,
+    "search": 4,
     "regimes": 9,
     "atc_offset": 3,
     "atc_ablation": 3,
@@ -56,10 +57,10 @@ def test_a_dry_run_shows_what_is_shared_and_writes_nothing(cli, spec, tmp_path):
     path = spec("seeds: [0, 5]\ngrid: {sae: {Top-K: [32, 64]}, planner.name: [CEM, gd]}")
     listed = json.loads(cli("tune", path, "--dry-run", "--json").out)["trials"]
     counts = {stage: max(t["stages"][stage] for t in listed) for stage in listed[0]["stages"]}
-    assert counts == {"collect": 2, "encode": 2, "sae": 4, "dynamics": 4, "plan": 8}
+    assert counts == {"collect": 2, "encode": 2, "sae": 4, "route": 4, "dynamics": 4, "plan": 8}
     assert listed[0]["name"] == "wall-planner.name=cem-sae.top_k=32-seed=0"
     assert [trial["seed"] for trial in listed] == [0] * 4 + [5] * 4
-    assert cli("tune", path, "--dry-run").out.split()[-5:] == ["2", "2", "4", "4", "8"]
+    assert cli("tune", path, "--dry-run").out.split()[-6:] == ["2", "2", "4", "4", "4", "8"]
     assert list(tmp_path.iterdir()) == [path]
 
 

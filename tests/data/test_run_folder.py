@@ -53,7 +53,7 @@ def test_a_larger_budget_reopens_later_stages_and_keeps_the_earlier_results(tmp_
 
 def test_more_episodes_keep_the_backbone_and_drop_the_trained_weights(tmp_path):
     run = run_with(tmp_path, STAGES)
-    for name in ("backbone", "sae", "dynamics"):
+    for name in ("backbone", "sae", "route", "dynamics"):
         run.weights(name).mkdir(parents=True)
     for _ in range(2):
         with run.claim(config(data__episodes=10**6)):

@@ -42,7 +42,15 @@ def test_results_hold_the_promised_fields(smoke_run):
     assert found["dataset"]["collector"] == "wall_legs"
     assert re.fullmatch("[0-9a-f]{64}", found["dataset"]["hash"])
     assert found["versions"].keys() >= {"torch", "ray", "swm_ray"}
-    assert found["seconds"].keys() == {"collect", "encode", "sae", "dynamics", "plan", "total"}
+    assert found["seconds"].keys() == {
+        "collect",
+        "encode",
+        "sae",
+        "route",
+        "dynamics",
+        "plan",
+        "total",
+    }
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(smoke_run):
@@ -51,7 +59,8 @@ def test_the_report_stands_alone_and_keeps_text_as_text(smoke_run):
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="([^"]*)', page))
     assert 'alt="Dynamics loss"' in page
     animations = re.findall('data:image/webp;base64,([^"]*)', page)
-    assert len(animations) == 2
+    assert (len(animations), page.count('alt="Route of task')) == (4, 2)
+    assert "with the terminal cost in place of the route" in page
     assert Image.open(io.BytesIO(base64.b64decode(animations[0]))).n_frames > 5
 
 
@@ -87,6 +96,15 @@ def test_evaluate_tries_other_settings_on_a_moved_run(cli, smoke_run, tmp_path):
     assert cli("evaluate", moved).status == 2
 
 
+def test_the_terminal_baseline_is_the_same_planner_under_that_cost(cli, smoke_run, tmp_path):
+    moved = shutil.copytree(smoke_run, tmp_path / "moved")
+    alone = json.loads(cli("evaluate", moved, "planner.cost=terminal", "--json").out)["metrics"]
+    both = results(smoke_run)["metrics"]
+    assert alone["plan/final_distance"] == both["plan/terminal_final_distance"]
+    assert alone["plan/final_distance"] != both["plan/final_distance"]
+    assert "plan/terminal_final_distance" not in alone
+
+
 def test_an_extended_run_equals_the_unbroken_one(cli, smoke_run, tmp_path, monkeypatch):
     """It also shows that one seed gives one result, and that no tracking server is needed."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonesuch://outage")
@@ -100,7 +118,7 @@ def test_an_extended_run_equals_the_unbroken_one(cli, smoke_run, tmp_path, monke
     assert not (run / "results.json").exists()
 
     assert "dynamics: resuming from update 10" in cli(*command).err
-    for name in ("sae", "dynamics"):
+    for name in ("sae", "route", "dynamics"):
         assert RunFolder(run).weights_digest(name) == RunFolder(smoke_run).weights_digest(name)
     ours, theirs = (results(r)["metrics"] | {"plan/seconds_per_plan": 0} for r in (run, smoke_run))
     assert ours == theirs
@@ -111,7 +129,7 @@ def test_another_planner_trains_nothing(cli, smoke_run, tmp_path):
     cache = f"runtime.cache={smoke_run.parent / 'swm_cache'}"
     words = ("--preset", "smoke", "--out", tmp_path / "run", cache, "planner.name=cem")
     ending = cli("train", *words, "--until", "dynamics")
-    assert (ending.status, ending.err.count("taken from the cache")) == (0, 4)
+    assert (ending.status, ending.err.count("taken from the cache")) == (0, 5)
     assert "Ray:" not in ending.err
 
 

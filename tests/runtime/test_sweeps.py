@@ -77,7 +77,15 @@ def test_the_k_sweep_collects_and_encodes_once_as_a_job(tmp_path):
         status, log = cluster.submit(*TUNE, *words)
     assert status == 0, log
     made = Counter(path.parent.name for path in (tmp_path / "swm_cache").glob("*/*"))
-    assert made == {"episodes": 1, "features": 1, "views": 1, "sae": 4, "codes": 4, "dynamics": 4}
+    assert made == {
+        "episodes": 1,
+        "features": 1,
+        "views": 1,
+        "sae": 4,
+        "codes": 4,
+        "route": 4,
+        "dynamics": 4,
+    }
     assert [run.info.status for run in family(tmp_path)[1]] == ["FINISHED"] * 4
 
 

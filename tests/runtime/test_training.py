@@ -14,8 +14,10 @@ from swm_ray.envs.wall import advance
 from swm_ray.errors import RunError
 from swm_ray.objective import Workers
 from swm_ray.runtime.lineage import Lineage
+from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.stages.dynamics import DynamicsTask
+from swm_ray.runtime.stages.route import FitRoute
 from swm_ray.runtime.stages.sae import SaeTask
 from swm_ray.runtime.training.learner import Learner
 from swm_ray.weights import load_tensors
@@ -58,7 +60,7 @@ def train(task, folder, **runtime):
 )
 def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, settings):
     """The batches are odd, so the workers' shares are unequal."""
-    task = with_settings(tasks[name], steps=1, **settings)
+    task = with_settings(tasks[name], steps=1, optimiser="adamw", **settings)
     train(task, tmp_path, train_workers=2)
     two, facts = load_tensors(Lineage(tmp_path).checkpoint(1))
     learner = Learner(task, Workers(), CPU)
@@ -69,9 +71,9 @@ def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, setting
     assert metrics.get("aux_k", 1) > 0
     for index, (key, weight) in enumerate(learner.model.named_parameters()):
         # Adam's first step is the gradient's sign, so its moment shows the gradient itself.
-        moment = learner.optimiser.state[weight]["exp_avg"]
+        moment = learner.optimisers[0].state[weight]["exp_avg"]
         largest = moment.abs().max().item()
-        assert_close(two[f"optimiser/{index}/exp_avg"], moment, atol=1e-4 * largest, rtol=0)
+        assert_close(two[f"optimiser0/{index}/exp_avg"], moment, atol=1e-4 * largest, rtol=0)
         clear = moment.abs() > 1e-3 * largest
         assert_close(two[f"objective/model.{key}"][clear], weight[clear], atol=2e-6, rtol=0)
 
@@ -125,6 +127,23 @@ def test_training_and_normalisers_read_no_held_out_episode(tasks, monkeypatch, n
     with torch.no_grad():
         task.validate(model.eval(), CPU)
     assert read == set(HELD_OUT)
+
+
+def test_the_route_reads_codes_and_frames_of_training_episodes_alone(
+    tasks, smoke_run, tmp_path, monkeypatch
+):
+    task, read, gather = tasks["dynamics"], {}, Store.gather
+
+    def spy(store, array, rows, columns=None):
+        read.setdefault(array, set()).update(rows.ravel() // 6)
+        return gather(store, array, rows, columns)
+
+    monkeypatch.setattr(Store, "gather", spy)
+    routes = Store(tmp_path, [range(1)])
+    job = FitRoute(RunFolder(smoke_run).config(), task.episodes, task.inputs, routes)
+    job.prepare(Shape(1, torch.get_num_threads(), gpu=False))(0)
+    assert read.keys() - {"lengths"} == {"indices", "values"}
+    assert read["values"] == set(range(12)) - set(HELD_OUT)
 
 
 @pytest.mark.parametrize("name", ["sae", "dynamics"])

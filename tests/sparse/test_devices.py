@@ -4,7 +4,14 @@ import pytest
 import torch
 from toy_models import random_windows, rollout_cost, tiny_dynamics
 
-from swm_ray.config.swm import BackboneConfig, CemConfig, GdConfig, PlannerConfig, SaeConfig
+from swm_ray.config.swm import (
+    BackboneConfig,
+    CemConfig,
+    GdConfig,
+    MppiConfig,
+    PlannerConfig,
+    SaeConfig,
+)
 from swm_ray.objective import Workers
 from swm_ray.runtime.training.task import to_device
 from swm_ray.sparse.backbone import Backbone
@@ -47,11 +54,13 @@ def test_objectives_agree_under_bf16(case):
     assert loss.item() == pytest.approx(exact, rel=0.1)
 
 
-@pytest.mark.parametrize("name", ["cem", "gd"])
+@pytest.mark.parametrize("name", ["cem", "gd", "mppi"])
 def test_planners_stay_on_the_device(name):
     model = tiny_dynamics().to(META)
-    cem, gd = CemConfig(samples=4, elites=2, iterations=1), GdConfig(steps=1)
-    config = PlannerConfig(name=name, proprio_weight=1.0, cem=cem, gd=gd)
+    cem, gd = CemConfig(samples=4, elites=2, iterations=2, keep=1), GdConfig(steps=1)
+    config = PlannerConfig(
+        name=name, proprio_weight=1.0, cem=cem, gd=gd, mppi=MppiConfig(samples=2, iterations=1)
+    )
     cost = rollout_cost(model, config)
     assert solve(Search(cost, *model.action_bounds, 4, 2, torch.Generator()), config).is_meta
 

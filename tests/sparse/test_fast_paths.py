@@ -14,6 +14,7 @@ from swm_ray.sparse import sae_losses
 from swm_ray.sparse.codes import as_dense, keep_top_k, select_top_k
 from swm_ray.sparse.costs import code_distance
 from swm_ray.sparse.dynamics import Latent
+from swm_ray.sparse.muon import muon
 from swm_ray.sparse.products import product
 from swm_ray.sparse.rollout import Rollout
 from swm_ray.sparse.sae import SparseAutoencoder
@@ -120,3 +121,16 @@ def test_reported_flops_equal_torchs_count(regime):
     rollout, seen = Rollout(model, "topk"), random_frames(model, 2)
     counted = count_flops(lambda: [*rollout(seen, torch.randn(1, 1, 10), torch.randn(3, 4, 10))])
     assert rollout.flops == counted
+
+
+@pytest.mark.parametrize("shape", [(24, 60), (60, 24)])
+def test_muon_in_float32_moves_as_torchs_in_bf16(shape):
+    ours, theirs = (torch.full(shape, 0.01, requires_grad=True) for _ in range(2))
+    reference = torch.optim.Muon([theirs], weight_decay=50, adjust_lr_fn="match_rms_adamw")
+    optimisers = (muon([ours], weight_decay=50), reference)
+    for _ in range(3):
+        ours.grad = torch.randn(shape)
+        theirs.grad = ours.grad.clone()
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - theirs.mean()).norm()

@@ -4,7 +4,14 @@ from torch.testing import assert_close
 from toy_models import PATCHES, rollout_cost, tiny_dynamics
 
 from swm_ray import InputError
-from swm_ray.config.swm import CemConfig, GdConfig, MpcConfig, PlannerConfig
+from swm_ray.config.swm import (
+    CemConfig,
+    GdConfig,
+    MpcConfig,
+    MppiConfig,
+    NoiseConfig,
+    PlannerConfig,
+)
 from swm_ray.sparse.costs import terminal_cost
 from swm_ray.sparse.planners import Search, solve
 from swm_ray.sparse.rollout import Frame
@@ -24,13 +31,14 @@ def test_terminal_cost_matches_a_worked_example():
     assert terminal_cost(final, goal, 0.5).item() == 11 / 4 + 1
 
 
-@pytest.mark.parametrize("name", ["cem", "gd"])
+@pytest.mark.parametrize("name", ["cem", "gd", "mppi"])
 def test_the_constrained_optimum_is_found_with_legal_candidates_only(name):
     def cost(candidates):
         assert ((candidates >= LOW) & (candidates <= HIGH)).all()
         return (candidates - 1).square().sum(dim=(1, 2))
 
-    plan = solve(search(cost), PlannerConfig(name=name, gd=GdConfig(steps=50, learning_rate=0.2)))
+    settings = {"gd": GdConfig(steps=50, learning_rate=0.2), "mppi": MppiConfig(iterations=30)}
+    plan = solve(search(cost), PlannerConfig(name=name, **settings))
     assert_close(plan, torch.tensor([1.0, 0.7]).expand(4, 2), atol=0.03, rtol=0)
 
 
@@ -75,6 +83,7 @@ def test_gradients_reach_the_first_action_through_the_feedback(feedback):
 def test_token_ops_add_up_over_a_growing_window():
     cost = rollout_cost(tiny_dynamics(history=3).requires_grad_(False), PlannerConfig())
     cost(torch.zeros(7, 10, 2))
+    assert cost.rollout.model_steps == 7 * 5
     assert cost.rollout.token_ops == 7 * 128 * PATCHES * (1 + 2 + 3 + 3 + 3)
 
 
@@ -91,8 +100,9 @@ def test_categorical_cem_finds_a_sequence_with_one_hot_candidates_only(correlati
     problem = Search(cost, low, high, 8, 64, torch.Generator().manual_seed(0), discrete=True)
     cem = CemConfig(samples=64, elites=6, iterations=6, correlation=correlation)
     assert cost(solve(problem, PlannerConfig(name="cem", cem=cem))[None]) == 0
-    with pytest.raises(InputError, match="gd cannot plan over discrete actions"):
-        solve(problem, PlannerConfig(name="gd"))
+    for name in ("gd", "mppi"):
+        with pytest.raises(InputError, match=f"{name} cannot plan over discrete actions"):
+            solve(problem, PlannerConfig(name=name))
 
 
 def test_effort_is_priced_in_units_of_the_codes_variance():
@@ -103,3 +113,45 @@ def test_effort_is_priced_in_units_of_the_codes_variance():
         torch.manual_seed(0)
         costs.append(rollout_cost(model, PlannerConfig(effort_weight=weight))(candidates))
     assert (costs[1] - costs[0]).item() == pytest.approx(0.5 * 2**2 * 3**2)
+
+
+def test_noise_is_held_and_correlated_between_draws():
+    noise = search(None)._replace(steps=7).noise(4000, NoiseConfig(hold=3, correlation=0.6))[..., 0]
+    assert torch.equal(noise, noise[:, [0, 0, 0, 3, 3, 3, 6]])
+    expected = torch.tensor([[1, 0.6, 0.36], [0.6, 1, 0.6], [0.36, 0.6, 1]])
+    assert_close(noise[:, ::3].T.cov(), expected, atol=0.06, rtol=0)
+
+
+def test_with_kept_elites_the_plan_is_the_best_ever_seen_and_none_is_scored_twice():
+    seen = []
+
+    def cost(candidates):  # each iteration scores worse than all before it
+        seen.append(candidates)
+        return candidates.sum(dim=(1, 2)) + 100 * len(seen)
+
+    cem = CemConfig(samples=12, elites=4, iterations=3, keep=2)
+    plan = solve(search(cost), PlannerConfig(name="cem", cem=cem))
+    assert [len(candidates) for candidates in seen] == [12] * 3
+    assert torch.equal(plan, seen[0][seen[0].sum(dim=(1, 2)).argmin()])
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_mppi_matches_a_worked_example_at_any_scale_of_cost(scale):
+    seen, costs = [], torch.tensor([3.0, 1.0, 5.0, torch.nan])
+    mppi = MppiConfig(samples=4, iterations=1, temperature=0.5)
+    plan = solve(
+        search(lambda c: seen.append(c) or scale * costs), PlannerConfig(name="mppi", mppi=mppi)
+    )
+    weights = torch.tensor([-2.0, 0.0, -4.0, -torch.inf]).exp()
+    assert_close(plan, torch.tensordot(weights / weights.sum(), seen[0], dims=1))
+
+
+@pytest.mark.parametrize("name", ["cem", "gd", "mppi"])
+def test_candidates_stay_within_the_action_limit(name):
+    def cost(candidates):
+        assert candidates.square().mean(dim=-1).max() <= 0.5**2 + 1e-6
+        return -candidates.sum(dim=(1, 2))
+
+    problem = search(cost)._replace(low=-torch.ones(2), high=torch.ones(2), limit=0.5)
+    plan = solve(problem, PlannerConfig(name=name, gd=GdConfig(steps=20)))
+    assert_close(plan, torch.full((4, 2), 0.5), atol=0.05, rtol=0)

@@ -19,6 +19,7 @@ from swm_ray.runtime.bench.workshop import Chore, Stages, Workshop, configure, o
 from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import EncodeViews
 from swm_ray.runtime.stages.episodes import PlanEpisodes
+from swm_ray.runtime.stages.route import FitRoute
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
 from swm_ray.runtime.training.read_ahead import MOST_STEPS
 from swm_ray.runtime.training.task import TrainingTask
@@ -44,6 +45,7 @@ _AMOUNTS = {
 _PAPER: Mapping[str, Any] = {
     "data": {"episodes": 120, "shard_episodes": 1},
     "sae": {"patches": None, "view_frames": 16},
+    "route.transitions": 64,
     "dynamics.batch": 4,
     "planner": {"max_replans": 1, "cem": {"samples": 2, "elites": 2}, "mpc.cem_iterations": 1},
 }
@@ -119,6 +121,9 @@ def _untrained(shop: Workshop, stages: Stages, shards: int) -> list[TrainingTask
     job = Sparsify(sae_path, episodes, features, codes, holdout)
     shop.do(Chore.filling(codes, job, shards), _WORKERS)
     _repeat_shards(codes, shards)
+    routes = Store(stages.root / "route", [range(1)])
+    shop.do(Chore.filling(routes, FitRoute(config, episodes, codes, routes), 1), 1)
+    copy_bundle(routes.path(0), stages.run.weights("route"))
     dynamics = DynamicsTask(config.dynamics, config.seed, episodes, codes, config.sae, holdout)
     save_model(stages.run.weights("dynamics"), dynamics.build())
     return [sae, dynamics]

@@ -117,7 +117,7 @@ class Workshop:
 
 
 def configure(env: str, preset: str, settings: Mapping[str, Any]) -> SwmConfig:
-    given = {"method": "swm", "preset": preset, "planner.cost": "terminal", **settings}
+    given = {"method": "swm", "preset": preset, **settings}
     config = resolve(env, settings=given.items())
     assert isinstance(config, SwmConfig)
     return config

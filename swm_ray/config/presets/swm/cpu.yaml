@@ -37,7 +37,7 @@ dynamics:
 planner:
   chunk: 128
   cost: route
-  action_limit: 1.3
+  action_limit: 2.0
   cem: {samples: 96, elites: 8, iterations: 5, keep: 3, hold: 5, correlation: 0.3}
   mppi: {samples: 96, iterations: 5, hold: 5, correlation: 0.3}
   gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, hold: 5, correlation: 0.3}
