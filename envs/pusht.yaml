@@ -9,12 +9,12 @@ presets:
   cpu:
     swm:
       data: {episodes: 1600, steps: 100}
-      dynamics: {steps: 6000, carry: true}
+      dynamics: {steps: 4000, batch: 48, carry: true}
       # A wide or long search finds this small model's errors, and knocks the block away.
       planner:
         horizon: 3
         effort_weight: 0.1
-        cem: {samples: 64, elites: 8, iterations: 3, spread: 0.5, correlation: 0.85}
+        cem: {samples: 64, elites: 8, iterations: 4, spread: 0.5}
         mpc: {execute: 1}
   paper:
     swm:

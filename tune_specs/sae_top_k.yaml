@@ -1,5 +1,6 @@
 # Sparse World Models, the settings of Table 6: the number of active units.
 env: wall
+settings: {planner.cost: terminal}  # the paper's
 grid:
   sae.top_k: [32, 64, 128, 256]
 presets:

@@ -186,7 +186,7 @@ class DynamicsConfig(TrainingConfig):
 class NoiseConfig(Section):
     """How a search's random actions hang together in time."""
 
-    hold: Width = Field(1, description="Environment steps for which a random draw is held.")
+    hold: bool = Field(False, description="Hold each random draw for a whole model step.")
     correlation: Annotated[float, Field(ge=0, le=1)] = Field(
         0.0, description="Correlation between consecutive draws."
     )

@@ -85,7 +85,7 @@ class RunFolder:
 
     def trained_config(self) -> RunConfig:
         config = self.config()
-        if stages_of(config)[-2] not in self.finished:
+        if not self.finished.keys() >= {*stages_of(config)[:-1]}:
             raise InputError(
                 f"{self.path}: has not finished training. Finish it with "
                 f"`swm-ray train --config {self.config_path} --out {self.path}`"

@@ -108,10 +108,10 @@ def _success(m: Mapping[str, float], folder: str, who: str = "") -> str:
 def _distances(m: Mapping[str, float], folder: str) -> str:
     text = f"{m[f'{folder}/start_distance']:.3g} at the start, {m[f'{folder}/final_distance']:.3g}"
     text += f" at the end; random actions {m[f'{folder}/random_final_distance']:.3g}"
-    for who, label in (("idle", "no action"), ("terminal", "terminal cost")):
-        if (distance := m.get(f"{folder}/{who}_final_distance")) is not None:
-            text += f", {label} {distance:.3g}"
-    return text
+    if (idle := m.get(f"{folder}/idle_final_distance")) is not None:
+        text += f", no action {idle:.3g}"
+    rival = m.get(f"{folder}/terminal_final_distance")
+    return text if rival is None else f"{text}; {rival:.3g} under the terminal cost"
 
 
 def _recovery(m: Mapping[str, float]) -> Lines:

@@ -43,6 +43,8 @@ def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
             known.add("eval/human_normalised")
     else:
         known |= {*_SWM, *(f"sae/{part}" for part in _SAE if config.dynamics.sparse)}
+        if config.planner.cost == "route" and config.eval.terminal_baseline:
+            known |= {own.replace("plan/", "plan/terminal_") for own in sample.metrics}
     parts = name.split("/")
     if name not in known and not (len(parts) == 3 and "/".join(parts[::2]) in sample.metrics):
         raise InputError(f"metric: '{name}' is not one that can rank it. {suggest(name, known)}")

@@ -26,6 +26,8 @@ from swm_ray.runtime.tracking import Recorder
 if TYPE_CHECKING:
     from swm_ray.runtime.artifacts import Artifacts
 
+_WELL_CONNECTED = 0.5
+
 
 def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
     run = RunFolder(places.run)
@@ -114,9 +116,13 @@ class Pipeline:
 
     def _route(self) -> Measured:
         self._ensure_weights("route")
-        facts = read_bundle(self.run.weights("route"))
-        counts = {"landmarks": facts["settings"]["landmarks"], "transitions": facts["transitions"]}
-        return {f"route/{name}": count for name, count in counts.items()}, {}
+        metrics = read_bundle(self.run.weights("route"))["metrics"]
+        if metrics["connected"] < _WELL_CONNECTED and self.config.planner.cost == "route":
+            notice(
+                f"warning: paths in the data join only {metrics['connected']:.0%} of the route's "
+                "pairs of landmarks. Collect more, or plan with planner.cost=terminal"
+            )
+        return {f"route/{name}": value for name, value in metrics.items()}, {}
 
     def _dynamics(self) -> Measured:
         self._ensure_weights("dynamics")

@@ -32,6 +32,10 @@ class Search(NamedTuple):
     warm_start: Tensor | None = None  # [S, A]
     discrete: bool = False  # then an action is `high` in one place, and `low` in the others
     limit: float | None = None  # of an action's root mean square distance from the data's mean
+    frameskip: int = 1
+
+    def held_steps(self, config: NoiseConfig) -> int:
+        return self.frameskip if config.hold else 1
 
     def legal(self, actions: Tensor) -> Tensor:
         if self.limit:
@@ -50,13 +54,14 @@ class Search(NamedTuple):
 
     def noise(self, count: int, config: NoiseConfig) -> Tensor:
         """Unit Gaussian [count, S, A]. Each draw is held, and correlated with the one before."""
-        draws = math.ceil(self.steps / config.hold)
+        hold = self.held_steps(config)
+        draws = math.ceil(self.steps / hold)
         noise = torch.randn(draws, count, len(self.low), generator=self.generator)
         if correlation := config.correlation:
             fresh = math.sqrt(1 - correlation**2)
             for step in range(1, draws):
                 noise[step] = correlation * noise[step - 1] + fresh * noise[step]
-        held = noise[torch.arange(self.steps) // config.hold]
+        held = noise[torch.arange(self.steps) // hold]
         return held.transpose(0, 1).to(self.low.device)
 
     def around(
@@ -118,7 +123,7 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
     shares = ((start - low) / span).clamp_min(0)
     best = shares.argmax(dim=-1)
     for iteration in range(config.iterations):
-        sticks = (1 - (1 - config.correlation) / config.hold) / 2**iteration
+        sticks = (1 - (1 - config.correlation) / search.held_steps(config)) / 2**iteration
         draws, repeats = torch.rand(2, search.steps, config.samples, generator=search.generator)
         for step in range(1, search.steps):
             draws[step] = draws[step - 1].where(repeats[step] < sticks, draws[step])

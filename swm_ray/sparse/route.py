@@ -52,6 +52,10 @@ class Route(nn.Module):
             return product(SparseCodes(indices, values, patches * latents), self.projection).float()
         return product(visual.flatten(1), self.projection).float()
 
+    def connected(self) -> float:
+        """The share of ordered pairs of landmarks that a path joins."""
+        return ((self.previous >= 0).sum().item() + len(self.previous)) / self.previous.numel()
+
     def toward(self, goal: Visual) -> "Directions":
         """The goal [1, P, C] joins the graph as its last landmark."""
         place = self.place(goal)

@@ -14,15 +14,16 @@ from swm_ray.sparse.route import Route, RouteSizes
 Batches = Callable[[], Iterator[Tensor]]  # each call reads all F frames, as [frames, features]
 
 _FRAMES_A_COMPONENT = 8  # with fewer, some mixture of components is slow by chance
-_FAINTEST = 1e-5  # of the first component's variance
-_SLOWEST = 0.05  # keeps what never changes within an episode from drowning all else
+_FAINTEST = 1e-7  # of the fastest direction's change, below which one is rounding
+_LEAST_CHANGE = 0.05  # of its variance, which every direction counts as changing in a step
 
 
 def principal_components(batches: Batches, count: int, seed: int) -> tuple[Tensor, Tensor]:
     """A basis [features, count] by randomised power iteration, and the frames in it."""
-    sums = [(len(batch), batch.sum(dim=0)) for batch in batches()]
-    frames = sum(size for size, _ in sums)
-    mean = torch.stack([total for _, total in sums]).sum(dim=0) / frames
+    frames, total = 0, torch.zeros(())
+    for batch in batches():
+        frames, total = frames + len(batch), total + batch.sum(dim=0)
+    mean = total / frames
     count = max(1, min(count, len(mean), frames // _FRAMES_A_COMPONENT))
     basis = torch.randn(len(mean), count, generator=torch.Generator().manual_seed(seed)).to(mean)
     for _ in range(2):
@@ -33,19 +34,24 @@ def principal_components(batches: Batches, count: int, seed: int) -> tuple[Tenso
     return basis, torch.cat([(batch - mean) @ basis for batch in batches()])
 
 
-def slow_directions(points: Tensor, transitions: Tensor, width: int) -> Tensor:
+def slow_directions(points: Tensor, samples: Tensor, width: int) -> Tensor:
     """Slow feature analysis of centred points [F, D]: a map [D, width].
 
-    It keeps the directions that a step changes least for their variance, and scales each so that
-    a step changes it by 1. Frames that look alike but lie many steps apart then lie apart.
+    It keeps the directions that change most over an episode for their change in a step, and
+    scales that step to 1. Frames that look alike but lie many steps apart then lie apart. What
+    differs between episodes alone, as lighting may, comes last.
     """
+
+    def moments(rows: Tensor) -> Tensor:
+        return rows.T @ rows / len(rows)
+
     points = points.double()
-    variances, axes = torch.linalg.eigh(points.T @ points / len(points))
-    kept = variances >= _FAINTEST * variances[-1]
-    whitening = axes[:, kept] / variances[kept].clamp_min(1e-30).sqrt()
-    changes = (points[transitions[:, 1]] - points[transitions[:, 0]]) @ whitening
-    speeds, directions = torch.linalg.eigh(changes.T @ changes / len(changes))
-    return (whitening @ directions / speeds.clamp_min(_SLOWEST).sqrt())[:, :width].float()
+    before, after, elsewhen = points[samples].unbind(dim=1)
+    speeds, axes = torch.linalg.eigh(moments(after - before) + _LEAST_CHANGE * moments(points))
+    kept = speeds >= _FAINTEST * speeds[-1]
+    whitening = axes[:, kept] / speeds[kept].clamp_min(1e-30).sqrt()
+    _, directions = torch.linalg.eigh(moments((elsewhen - before) @ whitening))
+    return (whitening @ directions.flip(1)[:, :width]).float()
 
 
 def farthest_points(places: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -80,13 +86,14 @@ def shortest_paths(places: Tensor, moves: Tensor, neighbours: int) -> tuple[Tens
 def fit_route(
     config: RouteConfig,
     batches: Batches,
-    transitions: Tensor,
+    samples: Tensor,
     pictures: Callable[[NDArray[np.int64]], NDArray[np.uint8]],
     seed: int,
 ) -> Route:
-    """`transitions` [E, 2] are the numbers of frames one model step apart."""
+    """`samples` [E, 3] number a frame, the one a model step on, and any one of their episode."""
+    transitions = samples[:, :2]
     basis, points = (part.cpu() for part in principal_components(batches, config.components, seed))
-    slow = slow_directions(points, transitions, config.width)
+    slow = slow_directions(points, samples, config.width)
     places = points @ slow
     chosen, cells = farthest_points(places, config.landmarks)
     lengths, previous = shortest_paths(places[chosen], cells[transitions], config.neighbours)
@@ -95,6 +102,7 @@ def fit_route(
     # Both are terminal costs, of what the components hold of the codes.
     apart = 2 * points.square().sum(dim=1).mean() / len(basis)
     steps = (points[transitions[:, 1]] - points[transitions[:, 0]]).square().sum(dim=1) / len(basis)
+    stretch = steps[steps > 1e-9 * apart].median().nan_to_num()  # of those that change anything
     scale = apart / lengths.mean().clamp_min(1e-12)
     projection = basis @ slow * scale
     origin = next(batches())[:1].cpu() @ projection - scale * places[:1]
@@ -102,6 +110,6 @@ def fit_route(
     neighbours, (count, height, across, _) = min(config.neighbours, len(chosen)), shown.shape
     route = Route(RouteSizes(len(basis), slow.shape[1], count, neighbours, (height, across)))
     tensors = {"projection": projection, "places": origin + scale * places[chosen]}
-    tensors |= {"lengths": scale * lengths, "previous": previous, "stretch": steps.median()}
+    tensors |= {"lengths": scale * lengths, "previous": previous, "stretch": stretch}
     route.load_state_dict(tensors | {"pictures": shown})
     return route

@@ -13,7 +13,7 @@ from swm_ray.config.swm import PlannerConfig
 from swm_ray.errors import InputError
 from swm_ray.precision import autocast
 from swm_ray.sparse.backbone import Backbone
-from swm_ray.sparse.codes import SparseCodes
+from swm_ray.sparse.codes import SparseCodes, Visual
 from swm_ray.sparse.costs import RolloutCost
 from swm_ray.sparse.dynamics import Dynamics
 from swm_ray.sparse.planners import Search, solve
@@ -125,6 +125,7 @@ class WorldModel:
             start,
             first is not None,
             config.action_limit,
+            frameskip,
         )
         with autocast(self.device):
             actions = model.action_scale.restore(solve(search, config))
@@ -135,8 +136,8 @@ class WorldModel:
 
     def waypoints(self, observation: Observation, goal: Observation) -> NDArray[np.uint8]:
         """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
-        start, target = self._observe([observation], goal)
-        passed = self._route.toward(target.visual).passes(start.visual)
+        visual = self._visual([*map(_as_mapping, (observation, goal))])
+        passed = self._route.toward(visual[1:]).passes(visual[:1])
         return self._route.pictures[passed].cpu().numpy()
 
     @property
@@ -146,17 +147,19 @@ class WorldModel:
 
     def _observe(self, observations: list[Observation], goal: Observation) -> list[Frame]:
         """The observations and then the goal."""
-        parts = [o if isinstance(o, Mapping) else {"image": o} for o in (*observations, goal)]
-        if not all("image" in part for part in parts):
-            raise InputError("An observation or goal that is a mapping needs the key 'image'")
+        parts = [*map(_as_mapping, (*observations, goal))]
+        visual, model = self._visual(parts), self.dynamics
+        proprio = model.action_bounds.new_zeros(len(parts), 0)
+        if model.proprio_embedder is not None:
+            proprio = model.proprio_embedder(model.proprio_scale(self._proprio(parts)))
+        return [Frame(visual[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
+
+    def _visual(self, parts: list[Mapping[str, Any]]) -> Visual:
         images = [np.asarray(part["image"]) for part in parts]
         alike = len({(image.shape, image.dtype) for image in images}) == 1
         batches = [np.stack(images)] if alike else [image[None] for image in images]
         tokens = torch.cat([self.features(batch) for batch in batches])
-        visual = tokens if self.sae is None else self.sae.encode(tokens)
-        proprio = self._proprio(parts) if self.dynamics.config.proprio else None
-        embedded = self.dynamics.observe(tokens[None], proprio).proprio
-        return [Frame(visual[at : at + 1], embedded[:, at]) for at in range(len(parts))]
+        return tokens if self.sae is None else self.sae.encode(tokens)
 
     def _proprio(self, parts: list[Mapping[str, Any]]) -> Tensor:
         width = self.dynamics.sizes.proprio
@@ -168,7 +171,7 @@ class WorldModel:
                 f"mappings with an 'image' and a 'proprio' of {width} numbers"
             )
         proprio = np.array([part["proprio"] for part in parts], dtype=np.float32)
-        return torch.from_numpy(proprio).to(self.device)[None]
+        return torch.from_numpy(proprio).to(self.device)
 
     def _standardised(self, actions: ArrayLike, name: str, fewest: int, most: int) -> Tensor:
         array, width = np.array(actions, dtype=np.float32), self.dynamics.sizes.action
@@ -185,3 +188,11 @@ class WorldModel:
                 f"{name} needs {rows} finite actions of width {width}, not {list(array.shape)}"
             )
         return self.dynamics.action_scale(torch.from_numpy(array).to(self.device))
+
+
+def _as_mapping(observation: Observation) -> Mapping[str, Any]:
+    if not isinstance(observation, Mapping):
+        return {"image": observation}
+    if "image" not in observation:
+        raise InputError("An observation or goal that is a mapping needs the key 'image'")
+    return observation

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 from toy_tasks import DiesOnce, Diverges
 
 from swm_ray.config.common import RuntimeConfig
+from swm_ray.config.swm import RouteConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
@@ -141,9 +142,14 @@ def test_the_route_reads_codes_and_frames_of_training_episodes_alone(
     monkeypatch.setattr(Store, "gather", spy)
     routes = Store(tmp_path, [range(1)])
     job = FitRoute(RunFolder(smoke_run).config(), task.episodes, task.inputs, routes)
-    job.prepare(Shape(1, torch.get_num_threads(), gpu=False))(0)
+    job.prepare(shape := Shape(1, torch.get_num_threads(), gpu=False))(0)
     assert read.keys() - {"lengths"} == {"indices", "values"}
     assert read["values"] == set(range(12)) - set(HELD_OUT)
+
+    read.clear()
+    few = job.config.model_copy(update={"route": RouteConfig(transitions=2)})
+    replace(job, config=few, routes=Store(tmp_path / "few", [range(1)])).prepare(shape)(0)
+    assert len(read["values"]) <= 2
 
 
 @pytest.mark.parametrize("name", ["sae", "dynamics"])

@@ -65,6 +65,15 @@ def test_planners_stay_on_the_device(name):
     assert solve(Search(cost, *model.action_bounds, 4, 2, torch.Generator()), config).is_meta
 
 
+@pytest.mark.parametrize("regime", ["dense", "topk"])
+def test_rollouts_agree_under_bf16(regime):
+    model = tiny_dynamics(regime=regime, carry=True, standardise=True).requires_grad_(False)
+    cost, candidates = rollout_cost(model, PlannerConfig()), torch.randn(3, 4, 2)
+    exact = cost(candidates)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        torch.testing.assert_close(cost(candidates), exact, rtol=0.1, atol=0)
+
+
 def test_the_backbone_and_views_stay_on_the_device():
     backbone = Backbone(BackboneConfig(image_size=28)).to(META)
     images = backbone.resize(torch.zeros(2, 50, 50, 3, dtype=torch.uint8, device=META))

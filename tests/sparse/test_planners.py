@@ -116,7 +116,11 @@ def test_effort_is_priced_in_units_of_the_codes_variance():
 
 
 def test_noise_is_held_and_correlated_between_draws():
-    noise = search(None)._replace(steps=7).noise(4000, NoiseConfig(hold=3, correlation=0.6))[..., 0]
+    noise = (
+        search(None)
+        ._replace(steps=7, frameskip=3)
+        .noise(4000, NoiseConfig(hold=True, correlation=0.6))[..., 0]
+    )
     assert torch.equal(noise, noise[:, [0, 0, 0, 3, 3, 3, 6]])
     expected = torch.tensor([[1, 0.6, 0.36], [0.6, 1, 0.6], [0.36, 0.6, 1]])
     assert_close(noise[:, ::3].T.cov(), expected, atol=0.06, rtol=0)

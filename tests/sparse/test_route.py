@@ -27,16 +27,17 @@ def frame(*along):
     return Frame(codes(along), torch.zeros(1, 0))
 
 
-def fitted(transitions, still=False):
+def fitted(transitions, still=False, pauses=0):
     generator = torch.Generator().manual_seed(0)
     before = torch.rand(transitions, generator=generator)
     after = (before + 0.04 * torch.randn(transitions, generator=generator)).clamp(0, 1)
-    along = torch.cat([before, after]) * (not still)
+    after[:pauses] = before[:pauses]
+    along = torch.cat([before, after, before.roll(1)]) * (not still)
 
     def pictures(chosen):
         return np.uint8(255 * along.numpy()[chosen]).reshape(-1, 1, 1, 1).repeat(3, axis=3)
 
-    pairs = torch.arange(2 * transitions).view(2, -1).T
+    pairs = torch.arange(3 * transitions).view(3, -1).T
     return fit_route(CONFIG, lambda: iter(codes(along).flatten(1).split(100)), pairs, pictures, 0)
 
 
@@ -89,15 +90,30 @@ def test_ten_times_the_data_make_a_route_of_the_same_size(route):
 def test_next_to_no_data_give_finite_costs(transitions, still):
     directions = fitted(transitions, still).toward(codes([1.0]))
     assert route_cost(frame(0.0, 0.5), frame(1.0), directions, 0).isfinite().all()
-    assert len(directions.passes(codes([0.0]))) <= 2 * transitions
+    assert len(directions.passes(codes([0.0]))) <= 3 * transitions
 
 
 def test_the_slow_direction_comes_first_though_it_varies_least():
-    steps = torch.arange(400.0)
-    points = torch.stack([9 * (2.5 * steps).sin(), 0.1 * (0.5 * steps).sin()], dim=1)
-    slow = slow_directions(points, torch.arange(400).unfold(0, 2, 1), 1)
-    assert abs(slow[0, 0]) < 1e-3 * abs(slow[1, 0])
-    assert (points @ slow).diff(dim=0).square().mean().item() == pytest.approx(1, rel=1e-3)
+    """Before a fast one, and before one that differs between the two episodes alone."""
+    steps, frames = torch.arange(400.0), torch.arange(400).view(2, 200)
+    look = torch.tensor([5.0, -5.0]).repeat_interleave(200)
+    points = torch.stack([9 * (2.5 * steps).sin(), 0.1 * (0.5 * steps).sin(), look], dim=1)
+    shuffled = frames[:, torch.randperm(200, generator=torch.Generator().manual_seed(0))]
+    samples = torch.stack([frames[:, :-1], frames[:, 1:], shuffled[:, 1:]], dim=2).flatten(0, 1)
+    slow = slow_directions(points, samples, 1)
+    assert torch.corrcoef(torch.cat([points @ slow, points[:, 1:2]], dim=1).T)[0, 1].abs() > 0.99
+
+
+def test_pauses_in_the_data_leave_the_last_stretch(route):
+    assert fitted(400, pauses=250).stretch.item() == pytest.approx(route.stretch.item(), rel=0.5)
+
+
+def test_the_share_of_connected_pairs(route):
+    assert route.connected() == 1
+    split = fitted(3)
+    places, none = torch.tensor([[0.0], [1.0], [5.0], [6.0]]), torch.zeros(0, 2, dtype=torch.int64)
+    _, split.previous = shortest_paths(places, none, neighbours=1)
+    assert split.connected() == 0.5
 
 
 def test_landmarks_cover_the_places_and_none_repeats():
@@ -112,6 +128,13 @@ def test_a_transition_leads_one_way_and_a_missing_path_is_longer_than_any():
     assert lengths[1].tolist() == [1, 0, 6, 7]
     assert previous[1, [3, 2, 0]].tolist() == [2, 0, 1]
     assert lengths[2].tolist() == [7 + 5, 7 + 4, 0, 1]
+
+
+def test_the_cost_agrees_under_bf16(route):
+    way, goal = Frame(select_top_k(codes([0.0, 0.5]), 12), None), frame(1.0)
+    exact = route_cost(way, goal, route.toward(goal.visual), 0)
+    with torch.autocast("cpu", dtype=torch.bfloat16):
+        assert_close(route_cost(way, goal, route.toward(goal.visual), 0), exact, rtol=0.03, atol=0)
 
 
 def test_the_cost_stays_on_the_device():

@@ -10,7 +10,13 @@ from swm_ray.data.files import DamagedError, read_json
 _SHAPE = {"method": str, "env": str, "seed": int, "metrics": dict}
 _OPTIONAL = ("dataset", "protocol", "curves")
 _NO_SETTING = ("format", "seed", "eval.seed", "env.name")
-_NO_EFFECT = ("env.path", "eval.animations", "planner.chunk", "data.shard_episodes")
+_NO_EFFECT = (
+    "env.path",
+    "eval.animations",
+    "eval.terminal_baseline",
+    "planner.chunk",
+    "data.shard_episodes",
+)
 
 
 def is_run(path: Path) -> bool:

@@ -35,23 +35,25 @@ class FitRoute:
         device, seed = prepare_torch(shape), derive_seed(self.config.seed, "route")
 
         def fit(shard: int) -> None:
-            rows, numbers = np.unique(self._transitions(seed), return_inverse=True)
-            parts = cut(len(rows), max(1, _VALUES_AT_ONCE // self._read(rows[:1]).numel()))
+            rows, numbers = np.unique(self._samples(seed), return_inverse=True)
+            parts = cut(len(rows), max(1, _VALUES_AT_ONCE // self._read(rows[:1], device).numel()))
 
             def batches() -> Iterator[torch.Tensor]:
-                return (self._read(rows[part]).to(device) for part in parts)
+                return (self._read(rows[part], device) for part in parts)
 
             def pictures(chosen: NDArray[np.int64]) -> NDArray[np.uint8]:
                 frames = (self.episodes.frames([row])[0] for row in rows[chosen])
                 return np.stack([np.array(as_picture(frame, _PICTURE_HEIGHT)) for frame in frames])
 
             route = fit_route(self.config.route, batches, torch.from_numpy(numbers), pictures, seed)
-            save_model(self.routes.path(shard), route, transitions=len(numbers))
+            counts = {"transitions": len(numbers), "landmarks": route.sizes.landmarks}
+            metrics = counts | {"connected": route.connected()}
+            save_model(self.routes.path(shard), route, metrics=metrics)
 
         return fit
 
-    def _transitions(self, seed: int) -> NDArray[np.int64]:
-        """Frame numbers [E, 2], one model step apart."""
+    def _samples(self, seed: int) -> NDArray[np.int64]:
+        """Frame numbers [E, 3]: two that are a model step apart, and any of their episode."""
         data, frameskip = self.config.data, self.config.dynamics.frameskip
         gap, held = frameskip // self.episodes.stride, held_out(range(data.episodes), data.holdout)
         index = WindowIndex.of(self.episodes.lengths, ~held, gap + 1)
@@ -60,13 +62,16 @@ class FitRoute:
                 f"no training episode lasts one model step of {frameskip} steps. "
                 "Lower dynamics.frameskip"
             )
-        count = min(self.config.route.transitions, index.total)
-        _, firsts = index.locate(np.random.default_rng(seed).choice(index.total, count, False))
-        return firsts[:, None] + np.array([0, gap])
+        rng, count = np.random.default_rng(seed), min(self.config.route.transitions, index.total)
+        episodes, firsts = index.locate(rng.choice(index.total, count, replace=False))
+        others = self.episodes.first_frames[episodes] + rng.integers(
+            self.episodes.lengths[episodes]
+        )
+        return np.stack([firsts, firsts + gap, others], axis=1)
 
-    def _read(self, rows: NDArray[np.int64]) -> torch.Tensor:
+    def _read(self, rows: NDArray[np.int64], device: torch.device) -> torch.Tensor:
         def gather(name: str) -> torch.Tensor:
-            return torch.from_numpy(self.inputs.gather(name, rows))
+            return torch.from_numpy(self.inputs.gather(name, rows)).to(device)
 
         if not self.config.dynamics.sparse:
             return gather("tokens").float().flatten(1)

@@ -38,9 +38,9 @@ planner:
   chunk: 128
   cost: route
   action_limit: 2.0
-  cem: {samples: 96, elites: 8, iterations: 5, keep: 3, hold: 5, correlation: 0.3}
-  mppi: {samples: 96, iterations: 5, hold: 5, correlation: 0.3}
-  gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, hold: 5, correlation: 0.3}
+  cem: {samples: 96, elites: 8, iterations: 5, keep: 3, hold: true, correlation: 0.3}
+  mppi: {samples: 96, iterations: 5, hold: true, correlation: 0.3}
+  gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, hold: true, correlation: 0.3}
   mpc: {cem_iterations: null}
 eval:
   terminal_baseline: true

@@ -37,8 +37,8 @@ dynamics:
 planner:
   max_replans: 2
   cost: route
-  cem: {samples: 16, elites: 4, iterations: 2, keep: 2, hold: 5}
-  mppi: {samples: 16, iterations: 2, hold: 5}
+  cem: {samples: 16, elites: 4, iterations: 2, keep: 2, hold: true}
+  mppi: {samples: 16, iterations: 2, hold: true}
   gd: {steps: 3, optimiser: adam, learning_rate: 0.2, starts: 2, correlation: 0.9}
   mpc: {cem_iterations: null}
 eval:
