@@ -1,6 +1,7 @@
 """Timing rivals against each other, and against the machine."""
 
 import math
+import operator
 import os
 import platform
 import time
@@ -28,6 +29,8 @@ class Rival(NamedTuple):
 
     work: Work
     counted: Work | None = None
+    call: Callable[..., Any] = operator.call  # calls a function in the process where `work` runs
+    warm_ups: int = 1  # beside the repeat whose FLOPs are counted
 
 
 def prepare_host(request: Request) -> Host:
@@ -55,17 +58,20 @@ def race(rivals: Mapping[str, Rival], request: Request, host: Host) -> dict[str,
     flops = {}
     for name, rival in rivals.items():
         notice(f"{name}: warming up")
-        flops[name] = count_flops(rival.counted or rival.work)
-        rival.work()
+        flops[name] = rival.call(count_flops, rival.counted or rival.work)
+        for _ in range(rival.warm_ups):
+            rival.call(rival.work)
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for repeat in range(1, request.repeats + 1):
         for name, rival in rivals.items():
-            seconds[name].append(seconds_of(rival.work, host.device))
+            seconds[name].append(rival.call(seconds_of, rival.work, host.device))
         laps = ", ".join(f"{name} {times[-1]:.3g} s" for name, times in seconds.items())
         notice(f"{repeat}/{request.repeats}: {laps}")
     return {
         name: Timing(
-            seconds[name], flops[name], top_operators(rival.work, host) if request.profile else {}
+            seconds[name],
+            flops[name],
+            rival.call(top_operators, rival.work, host) if request.profile else {},
         )
         for name, rival in rivals.items()
     }
