@@ -44,34 +44,43 @@ class ActorCritic(nn.Module):
     def policy(self, features: Tensor) -> Categorical | Normal:
         return self._distribution(self.actor(features))
 
-    def imagine(self, world: WorldModel, state: State) -> tuple[Tensor, Tensor, Tensor]:
-        """Features [H + 1, N, F], and the actor's outputs and actions [H, N, ...] between them.
+    def imagine(self, world: WorldModel, state: State) -> tuple[State, Tensor, Tensor]:
+        """States [H + 1, N, ...], and the actor's outputs and actions [H, N, ...] between them.
 
         Under REINFORCE the actor's own layers are the only graph that is kept.
         """
-        features, outputs, actions = [state.features], [], []
+        states, outputs, actions = [state], [], []
         for _ in range(self.config.horizon):
-            outputs.append(self.actor(features[-1].detach()))
+            outputs.append(self.actor(world.rssm.read(state.detach())))
             with torch.set_grad_enabled(self.through_dynamics):
                 actions.append(self._distribution(outputs[-1]).sample())
                 state = world.rssm.imagine(state, actions[-1])
-            features.append(state.features)
-        return torch.stack(features), torch.stack(outputs), torch.stack(actions)
+            states.append(state)
+        return (
+            State(*map(torch.stack, zip(*states, strict=True))),
+            torch.stack(outputs),
+            torch.stack(actions),
+        )
 
     def losses(
         self, world: WorldModel, starts: State, terminal: Tensor, workers: Workers, size: int
     ) -> dict[str, Tensor]:
         """Named terms [H, N], from this worker's [rows, T] states of `size` sequences."""
-        config = self.config
+        config, read = self.config, world.rssm.read
         with _constant(world, self.critic):
             state = State(*(part.detach().flatten(0, 1) for part in starts))
-            features, outputs, actions = self.imagine(world, state)
-            rewards = two_hot_mean(world.reward(features[1:]))
-            continues = world.continues(features[1:].detach())[..., 0] > 0
-            values = two_hot_mean(self.critic(features)) if self.through_dynamics else None
-        fixed = features.detach()
-        logits = self.critic(fixed).float()
-        values = two_hot_mean(logits.detach()) if values is None else values
+            states, outputs, actions = self.imagine(world, state)
+            later = read(states.at(slice(1, None)))
+            rewards = two_hot_mean(world.reward(later))
+            with torch.no_grad():
+                continues = world.continues(later)[..., 0] > 0
+            # Under REINFORCE, the logits that train the critic give every value but the last.
+            valued = states if self.through_dynamics else states.at(slice(-1, None))
+            values = two_hot_mean(self.critic(read(valued)))
+        earlier = read(states.detach().at(slice(-1)))
+        logits = self.critic(earlier).float()
+        if not self.through_dynamics:
+            values = torch.cat([two_hot_mean(logits.detach()), values])
 
         discounts = config.discount * continues
         returns = lambda_returns(rewards, values[1:], discounts, config.return_lambda)
@@ -82,8 +91,8 @@ class ActorCritic(nn.Module):
 
         policy = self._distribution(outputs)
         gain = advantages if self.through_dynamics else policy.log_probability(actions) * advantages
-        entropy, predicted = policy.entropy(), logits[:-1].log_softmax(dim=-1)
-        slow = two_hot_mean(self.slow_critic(fixed[:-1]))
+        entropy, predicted = policy.entropy(), logits.log_softmax(dim=-1)
+        slow = two_hot_mean(self.slow_critic(earlier))
         error = two_hot_loss(predicted, returns) + config.slow_weight * two_hot_loss(
             predicted, slow
         )

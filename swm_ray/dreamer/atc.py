@@ -10,19 +10,31 @@ from swm_ray.config.dreamer import AtcConfig
 from swm_ray.dreamer.inputs import Observations, Sequences
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.networks import Encoder
+from swm_ray.dreamer.products import is_exact_cpu
 from swm_ray.objective import Workers
 
 
 def random_shift(images: Tensor, pixels: int, share: float = 1.0) -> Tensor:
     """Move a share of [..., height, width, channels] images up, down, left or right. Edges fill."""
-    flat = images.reshape(-1, *images.shape[-3:])
-    count, height, width, _ = flat.shape
-    direction = torch.randint(4, (count, 1), device=images.device)
+    return _shift(images, _random_moves(images, pixels, share))
+
+
+def _random_moves(images: Tensor, pixels: int, share: float) -> Tensor:
+    """Each image's move along its rows and its columns: [..., 2]."""
+    shape = (*images.shape[:-3], 1)
+    direction = torch.randint(4, shape, device=images.device)
     distance = pixels * (2 * (direction % 2) - 1)
     if share < 1:
-        distance = distance * (torch.rand(count, 1, device=images.device) < share)
-    rows = torch.arange(height, device=images.device) + distance * (direction < 2)
-    columns = torch.arange(width, device=images.device) + distance * (direction >= 2)
+        distance = distance * (torch.rand(shape, device=images.device) < share)
+    return distance * torch.cat([direction < 2, direction >= 2], dim=-1)
+
+
+def _shift(images: Tensor, moves: Tensor) -> Tensor:
+    flat = images.reshape(-1, *images.shape[-3:])
+    count, height, width, _ = flat.shape
+    down, across = moves.reshape(count, 2).chunk(2, dim=1)
+    rows = torch.arange(height, device=images.device) + down
+    columns = torch.arange(width, device=images.device) + across
     frame = torch.arange(count, device=images.device)[:, None, None]
     source = (frame * height + rows.clamp(0, height - 1)[:, :, None]) * width
     source = source + columns.clamp(0, width - 1)[:, None, :]
@@ -85,9 +97,8 @@ class Atc(nn.Module):
     ) -> dict[str, Tensor]:
         """This worker's part of the loss and accuracy of a global batch of `size` sequences."""
         config, offset = self.config, self.config.offset
-        anchors = embeddings[:, :-offset]
-        if config.shift and batch.image is not None:
-            anchors = encoder(self._augment(batch.observations.steps(slice(-offset))))
+        earlier = batch.observations.steps(slice(-offset))
+        anchors = self._anchors(encoder, earlier, embeddings[:, :-offset])
         later = self.target_encoder(self._augment(batch.observations.steps(slice(offset, None))))
         if config.standardise:
             anchors, later = (standardise(part, workers, size) for part in (anchors, later))
@@ -112,6 +123,21 @@ class Atc(nn.Module):
         follow(self.target_encoder, encoder, self.config.target_rate)
         if self.config.projection:
             follow(self.target_projection, self.projection, self.config.target_rate)
+
+    def _anchors(self, encoder: Encoder, observations: Observations, unshifted: Tensor) -> Tensor:
+        """Embeddings of the augmented observations. A frame that stays put has one already."""
+        config, (image, vector) = self.config, observations
+        if image is None or not config.shift:
+            return unshifted
+        if config.shift_share == 1 or not is_exact_cpu(unshifted):  # a GPU needs fixed shapes
+            return encoder(self._augment(observations))
+        moves = _random_moves(image, config.shift, config.shift_share)
+        moved = moves.any(dim=-1).nonzero(as_tuple=True)
+        if not len(moved[0]):
+            return unshifted
+        shifted = _shift(image[moved], moves[moved])
+        fresh = encoder(Observations(shifted, None if vector is None else vector[moved]))
+        return unshifted.index_put(moved, fresh)
 
     def _augment(self, observations: Observations) -> Observations:
         if observations.image is None or not self.config.shift:

@@ -52,7 +52,8 @@ class Categorical(NamedTuple):
     def sample(self, generator: Generator | None = None) -> Tensor:
         totals = self.probabilities.detach().cumsum(dim=-1)
         draw = torch.rand(*totals.shape[:-1], 1, generator=generator, device=totals.device)
-        return self._one_hot((totals[..., :-1] <= draw).sum(dim=-1, keepdim=True))
+        index = torch.searchsorted(totals, draw, right=True)
+        return self._one_hot(index.clamp_max(totals.shape[-1] - 1))  # totals may round below 1
 
     def mode(self) -> Tensor:
         return self._one_hot(self.probabilities.argmax(dim=-1, keepdim=True))

@@ -6,7 +6,9 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d, nn.ConvTranspose2d)
+from swm_ray.dreamer.products import Linear
+
+Layer = TypeVar("Layer", Linear, nn.Conv2d, nn.ConvTranspose2d)
 
 _TRUNCATED_SPREAD = 0.8796  # of a unit normal that is cut at two standard deviations
 
@@ -36,23 +38,12 @@ def norm(width: int) -> nn.LayerNorm:
 def mlp(inputs: int, units: int, layers: int) -> nn.Sequential:
     stack = nn.Sequential()
     for width in [inputs, *[units] * (layers - 1)]:
-        stack.extend([hidden(nn.Linear(width, units, bias=False)), norm(units), nn.SiLU()])
+        stack.extend([hidden(Linear(width, units, bias=False)), norm(units), nn.SiLU()])
     return stack
 
 
 def head(inputs: int, units: int, layers: int, outputs: int, scale: float = 1.0) -> nn.Sequential:
-    return mlp(inputs, units, layers).append(output(nn.Linear(units, outputs), scale))
-
-
-class Pixelwise(nn.Module):
-    """Applies a convolution to [N, height, width, channels]. The permutations copy nothing."""
-
-    def __init__(self, convolution: nn.Conv2d | nn.ConvTranspose2d) -> None:
-        super().__init__()
-        self.convolution = convolution
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.convolution(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+    return mlp(inputs, units, layers).append(output(Linear(units, outputs), scale))
 
 
 @torch.no_grad()

@@ -4,11 +4,14 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from swm_ray.config.dreamer import ModelConfig
+from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import symlog
 from swm_ray.dreamer.inputs import Observations, Sizes
-from swm_ray.dreamer.layers import Pixelwise, head, hidden, mlp, norm, output
+from swm_ray.dreamer.layers import head, hidden, mlp, norm, output
+from swm_ray.dreamer.products import Linear, Parts
 
 _SMALLEST_SIDE = 4
 
@@ -43,7 +46,7 @@ class Encoder(nn.Module):
         image, vector = observations
         parts = []
         if image is not None:
-            pixels = image.reshape(-1, *image.shape[-3:]) / 255 - 0.5
+            pixels = (image.reshape(-1, *image.shape[-3:]) / 255).sub_(0.5)
             parts.append(self.image(pixels).reshape(*image.shape[:-3], -1))
         if vector is not None:
             parts.append(self.vector(symlog(vector)))
@@ -57,7 +60,7 @@ class ImageDecoder(nn.Module):
         super().__init__()
         shapes = pyramid(image, depth)[::-1]
         self.stack = nn.Sequential(
-            output(nn.Linear(features, torch.Size(shapes[0]).numel())), nn.Unflatten(1, shapes[0])
+            output(Linear(features, torch.Size(shapes[0]).numel())), nn.Unflatten(1, shapes[0])
         )
         for (*_, inputs), shape in pairwise(shapes):
             odd, last = (shape[0] % 2, shape[1] % 2), shape is shapes[-1]
@@ -67,9 +70,13 @@ class ImageDecoder(nn.Module):
             else:
                 self.stack.extend([Pixelwise(hidden(layer)), norm(shape[2]), nn.SiLU()])
 
-    def forward(self, features: Tensor) -> Tensor:
-        images = self.stack(features.reshape(-1, features.shape[-1]))
-        return images.unflatten(0, features.shape[:-1]).float() + 0.5
+    def forward(self, features: Tensor | Parts) -> Tensor:
+        first, *rest = self.stack
+        smallest = first(features)
+        images = smallest.flatten(0, -2)
+        for layer in rest:
+            images = layer(images)
+        return images.unflatten(0, smallest.shape[:-1]).float() + 0.5
 
 
 class Decoder(nn.Module):
@@ -80,12 +87,13 @@ class Decoder(nn.Module):
         if sizes.vector:
             self.vector = head(features, config.vector_units, config.vector_layers, sizes.vector)
 
-    def losses(self, features: Tensor, observations: Observations) -> dict[str, Tensor]:
+    def losses(self, features: Tensor | Parts, observations: Observations) -> dict[str, Tensor]:
         """Squared errors, summed over pixels and channels: [...] each."""
         image, vector = observations
         losses = {}
         if image is not None:
-            losses["image"] = (self.image(features) - image / 255).square().sum(dim=(-3, -2, -1))
+            errors = functional.mse_loss(self.image(features), image / 255, reduction="none")
+            losses["image"] = errors.flatten(-3).sum(dim=-1)
         if vector is not None:
             losses["vector"] = (self.vector(features) - symlog(vector)).square().sum(dim=-1)
         return losses

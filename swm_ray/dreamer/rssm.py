@@ -9,6 +9,7 @@ from torch.nn import functional
 from swm_ray.config.dreamer import ModelConfig
 from swm_ray.dreamer.distributions import Categorical, unimix
 from swm_ray.dreamer.layers import head, hidden, norm, output
+from swm_ray.dreamer.products import Linear, Parts, join, looping, one_hot
 
 
 class State(NamedTuple):
@@ -18,6 +19,12 @@ class State(NamedTuple):
     @property
     def features(self) -> Tensor:
         return torch.cat(tuple(self), dim=-1)
+
+    def at(self, steps: int | slice) -> "State":
+        return State(self.recurrent[steps], self.latent[steps])
+
+    def detach(self) -> "State":
+        return State(self.recurrent.detach(), self.latent.detach())
 
 
 def clip_action(action: Tensor) -> Tensor:
@@ -33,27 +40,29 @@ class Rssm(nn.Module):
         self.features = recurrent + latent
         self.start = nn.Parameter(torch.zeros(recurrent))
         self.input = nn.Sequential(
-            hidden(nn.Linear(latent + action, units, bias=False)), norm(units), nn.SiLU()
+            hidden(Linear(latent + action, units, bias=False)), norm(units), nn.SiLU()
         )
         self.gates = nn.Sequential(
-            hidden(nn.Linear(recurrent + units, 3 * recurrent, bias=False)), norm(3 * recurrent)
+            hidden(Linear(recurrent + units, 3 * recurrent, bias=False)), norm(3 * recurrent)
         )
         self.prior_head = head(recurrent, units, 1, latent)
         # One layer on [h, embedding], kept as two so that the embedding's part leaves the loop.
-        joint = hidden(nn.Linear(recurrent + embedding, units, bias=False)).weight.detach()
+        joint = hidden(Linear(recurrent + embedding, units, bias=False)).weight.detach()
         self.from_recurrent = nn.Parameter(joint[:, :recurrent].contiguous())
         self.from_embedding = nn.Parameter(joint[:, recurrent:].contiguous())
-        self.posterior_head = nn.Sequential(
-            norm(units), nn.SiLU(), output(nn.Linear(units, latent))
-        )
+        self.posterior_head = nn.Sequential(norm(units), nn.SiLU(), output(Linear(units, latent)))
 
     def initial(self) -> State:
         recurrent = self.start.tanh()
         return State(recurrent, Categorical(self.prior(recurrent)).mode().flatten(-2))
 
+    def read(self, state: State) -> Tensor | Parts:
+        """`state.features`, in the form that a head's first layer takes fastest."""
+        return join(state.recurrent, one_hot(state.latent, self.config.classes))
+
     def advance(self, state: State, action: Tensor) -> Tensor:
         """The sequence model: h' = f(h, z, a)."""
-        inputs = self.input(torch.cat([state.latent, action], dim=-1))
+        inputs = self.input(join(one_hot(state.latent, self.config.classes), action))
         gates = self.gates(torch.cat([state.recurrent, inputs], dim=-1))
         reset, candidate, update = gates.float().chunk(3, dim=-1)
         candidate = (reset.sigmoid() * candidate).tanh()
@@ -82,17 +91,26 @@ class Rssm(nn.Module):
         seen = functional.linear(embeddings, self.from_embedding)
         states, posteriors = [], []
         steps = (part.unbind(dim=1) for part in (seen, clip_action(actions) * ~fresh, fresh))
-        for evidence, action, restart in zip(*steps, strict=True):
-            state = State(
-                *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))
-            )
-            recurrent = self.advance(state, action)
-            logits = self.posterior_head(torch.addmm(evidence, recurrent, self.from_recurrent.T))
-            posteriors.append(self._probabilities(logits))
-            state = State(recurrent, Categorical(posteriors[-1]).sample(generator).flatten(-2))
-            states.append(state)
+        layers = (self.input[0], self.gates[0], self.posterior_head[-1])
+        with looping(layers, steps=first.shape[1], rows=len(first)):
+            for evidence, action, restart in zip(*steps, strict=True):
+                state = State(
+                    *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))
+                )
+                state, posterior = self.filter(state, action, evidence, generator)
+                states.append(state)
+                posteriors.append(posterior)
         stacked = (torch.stack(parts, dim=1) for parts in zip(*states, strict=True))
         return State(*stacked), torch.stack(posteriors, dim=1)
+
+    def filter(
+        self, state: State, action: Tensor, evidence: Tensor, generator: Generator | None
+    ) -> tuple[State, Tensor]:
+        """One step with an observation, whose projected embedding is `evidence`."""
+        recurrent = self.advance(state, action)
+        logits = self.posterior_head(torch.addmm(evidence, recurrent, self.from_recurrent.T))
+        posterior = self._probabilities(logits)
+        return State(recurrent, Categorical(posterior).sample(generator).flatten(-2)), posterior
 
     def imagine(self, state: State, action: Tensor, generator: Generator | None = None) -> State:
         """One step without an observation."""

@@ -33,7 +33,7 @@ class WorldModel(nn.Module):
         """Named losses [B, T], with their weighted sum as `world_model`, and the states."""
         config = self.config
         states, posterior = self.rssm.observe(embeddings, batch.action, batch.first)
-        features = states.features
+        features = self.rssm.read(states)
         losses = self.decoder.losses(features, batch.observations)
         losses["reward"] = two_hot_loss(self.reward(features).float().log_softmax(-1), batch.reward)
         losses["continue"] = functional.binary_cross_entropy_with_logits(

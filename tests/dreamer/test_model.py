@@ -101,7 +101,8 @@ def test_the_actor_and_critic_losses_match_their_equations(kind):
     torch.manual_seed(1)
     terms = behaviour.losses(world, starts, terminal, Workers(), 2)
     torch.manual_seed(1)
-    features, _, actions = behaviour.imagine(world, State(*(s.flatten(0, 1) for s in starts)))
+    states, _, actions = behaviour.imagine(world, State(*(s.flatten(0, 1) for s in starts)))
+    features = states.features
 
     reward, value = (two_hot_mean(head(features)) for head in (world.reward, behaviour.critic))
     discount = 0.997 * (world.continues(features)[..., 0] > 0)
@@ -143,8 +144,8 @@ def test_each_loss_reaches_its_own_weights_alone(kind):
 @pytest.mark.parametrize("kind", ACTORS)
 def test_only_dynamics_gradients_keep_the_graph_of_imagination(kind):
     model = with_actor(kind)
-    features, _, _ = model.behaviour.imagine(model.world, State(*torch.zeros(2, 1, 16)))
-    assert features.requires_grad is (kind == "dynamics")
+    states, _, _ = model.behaviour.imagine(model.world, State(*torch.zeros(2, 1, 16)))
+    assert states.features.requires_grad is (kind == "dynamics")
 
 
 def test_gradients_through_the_dynamics_find_the_best_action():
