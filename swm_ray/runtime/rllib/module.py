@@ -1,6 +1,6 @@
 """The networks as an RLModule."""
 
-from typing import Any
+from typing import Any, Self
 
 import torch
 from ray.rllib.core.columns import Columns
@@ -25,6 +25,11 @@ class DreamerModule(TorchRLModule):  # type: ignore[misc]
         with torch.random.fork_rng(devices=[]):  # every learner starts from the same weights
             torch.default_generator.manual_seed(derive_seed(self.model_config["seed"], "weights"))
             self.model = Dreamer(AgentConfig(**self.model_config["agent"]), sizes_of(self.layout))
+
+    def train(self, mode: bool = True) -> Self:
+        """No layer has modes, and RLlib would walk through them all twice at every step."""
+        self.training = mode
+        return self
 
     def get_state(self, *args: Any, inference_only: bool = False, **kwargs: Any) -> dict[str, Any]:
         """Copies. For inference, they are the weights that acting reads and no others."""
