@@ -124,6 +124,8 @@ class DreamerRuntimeConfig(MachineConfig):
     )
     learners: Width = Field(1, description="Learners that split each batch.")
     threads: Width | None = Field(None, description="CPUs a learner. Null: up to 8 of a node's.")
+    compile: bool = Field(True, description="Train through `torch.compile` on a GPU.")
+    cuda_graph: bool = Field(True, description="Replay a single GPU's update as one CUDA graph.")
 
 
 class AgentConfig(Section):

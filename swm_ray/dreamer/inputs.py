@@ -1,5 +1,6 @@
 """What the networks take in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,3 +38,6 @@ class Sequences(NamedTuple):
     @property
     def observations(self) -> Observations:
         return Observations(self.image, self.vector)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Sequences":
+        return Sequences._make(None if part is None else change(part) for part in self)

@@ -21,12 +21,14 @@ class Optimisers:
         self._clips = {"world_model": world.clip, "actor": policy.clip, "critic": policy.clip}
         for name, (weights, rate, epsilon) in parts.items():
             trained = [weight for weight in weights if weight.requires_grad]
-            self.named[name] = torch.optim.Adam(trained, rate, eps=epsilon, fused=True)
+            self.named[name] = torch.optim.Adam(
+                trained, rate, eps=epsilon, fused=True, capturable=model.device.type == "cuda"
+            )
 
-    def reset_rates(self) -> None:
-        """Loading an optimiser's state also loads the learning rate that it had."""
+    def reset_settings(self) -> None:
+        """Loading an optimiser's state also loads the learning rate and device settings it had."""
         for optimiser in self.named.values():
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"]
+            optimiser.param_groups[0].update(optimiser.defaults)
 
     def step(self, loss: Tensor, workers: Workers) -> None:
         """Descend the sum of every worker's loss."""

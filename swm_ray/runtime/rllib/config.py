@@ -33,7 +33,8 @@ _WRAPPERS = ("env.action_repeat", "env.time_limit", "env.p_shift", "env.noise")
 class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
     """`environment` takes a card's name, or whatever RLlib takes.
 
-    `training(preset=..., settings=...)` takes the keys of `swm-ray train dreamer`.
+    `training(preset=..., settings=...)` takes the keys of `swm-ray train dreamer`, and
+    `training(compile=..., cuda_graph=...)` stands for its `runtime` keys of those names.
     """
 
     def __init__(self, algo_class: type | None = None) -> None:
@@ -42,6 +43,8 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
         super().__init__(algo_class=algo_class or DreamerATC)
         self.preset = "cpu"
         self.settings: dict[str, Any] = {}
+        self.compile: bool | None = None
+        self.cuda_graph: bool | None = None
         self.lr = self.gamma = self.grad_clip = None
         self.num_env_runners = 0
         self.env_runner_cls = DreamerEnvRunner
@@ -50,10 +53,18 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
         self._dont_auto_sync_env_runner_states = True
 
     def training(
-        self, *, preset: str | None = None, settings: Mapping[str, Any] | None = None, **kwargs: Any
+        self,
+        *,
+        preset: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        compile: bool | None = None,
+        cuda_graph: bool | None = None,
+        **kwargs: Any,
     ) -> Self:
         super().training(**kwargs)
         self.preset = preset or self.preset
+        self.compile = self.compile if compile is None else compile
+        self.cuda_graph = self.cuda_graph if cuda_graph is None else cuda_graph
         self.settings = self.settings | _dotted(settings or {})
         return self
 
@@ -75,6 +86,7 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
         own = {ours: getattr(self, theirs) for theirs, ours in _OWN_NAMES.items()}
         own |= {"seed": self.seed, "runtime.learners": self.num_learners or None}
         own |= {"runtime.env_runners": self.num_env_runners}
+        own |= {"runtime.compile": self.compile, "runtime.cuda_graph": self.cuda_graph}
         own |= {
             "train.envs": self.num_envs_per_env_runner if self.num_envs_per_env_runner > 1 else None
         }
@@ -101,7 +113,7 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
         for key in self.settings:
             if key.startswith("runtime."):
                 raise InputError(
-                    f"'{key}' is for the command line. Use env_runners() or learners()"
+                    f"'{key}' is for the command line. Use env_runners(), learners() or training()"
                 )
             if foreign and key.startswith("env.") and key not in _WRAPPERS:
                 raise InputError(f"'{key}' needs a card. Use environment(env_config=...)")

@@ -7,8 +7,10 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
+from swm_ray.dreamer.inputs import Sequences
 from swm_ray.dreamer.optimisers import Optimisers
-from swm_ray.objective import Workers
+from swm_ray.dreamer.update import Update
+from swm_ray.objective import Loss, Workers
 from swm_ray.runtime.process_group import ProcessGroup
 from swm_ray.seeds import derive_seed
 
@@ -22,9 +24,8 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
         self._workers = ProcessGroup() if self.config.num_learners > 1 else Workers()
         self._recent: list[torch.Tensor] = []
         self._names: list[str] = []
-        if self.device.type == "cuda":
-            torch.set_float32_matmul_precision("high")
         self.optimisers = Optimisers(self.module[module_id].model)
+        self._descend = Update(self._objective, self.optimisers, self._workers, settings.runtime)
         for name, optimiser in self.optimisers.named.items():
             weights = optimiser.param_groups[0]["params"]
             self.register_optimizer(
@@ -32,8 +33,6 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
             )
 
     def compute_loss_for_module(self, *, fwd_out: dict[str, Any], **kwargs: Any) -> torch.Tensor:
-        self._names = list(fwd_out["metrics"])
-        self._recent.append(torch.stack([part.float() for part in fwd_out["metrics"].values()]))
         return fwd_out["value"]
 
     def take_metrics(self) -> dict[str, float]:
@@ -46,19 +45,26 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
         """RLlib would keep the current weights when it is given an earlier checkpoint."""
         self._weights_seq_no = 0 if WEIGHTS_SEQ_NO in state else self._weights_seq_no
         super().set_state(state)
-        self.optimisers.reset_rates()
+        self.optimisers.reset_settings()
+        self._descend.restart()
 
     def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
         seed = derive_seed(self._run_seed, "update", self._weights_seq_no, self._workers.rank)
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        output = self.module[DEFAULT_MODULE_ID].forward_train(
-            batch[DEFAULT_MODULE_ID], workers=self._workers, size=self._batch
+        metrics = self._descend(
+            Sequences._make(map(batch[DEFAULT_MODULE_ID].get, Sequences._fields))
         )
-        loss = self.compute_loss_for_module(fwd_out=output)
-        self.optimisers.step(loss, self._workers)
+        self._names = list(metrics)
+        self._recent.append(torch.stack([part.float() for part in metrics.values()]))
         return {}, {}, {}  # a loss returned here would be logged, at the price of a host sync
+
+    def _objective(self, batch: Sequences) -> Loss:
+        output = self.module[DEFAULT_MODULE_ID].forward_train(
+            batch._asdict(), workers=self._workers, size=self._batch
+        )
+        return Loss(self.compute_loss_for_module(fwd_out=output), output["metrics"])
 
     def _make_modules_ddp_if_necessary(self) -> None:
         """`Optimisers` sums the gradients itself."""

@@ -29,6 +29,7 @@ def rllib_config(config: DreamerConfig, shape: DreamerShape) -> DreamerATCConfig
     runtime, learner = config.runtime, shape.learner
     settings = config.model_dump(mode="json", exclude={"runtime", "method", "preset"})
     built = DreamerATCConfig().training(preset=config.preset, settings=settings)
+    built.training(compile=runtime.compile, cuda_graph=runtime.cuda_graph)
     built.env_runners(
         num_env_runners=runtime.env_runners, num_cpus_per_env_runner=shape.runner_cpus
     )

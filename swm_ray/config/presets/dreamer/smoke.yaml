@@ -27,4 +27,5 @@ train:
 eval:
   episodes: 2
 runtime:
+  compile: false
   threads: 1  # these networks are too small to gain from more
