@@ -116,7 +116,15 @@ def _bag_gradient_flops(
     return _bag_flops(table, indices)
 
 
+def _accumulated_flops(
+    total: torch.Size, left: torch.Size, right: torch.Size, *_: Any, **__: Any
+) -> int:
+    return 2 * math.prod(left) * right[-1]
+
+
 _UNCOUNTED: dict[Any, Any] = {
+    torch.ops.aten.addmm_: _accumulated_flops,
+    torch.ops.aten.baddbmm_: _accumulated_flops,
     torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention_flops,
     torch.ops.aten._embedding_bag: _bag_flops,
     torch.ops.aten._embedding_bag_forward_only: _bag_flops,
