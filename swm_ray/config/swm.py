@@ -134,7 +134,7 @@ class RouteConfig(Section):
     landmarks: Annotated[int, Field(ge=2, le=8192)] = Field(
         512, description="Frames of the graph, at most."
     )
-    neighbours: Width = Field(8, description="Nearest landmarks that a frame is joined to.")
+    neighbours: Width = Field(16, description="Nearest landmarks that a frame is joined to.")
 
 
 class DynamicsConfig(TrainingConfig):

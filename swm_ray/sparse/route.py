@@ -23,7 +23,7 @@ class Route(nn.Module):
     """A graph over landmark frames. Its size does not depend on the data set's.
 
     A frame's place is a linear projection of its codes. Lengths are distances between places,
-    scaled so that the mean route is as long as the mean terminal cost between two frames.
+    scaled so that the mean route is twice the mean terminal cost between two frames.
     """
 
     places: Tensor  # of the landmarks: [M, width]

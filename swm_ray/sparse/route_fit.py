@@ -103,7 +103,7 @@ def fit_route(
     apart = 2 * points.square().sum(dim=1).mean() / len(basis)
     steps = (points[transitions[:, 1]] - points[transitions[:, 0]]).square().sum(dim=1) / len(basis)
     stretch = steps[steps > 1e-9 * apart].median().nan_to_num()  # of those that change anything
-    scale = apart / lengths.mean().clamp_min(1e-12)
+    scale = 2 * apart / lengths.mean().clamp_min(1e-12)
     projection = basis @ slow * scale
     origin = next(batches())[:1].cpu() @ projection - scale * places[:1]
 
