@@ -48,14 +48,16 @@ def time_updates(request: Request, host: Host, baseline: Baseline | None) -> Res
         if theirs and host.device == "cpu":
             theirs.call(keep_freed_memory)
             pair = {
-                "atc_off": rivals["atc_off"]._replace(warm_ups=0),
+                "atc_off_again": rivals["atc_off"]._replace(warm_ups=0),
                 "rllib_our_allocator": theirs,
             }
             again = race(
                 pair, request._replace(repeats=min(2, request.repeats), profile=False), host
             )
-            figures["speedup_same_allocator"] = _ratio(again, "rllib_our_allocator", "atc_off")
-            timings["rllib_our_allocator"] = again["rllib_our_allocator"]
+            figures["speedup_same_allocator"] = _ratio(
+                again, "rllib_our_allocator", "atc_off_again"
+            )
+            timings |= again
 
     sizes = {"batch": plain.train.batch, "length": plain.train.length}
     sizes |= {"horizon": plain.policy.horizon, "actions": _SIZES[BREAKOUT].action}

@@ -76,7 +76,12 @@ def measure(request: Request) -> Result:
     dense = model("dense", width=None, standardise=False, carry=False)
     rivals = {"dino_wm": theirs(dense), "dense": ours(dense), "topk": ours(model("topk"))}
     timings = race(rivals, request, host)
-    sizes = {"candidates": count, "patches": backbone.patches, "horizon": planner.horizon}
+    sizes = {
+        "candidates": count,
+        "patches": backbone.patches,
+        "horizon": planner.horizon,
+        "cost": "terminal",
+    }
     sizes |= {name: getattr(config.dynamics, name) for name in ("history", "depth", "heads")}
     gains = {name: timings["dino_wm"].median / timing.median for name, timing in timings.items()}
     return Result(host, sizes, timings, gains["topk"], {"dense_speedup": gains["dense"]})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import DeviceType
 from torch.profiler import profile
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -98,7 +99,9 @@ def top_operators(work: Work, host: Host) -> dict[str, float]:
     with profile() as trace:
         total = 1e6 * seconds_of(work, host.device)
     clock = "self_device_time_total" if host.device == "cuda" else "self_cpu_time_total"
-    shares = {row.key: getattr(row, clock) / total for row in trace.key_averages()}
+    # A GPU's kernels have rows of their own, which repeat the time of their operators.
+    rows = (row for row in trace.key_averages() if row.device_type == DeviceType.CPU)
+    shares = {row.key: getattr(row, clock) / total for row in rows}
     shares["outside torch"] = max(0.0, 1 - sum(shares.values()))
     return dict(sorted(shares.items(), key=lambda pair: -pair[1])[:_PROFILE_ROWS])
 

@@ -25,12 +25,16 @@ _BENCHMARKS = {
     "encode": Benchmark("swm_ray.runtime.bench.encode", "paper", 3, needs_ray=True),
     "scale": Benchmark("swm_ray.runtime.bench.scale", "cpu", 3, needs_ray=True),
 }
+_WHAT = (
+    "plan: a CEM iteration. dreamer: an update, against RLlib's (minutes, and 9 GB of memory). "
+    "sae: a training step. encode: DINOv2 through actors. scale: two workers against one"
+)
 _MOST = {"repeats": 10_000, "threads": 1024}
 
 
 def declare(parser: Parser) -> None:
     add = parser.add_argument
-    add("name", metavar="|".join(_BENCHMARKS), type=str.lower, help="the benchmark")
+    add("name", metavar="|".join(_BENCHMARKS), type=str.lower, help=_WHAT)
     presets = ("smoke", "cpu", "paper")
     add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")
     add("--repeats", type=int, help="timed repeats of each rival")

@@ -39,6 +39,7 @@ def one_hot(values: Tensor, classes: int) -> Tensor | OneHot:
     if classes < FEWEST_CLASSES or values.numel() < FEWEST_ROWS * width or not is_exact_cpu(values):
         return values
     chosen = values.detach().reshape(-1, classes) @ torch.arange(classes, dtype=values.dtype)
+    chosen.nan_to_num_(0, 0, 0)  # a diverged latent reaches the loss through the KL
     places = chosen.view(-1, width // classes).long() + torch.arange(0, width, classes)
     return OneHot(values, places)
 

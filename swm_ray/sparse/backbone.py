@@ -66,9 +66,12 @@ class Backbone(nn.Module):
 
     def tokens(self, images: Tensor) -> Tensor:
         """Patch tokens after the final norm, without class or register tokens."""
-        at_once = max(1, _CPU_PATCHES // self.patches) if images.is_cpu else len(images)
-        parts = ((part - self.mean) / self.std for part in images.split(at_once))
+        parts = ((part - self.mean) / self.std for part in self.passes(images))
         return torch.cat([self.vit.forward_features(x)[:, -self.patches :] for x in parts])  # type: ignore[operator]
+
+    def passes(self, images: Tensor) -> tuple[Tensor, ...]:
+        """A batch in the parts that go through the ViT at once."""
+        return images.split(max(1, _CPU_PATCHES // self.patches) if images.is_cpu else len(images))
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
         """Load a checkpoint in the layout of timm, of Meta or of transformers' Dinov2Model."""

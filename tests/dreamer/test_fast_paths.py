@@ -62,6 +62,15 @@ def test_gathering_equals_the_product_with_one_hots(dense_first, bias):
     assert_twins(layer(parts), plain, [dense, latent, *layer.parameters()])
 
 
+def test_a_diverged_latent_gives_a_loss_that_is_not_finite(monkeypatch):
+    lower_thresholds(monkeypatch)
+    model = tiny_dreamer()
+    with torch.no_grad():
+        next(model.world.encoder.parameters()).fill_(torch.nan)
+    batch = random_sequences(model)
+    assert model(batch, Workers(), len(batch.first)).value.isnan()
+
+
 def test_one_product_after_a_loop_equals_one_a_step():
     layer, start = Linear(64, 64), torch.randn(3, 64, requires_grad=True)
 

@@ -12,7 +12,7 @@ from toy_dreamer import BATCH, random_sequences, tiny_dreamer
 
 from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.dreamer.compiling import Compiled
-from swm_ray.dreamer.graphs import WARM_UPS, Graphed
+from swm_ray.dreamer.graphs import WARM_UPS
 from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.update import Update
 from swm_ray.objective import Workers
@@ -71,12 +71,18 @@ def test_replaying_one_captured_update_equals_running_each(discrete, monkeypatch
     model.register_forward_hook(lambda *_: python_calls.append(1))
     found = []
     batches = [random_sequences(model) for _ in range(WARM_UPS + 3)]
-    for step in (Graphed(updater(model).eager), updater(twin)):
+    graphed = updater(model)
+    graphed._graphed = True  # as on a GPU
+    for step in (graphed, updater(twin)):
         found.append([])
-        for seed, batch in enumerate(batches):
-            torch.manual_seed(seed)
-            found[-1].append(step(batch))
-    assert len(python_calls) == WARM_UPS + 1
+        for _ in range(2):  # the second time after a restore, which replaces Adam's tensors
+            for optimiser in step._optimisers.named.values():
+                optimiser.load_state_dict(copy.deepcopy(optimiser.state_dict()))
+            step.restart()
+            for seed, batch in enumerate(batches):
+                torch.manual_seed(seed)
+                found[-1].append(step(batch))
+    assert len(python_calls) == 2 * (WARM_UPS + 1)
     assert_close(*found)
     assert_close(model.state_dict(), twin.state_dict())
 

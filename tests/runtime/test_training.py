@@ -74,7 +74,7 @@ def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, setting
         # Adam's first step is the gradient's sign, so its moment shows the gradient itself.
         moment = learner.optimisers[0].state[weight]["exp_avg"]
         largest = moment.abs().max().item()
-        assert_close(two[f"optimiser0/{index}/exp_avg"], moment, atol=1e-4 * largest, rtol=0)
+        assert_close(two[f"optimiser/{index}/exp_avg"], moment, atol=1e-4 * largest, rtol=0)
         clear = moment.abs() > 1e-3 * largest
         assert_close(two[f"objective/model.{key}"][clear], weight[clear], atol=2e-6, rtol=0)
 

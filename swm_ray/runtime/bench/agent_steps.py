@@ -3,16 +3,14 @@
 import math
 import shutil
 from collections.abc import Mapping
-from contextlib import nullcontext
 from statistics import median
-
-import ray
 
 from swm_ray.bench.timing import seconds_of
 from swm_ray.config.benchmarks import Host, Timing
+from swm_ray.config.common import MachineConfig
 from swm_ray.dreamer.graphs import WARM_UPS
 from swm_ray.log import notice
-from swm_ray.runtime.local import local_ray
+from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.rllib.config import DreamerATCConfig
 
 _LAP_SECONDS = {"smoke": 0.2, "cpu": 2.0, "paper": 2.0}
@@ -22,7 +20,7 @@ def steps_per_second(
     runs: Mapping[str, tuple[str, str]], updates: Mapping[str, Timing], repeats: int, host: Host
 ) -> dict[str, float]:
     """The median rate of each card and preset, after its start-up, prefill and first updates."""
-    with nullcontext() if ray.is_initialized() else local_ray():
+    with connect(MachineConfig()):
         return {
             name: _rate(card, preset, updates[name].median, repeats, host)
             for name, (card, preset) in runs.items()

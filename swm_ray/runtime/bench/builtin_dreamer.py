@@ -3,6 +3,7 @@
 It has a process to itself, because our learner changes the allocator of the one that it runs in.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -69,6 +70,7 @@ def _as_replayed(batch: Sequences) -> dict[str, NDArray]:
 
 
 def _build(size: str, horizon: int, steps: dict[str, NDArray], host: Host) -> None:
+    logging.disable(logging.WARNING)  # of RLlib's own deprecations
     load_triton()
     torch.set_num_threads(host.threads)
     if on_gpu := host.device == "cuda":

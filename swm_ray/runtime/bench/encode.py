@@ -28,8 +28,7 @@ _CASES = {
 }
 _NOTE = (
     "timm: the same weights, frames and batches on all threads, from tensors that are ready on "
-    "the device. actors: also decompress, resize, convert to float16, write, sync and hash, "
-    "and on a CPU pass a large batch through the model in parts. "
+    "the device. actors: also decompress, resize, convert to float16, write, sync and hash. "
     "speedup is the smallest ratio of the two rates."
 )
 
@@ -67,9 +66,10 @@ def _race(
     device, size = torch.device(shop.host.device), stages.config.runtime.encode_batch
     backbone = load_model(stages.backbone, Backbone).to(device)
     batches = [
-        (backbone.resize(torch.from_numpy(frames).to(device)) - backbone.mean) / backbone.std
+        (images - backbone.mean) / backbone.std
         for shard in range(shards)
         for frames in stages.episodes.shard_frames(shard, size)
+        for images in backbone.passes(backbone.resize(torch.from_numpy(frames).to(device)))
     ]
     vit: Any = backbone.vit
 

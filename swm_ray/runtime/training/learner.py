@@ -14,6 +14,8 @@ from swm_ray.runtime.training.task import TrainingTask, to_device
 from swm_ray.seeds import derive_seed
 from swm_ray.weights import load_tensors, save_tensors
 
+_OPTIMISERS = ("optimiser/", "second_optimiser/")  # their names in a checkpoint
+
 
 class Learner:
     def __init__(
@@ -70,9 +72,9 @@ class Learner:
             for owner, module in (("objective", self.objective), ("average", self.average))
             for name, value in module.state_dict().items()
         }
-        for which, optimiser in enumerate(self.optimisers):
+        for owner, optimiser in zip(_OPTIMISERS, self.optimisers, strict=False):
             for index, state in optimiser.state_dict()["state"].items():
-                tensors |= {f"optimiser{which}/{index}/{k}": value for k, value in state.items()}
+                tensors |= {f"{owner}{index}/{name}": value for name, value in state.items()}
         save_tensors(path, tensors, step=self.step, **facts)
 
     def restore(self, path: Path) -> dict[str, Any]:
@@ -83,8 +85,7 @@ class Learner:
             parts.setdefault(owner, {})[name] = value
         self.objective.load_state_dict(parts.pop("objective"))
         self.average.load_state_dict(parts.pop("average"))
-        for which, optimiser in enumerate(self.optimisers):
-            own = f"optimiser{which}/"
+        for own, optimiser in zip(_OPTIMISERS, self.optimisers, strict=False):
             state = {int(k.removeprefix(own)): v for k, v in parts.items() if k.startswith(own)}
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         self.step = facts["step"]

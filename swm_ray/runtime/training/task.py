@@ -29,7 +29,7 @@ class TrainingTask(ABC, Generic[Model]):
 
     @abstractmethod
     def optimisers(self, model: Model) -> list[torch.optim.Optimizer]:
-        """Each weight belongs to one of them."""
+        """One or two. Each weight belongs to one of them."""
 
     @abstractmethod
     def batch(self, step: int, workers: Workers) -> Any:
