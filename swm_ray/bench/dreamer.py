@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
+from swm_ray.allocator import keep_freed_memory
 from swm_ray.bench.timing import Rival, race
 from swm_ray.config.benchmarks import Host, Request, Result, Timing
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.resolve import resolve
-from swm_ray.dreamer.allocator import keep_freed_memory
 from swm_ray.dreamer.graphs import WARM_UPS
 from swm_ray.dreamer.inputs import Sequences, Sizes
 from swm_ray.dreamer.model import Dreamer

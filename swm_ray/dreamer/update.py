@@ -6,8 +6,8 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
+from swm_ray.allocator import keep_freed_memory
 from swm_ray.config.dreamer import DreamerRuntimeConfig
-from swm_ray.dreamer.allocator import keep_freed_memory
 from swm_ray.dreamer.compiling import Compiled
 from swm_ray.dreamer.graphs import Graphed, Step
 from swm_ray.dreamer.inputs import Sequences

@@ -182,7 +182,7 @@ def test_the_whole_objective_equals_its_plain_form(discrete, monkeypatch):
 def test_freed_memory_is_used_again_without_page_faults():
     script = """
 import resource
-from swm_ray.dreamer.allocator import keep_freed_memory
+from swm_ray.allocator import keep_freed_memory
 
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from swm_ray.allocator import keep_freed_memory
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import remove_bundle, usable
 from swm_ray.data.files import write_bytes
@@ -49,6 +50,8 @@ class TrainingLoop:
         restore_home()
         device, config = prepare_torch(self.shape), self.task.config
         workers = ProcessGroup() if self.shape.workers > 1 else Workers()
+        if not self.shape.gpu:
+            keep_freed_memory()
         learner = Learner(self.task, workers, device, self.runtime.compile and self.shape.gpu)
         leads = workers.rank == 0
         curves: Curves = {}
