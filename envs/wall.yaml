@@ -8,10 +8,12 @@ swm:
 presets:
   cpu:
     swm:
+      data: {episodes: 1600}
       backbone:
         image_size: 28  # on Wall, 2 x 2 patches plan better than 3 x 3 or 4 x 4
+      dynamics: {steps: 3500}
       planner:
-        action_limit: 1.3
+        cem: {samples: 56, iterations: 8, result: mean, hold: false, correlation: 0.5}
   paper:
     swm:
       data: {collector: wall_walk, episodes: 1920, steps: 50}

@@ -197,9 +197,8 @@ class CemConfig(NoiseConfig):
     elites: Width = Field(30, description="Candidates that the proposal is refitted to.")
     iterations: Width = Field(30, description="Refits.")
     spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
-    keep: Whole = Field(
-        0, description="Elites that compete again. With any, the plan is the best, not the mean."
-    )
+    keep: Whole = Field(0, description="Elites that compete again in the next iteration.")
+    result: Literal["mean", "best"] = Field("mean", description="Of the last elites, as the plan.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

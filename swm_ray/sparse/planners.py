@@ -75,9 +75,9 @@ class Search(NamedTuple):
 
 @torch.no_grad()
 def cross_entropy_method(search: Search, config: CemConfig) -> Tensor:
-    """Refit a diagonal Gaussian to the cheapest candidates, and return its mean: [S, A].
+    """Refit a diagonal Gaussian to the cheapest candidates: [S, A].
 
-    Kept elites compete again at the cost that they had. The cheapest of all is then the plan.
+    Kept elites compete again at the cost that they had.
     """
     mean = search.start()
     spread = torch.full_like(mean, config.spread)
@@ -88,7 +88,7 @@ def cross_entropy_method(search: Search, config: CemConfig) -> Tensor:
         costs, cheapest = costs.topk(config.elites, largest=False)
         elites = torch.cat([elites[: config.keep], fresh])[cheapest]
         spread, mean = torch.std_mean(elites, dim=0, correction=int(config.elites > 1))
-    return elites[0] if config.keep else search.legal(mean)
+    return elites[0] if config.result == "best" else search.legal(mean)
 
 
 @torch.no_grad()

@@ -133,7 +133,7 @@ def test_with_kept_elites_the_plan_is_the_best_ever_seen_and_none_is_scored_twic
         seen.append(candidates)
         return candidates.sum(dim=(1, 2)) + 100 * len(seen)
 
-    cem = CemConfig(samples=12, elites=4, iterations=3, keep=2)
+    cem = CemConfig(samples=12, elites=4, iterations=3, keep=2, result="best")
     plan = solve(search(cost), PlannerConfig(name="cem", cem=cem))
     assert [len(candidates) for candidates in seen] == [12] * 3
     assert torch.equal(plan, seen[0][seen[0].sum(dim=(1, 2)).argmin()])

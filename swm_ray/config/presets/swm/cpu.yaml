@@ -38,7 +38,7 @@ planner:
   chunk: 128
   cost: route
   action_limit: 2.0
-  cem: {samples: 96, elites: 8, iterations: 5, keep: 3, hold: true, correlation: 0.3}
+  cem: {samples: 96, elites: 8, iterations: 5, keep: 3, result: best, hold: true, correlation: 0.3}
   mppi: {samples: 96, iterations: 5, hold: true, correlation: 0.3}
   gd: {steps: 40, optimiser: adam, learning_rate: 0.2, starts: 8, hold: true, correlation: 0.3}
   mpc: {cem_iterations: null}
