@@ -13,7 +13,7 @@ presets:
         image_size: 28  # on Wall, 2 x 2 patches plan better than 3 x 3 or 4 x 4
       dynamics: {steps: 3500}
       planner:
-        cem: {samples: 56, iterations: 8, result: mean, hold: false, correlation: 0.5}
+        cem: {samples: 56, iterations: 8, result: mean, spread: 0.5, correlation: 0}
   paper:
     swm:
       data: {collector: wall_walk, episodes: 1920, steps: 50}

@@ -112,8 +112,8 @@ def test_a_setting_names_a_run_even_if_each_task_has_one_value_of_it(tmp_path):
     ("env", "settings", "facts", "warning"),
     [
         ("wall", {"data.collector": "uniform"}, {}, "data on wall: data.collector is uniform or"),
-        ("wall", {"data.episodes": 100}, {}, "data on wall: data.episodes is 100 or 800"),
-        ("wall", {"sae.top_k": 8}, {"dataset": {"hash": "f"}}, "dataset.hash is f or 0800"),
+        ("wall", {"data.episodes": 100}, {}, "data on wall: data.episodes is 100 or 1600"),
+        ("wall", {"sae.top_k": 8}, {"dataset": {"hash": "f"}}, "dataset.hash is f or 01600"),
         ("wall", {"planner.max_replans": 9}, {}, "planner.max_replans is 5 or 9"),
         ("wall", {"eval.episodes": 5}, {}, "protocols on wall: eval.episodes is 5 or 50"),
         ("wall", {"preset": "smoke"}, {}, "preset is cpu or smoke"),
