@@ -1,0 +1,1 @@
+"""What `swm-ray analyse` measures inside a trained model."""
