@@ -5,6 +5,13 @@ env:
 swm:
   data:
     collector: pusht_pusher
+  analysis:
+    probes: {position: [2, 3]}  # the block's
+    shifts:
+      looks:
+        colour: {colours: {agent: darkviolet}}
+        background: {background: clouds}
+        light: {light: {brightness: 0.9, side: left}}
 presets:
   cpu:
     swm:

@@ -5,6 +5,12 @@ env:
 swm:
   data:
     collector: wall_legs
+  analysis:
+    shifts:
+      looks:
+        colour: {colours: {agent: darkviolet}}
+        background: {background: clouds}
+        light: {light: {brightness: 0.9, side: left}}
 presets:
   cpu:
     swm:

@@ -2,6 +2,6 @@
 
 from swm_ray.api import load, make_env
 from swm_ray.errors import InputError
+from swm_ray.version import __version__
 
-__version__ = "0.1.0"
 __all__ = ["InputError", "__version__", "load", "make_env"]

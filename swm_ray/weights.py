@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from swm_ray.agent import Agent, sizes_of
+from swm_ray.config.analysis import DecoderConfig
 from swm_ray.config.dreamer import AgentConfig, DreamerConfig
 from swm_ray.config.swm import BackboneConfig, DynamicsConfig, SwmConfig
 from swm_ray.data.bundle import read_bundle, write_bundle
@@ -16,12 +17,13 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.envs.layout import Layout
 from swm_ray.sparse.backbone import Backbone
+from swm_ray.sparse.decoder import ImageDecoder
 from swm_ray.sparse.dynamics import Dynamics, Sizes
 from swm_ray.sparse.route import Route, RouteSizes
 from swm_ray.sparse.sae import SparseAutoencoder
 from swm_ray.sparse.world_model import WorldModel
 
-Model = TypeVar("Model", Backbone, SparseAutoencoder, Dynamics, Route)
+Model = TypeVar("Model", Backbone, SparseAutoencoder, Dynamics, Route, ImageDecoder)
 
 _TENSORS = "tensors.safetensors"
 
@@ -53,6 +55,9 @@ def load_model(path: Path, kind: type[Model]) -> Model:
             model = Dynamics(DynamicsConfig(**settings["config"]), Sizes(**settings["sizes"]))
         elif kind is Route:
             model = Route(RouteSizes(**settings))
+        elif kind is ImageDecoder:
+            config = DecoderConfig(**settings["config"])
+            model = ImageDecoder(config, settings["grid"], settings["width"])
         else:
             model = SparseAutoencoder(**settings)
     model.load_state_dict(tensors)
@@ -60,7 +65,7 @@ def load_model(path: Path, kind: type[Model]) -> Model:
 
 
 def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:
-    sparse = config.dynamics.sparse
+    sparse, decoder = config.dynamics.sparse, run.weights("decoder")
     return WorldModel(
         load_model(run.weights("backbone"), Backbone),
         load_model(run.weights("sae"), SparseAutoencoder) if sparse else None,
@@ -68,6 +73,7 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         config.planner,
         device,
         load_model(run.weights("route"), Route),
+        load_model(decoder, ImageDecoder) if decoder.exists() else None,
     )
 
 
@@ -92,5 +98,7 @@ def _settings(model: nn.Module) -> dict[str, Any]:
         return {"config": model.config.model_dump(), "sizes": asdict(model.sizes)}
     if isinstance(model, Route):
         return asdict(model.sizes)
+    if isinstance(model, ImageDecoder):
+        return {"config": model.config.model_dump(), "grid": model.grid, "width": model.width}
     assert isinstance(model, SparseAutoencoder)
     return {"width": len(model.pre_bias), "latents": model.latents, "top_k": model.top_k}

@@ -1,7 +1,9 @@
-# Sparse World Models, the settings of Table 7: the patches that the SAE trains on. Null is all.
+# Sparse World Models, Table 7: the patches that the SAE trains on. Null is all.
 # The smaller presets keep the paper's ratios of 1 to 10 to 50.
 env: pusht
-settings: {planner.cost: terminal}  # the paper's
+settings:
+  planner.cost: terminal  # the paper's
+  analysis.after_training: [probes]
 presets:
   smoke:
     grid: {sae.patches: [4, 40, 200, null]}

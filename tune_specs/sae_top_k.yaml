@@ -1,6 +1,8 @@
-# Sparse World Models, the settings of Table 6: the number of active units.
+# Sparse World Models, Table 6: the number of active units.
 env: wall
-settings: {planner.cost: terminal}  # the paper's
+settings:
+  planner.cost: terminal  # the paper's
+  analysis.after_training: [probes]
 grid:
   sae.top_k: [32, 64, 128, 256]
 presets:

@@ -17,26 +17,16 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from pathlib import Path
-
-    from swm_ray.config.layers import COMMAND_LINE, parse_overrides
-    from swm_ray.config.resolve import config_text, revise
-    from swm_ray.config.yaml_text import read_yaml
+    from swm_ray.cli.revising import dry_run, given_settings
+    from swm_ray.config.resolve import revise
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.runtime.locations import find_run
     from swm_ray.runtime.preflight import check_evaluation, check_machine
 
     folder = RunFolder.open(find_run(arguments.run))
-    sources = []
-    if arguments.config:
-        sources.append((arguments.config, read_yaml(Path(arguments.config).expanduser()).items()))
-    seed = [] if arguments.seed is None else [("eval.seed", arguments.seed)]
-    config = revise(
-        folder.trained_config(), *sources, (COMMAND_LINE, seed + parse_overrides(arguments.words))
-    )
+    config = revise(folder.trained_config(), *given_settings(arguments))
     if arguments.dry_run:
-        as_json = Answer.of_json({"config": config.model_dump(mode="json")})
-        return as_json if arguments.json else Answer(config_text(config).rstrip())
+        return dry_run(config, arguments.json)
     check_machine(config)
     check_evaluation(config)
 

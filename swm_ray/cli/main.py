@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from swm_ray import __version__
-from swm_ray.cli import bench, compare, dataset, doctor, evaluate, train, tune, ui
+from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, train, tune, ui
 from swm_ray.cli.arguments import Parser
 from swm_ray.errors import InputError, RunError, suggest
 from swm_ray.log import notice
@@ -16,6 +16,7 @@ from swm_ray.log import notice
 _VERBS = {
     "train": train,
     "evaluate": evaluate,
+    "analyse": analyse,
     "tune": tune,
     "compare": compare,
     "dataset": dataset,

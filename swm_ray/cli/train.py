@@ -94,6 +94,7 @@ def _resolve(arguments: Namespace) -> "RunConfig":
 
 def _default_out(config: "RunConfig", env: str | None) -> Path:
     """`runs/wall`, with a suffix for another preset or other settings. Budgets add none."""
+    from swm_ray.config.analysis import PREFIXES
     from swm_ray.config.methods import METHODS
     from swm_ray.config.resolve import resolve
     from swm_ray.config.stages import digest
@@ -102,7 +103,7 @@ def _default_out(config: "RunConfig", env: str | None) -> Path:
     if not config.env.entry_point:
         settings.append(("data.path", config.flat()["data.path"]))
     plain = resolve(env, settings=settings).flat()
-    free = ("runtime.", "env.path", "planner.chunk", *METHODS[config.method].budgets)
+    free = (*PREFIXES, "runtime.", "env.path", "planner.chunk", *METHODS[config.method].budgets)
     changed = {
         k: v for k, v in config.flat().items() if v != plain.get(k) and not k.startswith(free)
     }

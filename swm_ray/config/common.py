@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from swm_ray.config.section import Count, Place, Positive, Section, Text, Whole, Width
+from swm_ray.config.section import Count, Place, Positive, Section, Share, Text, Whole, Width
 
 MAX_CHOICES = 1024  # of a discrete action
 LONGEST_EPISODE = 120_000
@@ -37,6 +37,21 @@ class EnvConfig(Section):
     image_size: Side | None = Field(
         None, description="Side of the frames. Null: their own size up to 256, and else 224."
     )
+
+
+class TrainingConfig(Section):
+    """What the trained stages share. Nothing here depends on the length of the budget."""
+
+    steps: Count = Field(100_000, description="Updates. A larger value extends a run.")
+    batch: Width = Field(32, description="Samples an update, over all workers together.")
+    learning_rate: Positive = Field(5e-4, description="Constant after the warm-up.")
+    warmup: Whole = Field(0, description="Updates over which the rate rises from zero.")
+    averaging: Share = Field(
+        0.0, description="Decay of the moving average of weights that is exported. 0: none."
+    )
+    clip: Positive | None = Field(None, description="Largest gradient norm. Null: no clipping.")
+    log_every: Count = Field(50, description="Updates between points of the training curves.")
+    validate_every: Count = Field(1000, description="Updates between held-out measurements.")
 
 
 class MachineConfig(Section):

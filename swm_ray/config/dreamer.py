@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from swm_ray.config.analysis import DreamerAnalysisConfig
 from swm_ray.config.common import EnvConfig, MachineConfig, Side
 from swm_ray.config.section import (
     Count,
@@ -147,6 +148,7 @@ class DreamerConfig(Section):
     policy: PolicyConfig = PolicyConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
+    analysis: DreamerAnalysisConfig = DreamerAnalysisConfig()
     runtime: DreamerRuntimeConfig = DreamerRuntimeConfig()
 
     @property

@@ -1,6 +1,6 @@
 """The one place where settings are merged."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -95,14 +95,15 @@ def read_config(path: Path) -> RunConfig:
     return merge(schema, [make_layer(schema, str(path), tree.items())])
 
 
-def revise(config: Config, *sources: tuple[str, Settings]) -> Config:
+def revise(config: Config, *sources: tuple[str, Settings], also: Sequence[str] = ()) -> Config:
     """A trained run's config, with other values for keys that no weights depend on.
 
-    The devices and worker counts of the cluster that trained it are left behind.
+    The devices and worker counts of the cluster that trained it are left behind. `also` names
+    further sections that may change.
     """
     schema, stored = type(config), config.model_dump(mode="json", exclude={"runtime"})
     layers, current = [make_layer(schema, "the run", stored.items())], config.flat()
-    free = [section for section in _FREE_AFTER_TRAINING if section in schema.model_fields]
+    free = [section for section in (*also, *_FREE_AFTER_TRAINING) if section in schema.model_fields]
     for source, settings in sources:
         layers.append(make_layer(schema, source, settings))
         for key, value in layers[-1].values.items():

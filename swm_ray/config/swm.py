@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from swm_ray.config.common import EnvConfig, RuntimeConfig
+from swm_ray.config.analysis import AnalysisConfig, DecoderConfig
+from swm_ray.config.common import EnvConfig, RuntimeConfig, TrainingConfig
 from swm_ray.config.section import (
     Count,
     Format,
@@ -74,21 +75,6 @@ class BackboneConfig(Section):
     pixel_std: tuple[Positive, Positive, Positive] = Field(
         (0.5, 0.5, 0.5), description="Divides them. The defaults give DINO-WM's [-1, 1]."
     )
-
-
-class TrainingConfig(Section):
-    """What the two trained stages share. Nothing here depends on the length of the budget."""
-
-    steps: Count = Field(100_000, description="Updates. A larger value extends a run.")
-    batch: Width = Field(32, description="Samples an update, over all workers together.")
-    learning_rate: Positive = Field(5e-4, description="Constant after the warm-up.")
-    warmup: Whole = Field(0, description="Updates over which the rate rises from zero.")
-    averaging: Share = Field(
-        0.0, description="Decay of the moving average of weights that is exported. 0: none."
-    )
-    clip: Positive | None = Field(None, description="Largest gradient norm. Null: no clipping.")
-    log_every: Count = Field(50, description="Updates between points of the training curves.")
-    validate_every: Count = Field(1000, description="Updates between held-out measurements.")
 
 
 class SaeConfig(TrainingConfig):
@@ -348,6 +334,8 @@ class SwmConfig(Section):
     dynamics: DynamicsConfig = DynamicsConfig()
     planner: PlannerConfig = PlannerConfig()
     eval: EvalConfig = EvalConfig()
+    analysis: AnalysisConfig = AnalysisConfig()
+    decoder: DecoderConfig = DecoderConfig()
     runtime: RuntimeConfig = RuntimeConfig()
 
     @property

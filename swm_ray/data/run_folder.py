@@ -12,7 +12,8 @@ from typing import Any, Self
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.stages import digest, own_settings, stages_of
-from swm_ray.data.bundle import read_bundle, remove_bundle
+from swm_ray.data.analysis_record import FILE, read_analysis
+from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import read_json, temporary_name, write_bytes, write_json
 from swm_ray.data.folders import check_empty, held
 from swm_ray.errors import InputError
@@ -39,6 +40,8 @@ class RunFolder:
         self.config_path = path / "config.yaml"
         self.results_path = path / "results.json"
         self.report_path = path / "report.html"
+        self.analysis_path = path / FILE
+        self.analyses_path = path / "analyses"
         self.imagination_path = path / "imagination.png"
         self.excerpts_path = path / "held_out"
         self._state_path = path / "state.json"
@@ -70,22 +73,23 @@ class RunFolder:
         return {name: value for done in records for name, value in done.metrics.items()}
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
-        """Those of the finished stages, by metric name."""
+        """Those of the finished stages and of the image decoder, by metric name."""
         curves = {}
-        for stage, done in self.finished.items():
+        for done in self.finished.values():
             curves.update(done.facts.get("curves", {}))
-            if stage in _CURVES:
-                bundle, prefix = _CURVES[stage]
-                stored = read_bundle(self.weights(bundle))["curves"]
-                curves.update({prefix + name: points for name, points in stored.items()})
+        trained = [_CURVES[stage] for stage in self.finished if stage in _CURVES]
+        trained += [("decoder", "decoder/")] if usable(self.weights("decoder")) else []
+        for bundle, prefix in trained:
+            stored = read_bundle(self.weights(bundle))["curves"]
+            curves.update({prefix + name: points for name, points in stored.items()})
         return curves
 
     def evaluation(self, key: str) -> Path:
         return self.path / "evaluations" / key
 
-    def trained_config(self) -> RunConfig:
+    def trained_config(self, evaluated: bool = False) -> RunConfig:
         config = self.config()
-        if not self.finished.keys() >= {*stages_of(config)[:-1]}:
+        if not self.finished.keys() >= {*stages_of(config)[: None if evaluated else -1]}:
             raise InputError(
                 f"{self.path}: has not finished training. Finish it with "
                 f"`swm-ray train --config {self.config_path} --out {self.path}`"
@@ -131,7 +135,11 @@ class RunFolder:
         """Whether `train` with this config would have nothing left to compute or write."""
         done = {stage: record.settings for stage, record in self.finished.items()}
         wanted = {stage: own_settings(config, stage) for stage in stages_of(config)}
-        return done == wanted and self.report_path.exists()
+        return done == wanted and self.report_path.exists() and not self.analyses_due(config)
+
+    def analyses_due(self, config: RunConfig) -> list[str]:
+        wanted = config.analysis.after_training
+        return [part for part in wanted if part not in read_analysis(self.path)["made"]]
 
     def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
         self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint
@@ -172,8 +180,8 @@ class RunFolder:
                 self.started[stage] = self.finished.pop(stage).settings
             self._save()
         if stages_of(config)[-1] not in self.finished:
-            self.results_path.unlink(missing_ok=True)
-            self.report_path.unlink(missing_ok=True)
+            for outdated in (self.results_path, self.analysis_path, self.report_path):
+                outdated.unlink(missing_ok=True)
         for name, planned in METHODS[config.method].stages.items():
             # The backbone's source may be gone, and no budget changes it.
             kept = name in self.finished or (planned.weights == "backbone" and name in self.started)

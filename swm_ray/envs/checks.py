@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import numpy as np
@@ -127,6 +127,12 @@ def _moments(env: Env, data: DataConfig, index: int, steps: int) -> list[Moment]
 def _warn_if_blank(frames: list[NDArray]) -> None:
     if np.max(frames) <= 1:
         notice("warning: the first frames are black. Check the bounds of the image's space")
+
+
+def takes_state(env: Env, state: NDArray) -> bool:
+    with suppress(Exception):  # whatever an environment raises at an option that it lacks
+        return sets_state(env, state)
+    return False
 
 
 def sets_state(env: Env, state: NDArray) -> bool:

@@ -36,6 +36,7 @@ class MazeEnv(PlanarEnv):
 
     title = "Maze"
     palette = {"agent": (77, 153, 77), "walls": (179, 128, 77)}  # noqa: RUF012
+    state_names = ("x", "y", "x velocity", "y velocity")
     max_action = 1.0
     proprio_bounds = ([-math.inf] * 4, [math.inf] * 4)
     state_rule = f"[x, y, vx, vy] with x and y within {list(ROOM)} and outside the divider"

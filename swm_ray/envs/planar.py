@@ -21,6 +21,7 @@ class PlanarEnv(gym.Env[dict[str, NDArray], NDArray], ABC):
 
     title: ClassVar[str]
     palette: ClassVar[Mapping[str, Colour]]
+    state_names: ClassVar[Sequence[str]]
     max_action: ClassVar[float]
     proprio_bounds: ClassVar[tuple[Sequence[float], Sequence[float]]]
     state_rule: ClassVar[str]

@@ -78,6 +78,15 @@ class PushTEnv(PlanarEnv):
         "walls": (211, 211, 211),
         "marker": (144, 238, 144),
     }
+    state_names = (
+        "agent x",
+        "agent y",
+        "block x",
+        "block y",
+        "block angle",
+        "agent x velocity",
+        "agent y velocity",
+    )
     max_action = MAX_ACTION
     proprio_bounds = ([-math.inf] * 4, [math.inf] * 4)
     state_rule = "seven finite numbers: [x, y, block x, block y, block angle, vx, vy]"

@@ -108,6 +108,7 @@ class WallEnv(PlanarEnv):
 
     title = "Wall"
     palette = {"agent": (255, 0, 0), "walls": (0, 0, 0)}  # noqa: RUF012
+    state_names = ("x", "y")
     max_action = MAX_ACTION
     proprio_bounds = ([ROOM[0]] * 2, [ROOM[1]] * 2)
     state_rule = f"[x, y] within {list(ROOM)} and outside the wall"

@@ -40,6 +40,11 @@ _SWM: list[Chart] = [
         {"training": "dynamics/train_loss", "held out": "dynamics/held_out_loss"},
     ),
     ("Rollout error (1 = no change)", "linear", {"held out": "dynamics/held_out_rollout_error"}),
+    (
+        "Decoder loss (1 = mean frame)",
+        "log",
+        {"training": "decoder/train_loss", "held out": "decoder/held_out_loss"},
+    ),
 ]
 _DREAMER: list[Chart] = [
     _both("Return", "linear", "return"),

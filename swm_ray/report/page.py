@@ -15,16 +15,20 @@ from swm_ray.data.bundle import read_bundle
 from swm_ray.data.files import write_bytes
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.report.charts import sections
+from swm_ray.report.inside.sections import analysis_sections
 from swm_ray.report.plots import draw
 from swm_ray.report.summary import summary
 
 
 def write_report(run: RunFolder, config: RunConfig, results: Mapping[str, Any]) -> None:
-    template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
-        Path(__file__).with_name("page.html").read_text("utf-8")
+    pages = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
     )
+    pages.filters["embedded"] = embed
     picture = run.imagination_path
-    page = template.render(
+    page = pages.get_template("page.html").render(
         name=run.path.name,
         results=results,
         summary=summary(results["metrics"], config),
@@ -35,6 +39,7 @@ def write_report(run: RunFolder, config: RunConfig, results: Mapping[str, Any]) 
             heading: [(plot.title, embed(draw(plot), "image/svg+xml")) for plot in plots]
             for heading, plots in sections(run.curves()).items()
         },
+        analyses=list(analysis_sections(run)),
         config=config_text(config),
     )
     write_bytes(run.report_path, page.encode())

@@ -1,16 +1,18 @@
-"""Line plots as SVG."""
+"""Plots as SVG."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
 Points = Sequence[tuple[float, float]]
 
-_COLOURS = ("#1f6fb2", "#d9730d", "#3a8a4c", "#777777")
+COLOURS = ("#1f6fb2", "#d9730d", "#3a8a4c", "#777777")
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "0"}
 
 
@@ -21,11 +23,24 @@ class Plot(NamedTuple):
     scale: str = "linear"  # or "log", or "share" for an axis from 0 to 1
 
 
-def draw(plot: Plot) -> bytes:
+@contextmanager
+def drawn(title: str, x_label: str) -> Iterator[tuple[Axes, io.BytesIO]]:
+    """Axes in the report's style, and the file that holds their SVG afterwards."""
     with rc_context(STYLE):  # type: ignore[arg-type]
-        figure = Figure(figsize=(3.6, 2.5), layout="constrained")
+        figure, file = Figure(figsize=(3.6, 2.5), layout="constrained"), io.BytesIO()
         axes = figure.subplots()
-        for (label, points), colour in zip(plot.lines.items(), _COLOURS, strict=False):
+        axes.set_title(title, loc="left", fontweight="bold", fontsize=10)
+        axes.set_xlabel(x_label)
+        axes.grid(alpha=0.25)
+        yield axes, file
+        if len(axes.get_legend_handles_labels()[1]) > 1:
+            figure.legend(loc="outside lower center", ncols=3, frameon=False, handlelength=1.2)
+        figure.savefig(file, format="svg", metadata={"Date": None})
+
+
+def draw(plot: Plot) -> bytes:
+    with drawn(plot.title, plot.x_label) as (axes, file):
+        for (label, points), colour in zip(plot.lines.items(), COLOURS, strict=False):
             marker = "o" if len(points) <= 20 else None
             axes.plot(*zip(*points, strict=True), label=label, color=colour, marker=marker, ms=3)
         values = [y for points in plot.lines.values() for _, y in points]
@@ -37,11 +52,4 @@ def draw(plot: Plot) -> bytes:
             axes.set_ylim(-0.03, 1.03)
         whole = all(float(x).is_integer() for points in plot.lines.values() for x, _ in points)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=whole, min_n_ticks=1))
-        axes.set_title(plot.title, loc="left", fontweight="bold", fontsize=10)
-        axes.set_xlabel(plot.x_label)
-        axes.grid(alpha=0.25)
-        if len(plot.lines) > 1:
-            figure.legend(loc="outside lower center", ncols=3, frameon=False, handlelength=1.2)
-        file = io.BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()

@@ -10,12 +10,9 @@ from typing import NamedTuple
 from safetensors import SafetensorError, safe_open
 
 from swm_ray.config.swm import BackboneConfig
+from swm_ray.data.hub import names_repository, weights_file
 from swm_ray.errors import InputError, suggest
-from swm_ray.log import notice
 
-_HUB_FILE = "model.safetensors"
-_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
-_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 _REGISTERED = re.compile(r"@register_model\ndef (\w+)\((.*?)\n    return ", re.DOTALL)
 
 
@@ -58,20 +55,12 @@ def architecture(config: BackboneConfig) -> Architecture:
 
 
 def is_repository(config: BackboneConfig) -> bool:
-    name = config.weights
-    looks_so = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_SUFFIXES)
-    return bool(looks_so) and not Path(name).exists()
+    return names_repository(config.weights)
 
 
 def find_weights(config: BackboneConfig) -> Path:
     """The file of weights, downloaded if need be. There is no falling back on random ones."""
-    path = _download(config.weights) if is_repository(config) else Path(config.weights).expanduser()
-    if path.is_dir():
-        path /= _HUB_FILE
-    if not path.is_file():
-        raise InputError(
-            f"backbone.weights: {path} does not exist. Name a file, or a Hugging Face repository"
-        )
+    path = weights_file("backbone.weights", config.weights)
     if not zipfile.is_zipfile(path):
         _check_safetensors(path, config)
     return path
@@ -93,19 +82,3 @@ def _check_safetensors(path: Path, config: BackboneConfig) -> None:
             f"backbone.weights: '{config.weights}' is {width} wide, and '{config.name}' {wanted}. "
             "Name weights of that model"
         )
-
-
-def _download(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        if isinstance(cached := try_to_load_from_cache(repository, _HUB_FILE), str):
-            return Path(cached)
-        notice(f"Fetching {repository} from Hugging Face")
-        return Path(hf_hub_download(repository, _HUB_FILE))
-    except Exception as error:  # the hub's client raises those of several HTTP libraries
-        raise InputError(
-            f"backbone.weights: cannot fetch {_HUB_FILE} of '{repository}': "
-            f"{str(error).strip().splitlines()[0][:200]}\n"
-            "Check the name and the network, or name a local file"
-        ) from None

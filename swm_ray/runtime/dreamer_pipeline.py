@@ -8,6 +8,7 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
+from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.local import NO_NAME_SERVER, is_private
@@ -58,6 +59,7 @@ def train_dreamer(
             if until != "train" and "evaluate" not in run.finished:
                 compute(run, keys, "evaluate", lambda: evaluation_stage(run, config, session))
             publish(run, config, tracker)
+            analyse_after_training(run, config, places.cache, session, tracker)
     return run
 
 

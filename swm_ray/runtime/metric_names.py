@@ -35,7 +35,10 @@ def usual_metric(config: RunConfig, sample: Sample) -> tuple[str, Literal["max",
 
 
 def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
-    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks."""
+    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks.
+
+    So does any number of an analysis that the run ends with.
+    """
     known = set(sample.metrics)
     if config.method == "dreamer":
         known |= {*_DREAMER, *(["held_out/atc_accuracy"] if config.atc.enabled else [])}
@@ -46,5 +49,7 @@ def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
         if config.planner.cost == "route" and config.eval.terminal_baseline:
             known |= {own.replace("plan/", "plan/terminal_") for own in sample.metrics}
     parts = name.split("/")
+    if parts[0] in config.analysis.after_training:
+        return
     if name not in known and not (len(parts) == 3 and "/".join(parts[::2]) in sample.metrics):
         raise InputError(f"metric: '{name}' is not one that can rank it. {suggest(name, known)}")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import StageKeys, own_settings, stages_of
+from swm_ray.data.analysis_record import analysis_metrics, read_analysis
 from swm_ray.data.run_folder import RunFolder, StageRecord
 from swm_ray.errors import InputError
 from swm_ray.report.results import write_results
@@ -56,4 +57,8 @@ def publish(run: RunFolder, config: RunConfig, tracker: Recorder) -> None:
 def record_run(run: RunFolder, tracker: Recorder) -> None:
     tracker.log_curves(curves := run.curves())
     tracker.log_metrics({name: v for name, v in run.metrics().items() if name not in curves})
-    tracker.log_files([path for path in (run.results_path, run.report_path) if path.exists()])
+    analysis = read_analysis(run.path)
+    # A point is stored once, so numbers that a later analysis changes need a later step.
+    tracker.log_metrics(analysis_metrics(analysis), step=analysis["revision"])
+    files = run.results_path, run.analysis_path, run.report_path
+    tracker.log_files([path for path in files if path.exists()])

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.analysis.goals import takes_recorded_goals
+from swm_ray.analysis.inside.request import check_settings
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.swm import SwmConfig
@@ -16,7 +18,6 @@ from swm_ray.envs.checks import check_acting, check_planning, tried
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import architecture, find_weights, is_repository
-from swm_ray.runtime.goals import takes_recorded_goals
 from swm_ray.runtime.local import joins_cluster
 from swm_ray.runtime.resources import Resources, this_machine
 
@@ -92,6 +93,7 @@ def check_training(config: RunConfig, has_backbone: bool, played: Played | None 
             simulated.observation, data.episodes * data.frames_per_episode, simulated.metrics
         )
     architecture(config.backbone)
+    check_settings(config, config.analysis.after_training)
     if not (has_backbone or is_repository(config.backbone)):
         find_weights(config.backbone)
     flat, workers = config.flat(), config.runtime.train_workers or 1

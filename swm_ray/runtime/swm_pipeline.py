@@ -4,18 +4,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from swm_ray.config.stages import StageKeys, digest, stages_of
+from swm_ray.config.stages import StageKeys, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
-from swm_ray.data.dataset import Dataset
 from swm_ray.data.excerpts import keep_excerpts
 from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.splits import held_out
-from swm_ray.envs.factories import function_digest
-from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError
+from swm_ray.fingerprints import episodes_digest
 from swm_ray.log import notice
+from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.locations import Locations
@@ -39,6 +38,7 @@ def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Hos
             Session(config.runtime, [run.path, places.cache], host.resources) as session,
         ):
             Pipeline(run, keys, places.cache, session, tracker).advance(until)
+            analyse_after_training(run, config, places.cache, session, tracker)
     return run
 
 
@@ -54,16 +54,6 @@ def stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
     check_input(run, keys, "collect", "env.entry_point, data.collector or data.path")
     check_input(run, keys, "encode", "backbone.weights")
     return keys
-
-
-def episodes_digest(config: SwmConfig) -> str:
-    data = config.data
-    recorded = ""
-    if data.path:
-        dataset = Dataset.open(data.path)
-        recorded = digest(dataset.hash, dataset.action_bounds, dataset.choices)
-    collector = function_digest("data.collector", data.collector, config.env.path)
-    return source_digest(config.env) + collector + recorded
 
 
 class Pipeline:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import filelock
 
+from swm_ray.config.analysis import PREFIXES
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
 from swm_ray.data.run_folder import RunFolder
@@ -27,7 +28,8 @@ MLFLOW_ENVIRONMENT = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
 
-_MAY_CHANGE = ("runtime.", "planner.chunk", "env.path", "data.path")  # when a run is resumed
+# When a run is resumed.
+_MAY_CHANGE = (*PREFIXES, "runtime.", "planner.chunk", "env.path", "data.path")
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # and not that of GenAI
 _FLUSH_SECONDS = 5
 _CLOSING_SECONDS = 90

@@ -1,5 +1,6 @@
 """What a planner minimises."""
 
+from collections import deque
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from swm_ray.config.swm import PlannerConfig
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
+from swm_ray.sparse.edits import Edit
 from swm_ray.sparse.rollout import Frame, Rollout
 from swm_ray.sparse.route import Directions
 
@@ -59,6 +61,7 @@ class RolloutCost:
     past_actions: Tensor  # standardised [1, S, A], between the observed frames
     goal: Frame
     directions: Directions | None = None  # to the goal, for the route cost
+    blind: Edit | None = None  # hides units from the cost. The goal has had it already
 
     def __call__(self, candidates: Tensor) -> Tensor:
         model = self.rollout.model
@@ -66,7 +69,7 @@ class RolloutCost:
         if candidates.is_cpu and len(candidates) > size:
             return torch.cat([self(part) for part in candidates.split(size)])
         actions = map(model.embed_actions, (self.past_actions, candidates))
-        *_, final = self.rollout(self.observed, *actions)
+        final = deque(self.rollout(self.observed, *actions), maxlen=1)[0].under(self.blind)
         if self.directions is None:
             cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
         else:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from swm_ray.config.swm import DynamicsConfig
 from swm_ray.sparse.codes import keep_top_k
+from swm_ray.sparse.edits import Edit
 from swm_ray.sparse.transformer import FrameCausalTransformer
 
 TOPK_WIDTH = 128
@@ -142,7 +143,7 @@ class Dynamics(nn.Module):
         return Latent(visual, predicted.proprio)
 
     def imagine(
-        self, window: Latent, actions: Tensor, feedback: Feedback
+        self, window: Latent, actions: Tensor, feedback: Feedback, edit: Edit | None = None
     ) -> Iterator[tuple[Latent, Latent]]:
         """Yield each later frame, as predicted and as fed back.
 
@@ -154,6 +155,8 @@ class Dynamics(nn.Module):
             window = window.frames(slice(-history, None))
             predicted = self(window, actions[:, max(0, stop - history) : stop], newest_only=True)
             fed = self.feed_back(predicted, feedback)
+            if edit:
+                fed = fed._replace(visual=edit(fed.visual))
             yield predicted, fed
             window = window.then(fed) if history > 1 else fed
 

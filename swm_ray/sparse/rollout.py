@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, in_cpu_floats, select_top_k
 from swm_ray.sparse.dynamics import Dynamics, Feedback
+from swm_ray.sparse.edits import Edit
 from swm_ray.sparse.products import product
 
 
@@ -24,12 +25,15 @@ class Frame(NamedTuple):
     visual: Visual  # [N or 1, P, C]
     proprio: Tensor  # embedded: [N or 1, proprio_width]
 
+    def under(self, edit: Edit | None) -> "Frame":
+        return self._replace(visual=edit(self.visual)) if edit else self
+
 
 class Rollout:
     """Of a model whose weights no longer change. It adds up the compute that it spends."""
 
-    def __init__(self, model: Dynamics, feedback: Feedback) -> None:
-        self.model, self.feedback = model, feedback
+    def __init__(self, model: Dynamics, feedback: Feedback, edit: Edit | None = None) -> None:
+        self.model, self.feedback, self.edit = model, feedback, edit
         self.model_steps = self.token_ops = self.flops = 0
         self._mean, self._spread = model.visual_scale.mean, model.visual_scale.spread
         if model.projected:
@@ -60,7 +64,7 @@ class Rollout:
                 self.flops += passes * len(tokens) * transformer.flops(at, newest)
             self.model_steps += passes * len(action)
             self.token_ops += passes * len(action) * model.token_ops(len(window))
-            frame = self._predict(tokens, frame.visual, passes)
+            frame = self._predict(tokens, frame.visual, passes).under(self.edit)
             yield frame
 
     def _tokens(self, frame: Frame, action: Tensor, passes: int) -> Tensor:

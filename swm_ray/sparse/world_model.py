@@ -1,8 +1,11 @@
 """A trained model from pixels to a plan. This is what `swm_ray.load` returns."""
 
+import copy
+import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from numbers import Integral, Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,9 +16,11 @@ from swm_ray.config.swm import PlannerConfig
 from swm_ray.errors import InputError
 from swm_ray.precision import autocast
 from swm_ray.sparse.backbone import Backbone
-from swm_ray.sparse.codes import SparseCodes, Visual
+from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, select_top_k
 from swm_ray.sparse.costs import RolloutCost
+from swm_ray.sparse.decoder import ImageDecoder
 from swm_ray.sparse.dynamics import Dynamics
+from swm_ray.sparse.edits import Edit
 from swm_ray.sparse.planners import Search, solve
 from swm_ray.sparse.rollout import Frame, Rollout
 from swm_ray.sparse.route import Route
@@ -25,6 +30,7 @@ Observation = ArrayLike | Mapping[str, Any]
 History = Sequence[tuple[Observation, ArrayLike]]
 
 _FRAMES_AT_ONCE = 64
+_LONGEST_IMAGINED = 4096  # model steps
 
 
 class Plan(NamedTuple):
@@ -46,10 +52,14 @@ class WorldModel:
         planner: PlannerConfig,
         device: torch.device,
         route: Route | None = None,
+        decoder: ImageDecoder | None = None,
     ) -> None:
         self.backbone, self.sae, self.dynamics = backbone, sae, dynamics
         self.planner, self.device, self.route = planner, device, route
-        for module in filter(None, (backbone, sae, dynamics, route)):
+        self.decoder = decoder
+        self.edit: Edit | None = None  # of all that the model sees and predicts
+        self.blind: Edit | None = None  # of what the cost reads
+        for module in filter(None, (backbone, sae, dynamics, route, decoder)):
             module.requires_grad_(False).eval().to(device)
 
     def features(self, frames: ArrayLike) -> Tensor:
@@ -68,7 +78,69 @@ class WorldModel:
         """uint8 [N, height, width, 3] -> sparse codes, whose `to_dense()` is [N, P, L]."""
         if self.sae is None:
             raise InputError("A run with dynamics.regime=dense has no SAE. Use features() instead")
-        return self.sae.encode(self.features(frames))
+        codes = self.sae.encode(self.features(frames))
+        if self.edit is None:
+            return codes
+        most = min(self.sae.latents, self.sae.top_k + int(self.edit.held.sum()))
+        return select_top_k(self.edit(codes), most)
+
+    def decode(self, visual: Visual) -> NDArray[np.uint8]:
+        """What `encode` or `imagine` gives, or a dense run's `features`, as frames."""
+        sizes = self.dynamics.sizes
+        if tuple(visual.shape[1:]) != (sizes.patches, sizes.channels):
+            raise InputError(
+                f"decode needs [N, {sizes.patches}, {sizes.channels}], not {list(visual.shape)}"
+            )
+        visual = self.edit(visual) if self.edit else as_dense(visual)
+        return self.draw(self.sae.decode(visual) if self.sae else visual)
+
+    def draw(self, tokens: Tensor) -> NDArray[np.uint8]:
+        if self.decoder is None:
+            raise InputError("This run has no image decoder. `swm-ray analyse RUN` trains one")
+        frames = [self.decoder.draw(part) for part in tokens.split(_FRAMES_AT_ONCE)]
+        return torch.cat(frames).cpu().numpy()
+
+    def imagine(
+        self, observation: Observation, actions: ArrayLike, *, history: History = ()
+    ) -> Tensor:
+        """The predicted frame after each `frameskip` actions: [model steps, P, channels]."""
+        model, frameskip = self.dynamics, self.dynamics.config.frameskip
+        future = self._standardised(actions, "actions", frameskip, _LONGEST_IMAGINED * frameskip)
+        if len(future) % frameskip:
+            raise InputError(
+                f"actions: a model step takes {frameskip}, and {len(future)} are given"
+            )
+        earlier, past = self._recent(history)
+        parts = [*map(_as_mapping, (*earlier, observation))]
+        proprio = self._proprio(parts)[None] if model.config.proprio else None
+        window = model.observe(as_dense(self._visual(parts))[None], proprio)
+        embedded = model.embed_actions(torch.cat([past, future])[None])
+        later = model.imagine(window, embedded, self.planner.feedback, self.edit)
+        return torch.cat([fed.visual[0] for _, fed in later])
+
+    def with_units(self, values: Mapping[int, float]) -> Self:
+        """A copy in which those units hold those values, in every patch that it sees or predicts.
+
+        The units of a dense run are its tokens' channels.
+        """
+        sizes, lowest = self.dynamics.sizes, 0 if self.sae else -math.inf
+        edit = self.edit or Edit.of(torch.arange(0), self.dynamics.visual_scale.mean)
+        held, table = edit.held.clone(), edit.values.clone()
+        if not isinstance(values, Mapping):
+            raise InputError("with_units needs a mapping from units to values, such as {17: 0.0}")
+        for unit, value in values.items():
+            if not (isinstance(unit, Integral) and 0 <= int(unit) < sizes.channels):
+                raise InputError(f"{unit!r} is no unit. They go from 0 to {sizes.channels - 1}")
+            if not (isinstance(value, Real) and math.isfinite(value) and float(value) >= lowest):
+                need = "a finite number" + (" from 0 up, as a code's are" if self.sae else "")
+                raise InputError(f"unit {unit} cannot hold {value!r}. Give {need}")
+            held[int(unit)], table[:, int(unit)] = True, float(value)
+        return self.under(Edit(held, table), self.blind)
+
+    def under(self, edit: Edit | None = None, blind: Edit | None = None) -> Self:
+        changed = copy.copy(self)
+        changed.edit, changed.blind = edit, blind
+        return changed
 
     def plan(
         self,
@@ -101,17 +173,15 @@ class WorldModel:
         model, config = self.dynamics, self.planner
         frameskip = model.config.frameskip
         steps = config.horizon * frameskip
-        history = list(history)[max(0, len(history) - model.config.history + 1) :]
-        past = [self._standardised(taken, "history", frameskip, frameskip) for _, taken in history]
+        earlier, past = self._recent(history)
         start = None
         if warm_start is not None:
             given = self._standardised(warm_start, "warm_start", 1, steps)
             start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
-        *seen, target = self._observe([*(earlier for earlier, _ in history), observation], goal)
-        between = torch.cat([model.action_bounds[:0], *past])[None]
-        rollout = Rollout(model, config.feedback)
+        *seen, target = self._observe([*earlier, observation], goal)
+        rollout, target = Rollout(model, config.feedback, self.edit), target.under(self.blind)
         directions = self._route.toward(target.visual) if config.cost == "route" else None
-        cost = RolloutCost(rollout, config, seen, between, target, directions)
+        cost = RolloutCost(rollout, config, seen, past[None], target, directions, self.blind)
         low, high = model.action_scale(model.action_bounds)
         generator = torch.Generator().manual_seed(seed)
         first = model.sizes.first_choice
@@ -145,12 +215,21 @@ class WorldModel:
         assert self.route, "every run stores one"
         return self.route
 
+    def _recent(self, history: History) -> tuple[list[Observation], Tensor]:
+        """The earlier observations that the model reads, and their standardised actions."""
+        model, frameskip = self.dynamics, self.dynamics.config.frameskip
+        history = list(history)[max(0, len(history) - model.config.history + 1) :]
+        past = [self._standardised(taken, "history", frameskip, frameskip) for _, taken in history]
+        return [earlier for earlier, _ in history], torch.cat([model.action_bounds[:0], *past])
+
     def _observe(self, observations: list[Observation], goal: Observation) -> list[Frame]:
         """The observations and then the goal."""
         parts = [*map(_as_mapping, (*observations, goal))]
         visual, model = self._visual(parts), self.dynamics
         proprio = model.action_bounds.new_zeros(len(parts), 0)
         if model.proprio_embedder is not None:
+            if not self.planner.proprio_weight:  # the cost then never reads the goal's
+                parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
             proprio = model.proprio_embedder(model.proprio_scale(self._proprio(parts)))
         return [Frame(visual[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
 
@@ -159,12 +238,11 @@ class WorldModel:
         alike = len({(image.shape, image.dtype) for image in images}) == 1
         batches = [np.stack(images)] if alike else [image[None] for image in images]
         tokens = torch.cat([self.features(batch) for batch in batches])
-        return tokens if self.sae is None else self.sae.encode(tokens)
+        visual = tokens if self.sae is None else self.sae.encode(tokens)
+        return self.edit(visual) if self.edit else visual
 
     def _proprio(self, parts: list[Mapping[str, Any]]) -> Tensor:
         width = self.dynamics.sizes.proprio
-        if not self.planner.proprio_weight:  # the cost then never reads the goal's
-            parts[-1] = {"proprio": np.zeros(width)}
         if any(np.shape(part.get("proprio", ())) != (width,) for part in parts):
             raise InputError(
                 "This run was trained with proprioception. Pass observations and the goal as "

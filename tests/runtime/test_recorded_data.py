@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from swm_ray import InputError, make_env
+from swm_ray.analysis.goals import choose_goals
 from swm_ray.config.resolve import resolve
 from swm_ray.config.swm import DataConfig
 from swm_ray.data.dataset import Dataset
@@ -16,10 +17,9 @@ from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import cut
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
-from swm_ray.runtime.goals import choose_goals
+from swm_ray.fingerprints import episodes_digest
 from swm_ray.runtime.preflight import check_training
 from swm_ray.runtime.stages.collect import TakeRecorded
-from swm_ray.runtime.swm_pipeline import episodes_digest
 
 STEPS = [30, 12, 33, 41, 6, 26, 31, 37]
 

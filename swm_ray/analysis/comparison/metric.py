@@ -67,4 +67,6 @@ def _choices(runs: Sequence[Run]) -> str:
     shared = sorted(set.intersection(*(set(run.metrics) for run in runs))) if runs else []
     if not shared:
         return "The runs have no metric in common, so compare them apart"
-    return f"Choose one with --metric, and --mode min if lower is better: {', '.join(shared)}"
+    listed = [name for name in shared if all(name in run.results["metrics"] for run in runs)]
+    more = ", or a number of analysis.json" if listed != shared else ""
+    return f"Choose one with --metric, and --mode min if lower is better: {', '.join(listed)}{more}"

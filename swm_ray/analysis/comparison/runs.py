@@ -4,7 +4,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from swm_ray.config.analysis import PREFIXES
 from swm_ray.config.resolve import read_config
+from swm_ray.data.analysis_record import analysis_metrics, read_analysis
 from swm_ray.data.files import DamagedError, read_json
 
 _SHAPE = {"method": str, "env": str, "seed": int, "metrics": dict}
@@ -28,6 +30,8 @@ class Run:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.results = _results(path / "results.json")  # empty until the run has finished
+        analysed = analysis_metrics(read_analysis(path))
+        self.metrics: dict[str, float] = self.results.get("metrics", {}) | analysed
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -39,7 +43,8 @@ class Run:
         return {
             key: value
             for key, value in self.config.items()
-            if key not in (*_NO_SETTING, *_NO_EFFECT) and not key.startswith("runtime.")
+            if key not in (*_NO_SETTING, *_NO_EFFECT)
+            and not key.startswith(("runtime.", *PREFIXES))
         }
 
     @property
@@ -49,10 +54,6 @@ class Run:
     @property
     def seed(self) -> int:
         return (self.results or self.config)["seed"]
-
-    @property
-    def metrics(self) -> dict[str, float]:
-        return self.results.get("metrics", {})
 
 
 def _results(path: Path) -> dict[str, Any]:

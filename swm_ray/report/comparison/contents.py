@@ -17,6 +17,7 @@ from swm_ray.report.comparison.latex import as_latex
 from swm_ray.report.comparison.record import as_record
 from swm_ray.report.comparison.sheets import sheets
 from swm_ray.report.page import embed
+from swm_ray.report.table import Table
 
 
 def contents(comparison: Comparison) -> tuple[Comparison, dict[str, bytes]]:
@@ -27,6 +28,7 @@ def contents(comparison: Comparison) -> tuple[Comparison, dict[str, bytes]]:
         "ranking": tables.ranking_table(comparison),
         "unscored": tables.unscored_table(comparison),
         "improvement": tables.improvement_table(comparison),
+        "probes": tables.probe_table(comparison),
         "tasks": tables.task_table(comparison),
     }
     shown = {name: table for name, table in every.items() if table.rows}
@@ -40,7 +42,7 @@ def contents(comparison: Comparison) -> tuple[Comparison, dict[str, bytes]]:
     }
 
 
-def _page(comparison: Comparison, shown: Mapping[str, tables.Table], drawn: Sequence[Drawn]) -> str:
+def _page(comparison: Comparison, shown: Mapping[str, Table], drawn: Sequence[Drawn]) -> str:
     template = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(
         Path(__file__).with_name("page.html").read_text("utf-8")
     )

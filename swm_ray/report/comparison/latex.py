@@ -3,7 +3,7 @@
 import re
 import textwrap
 
-from swm_ray.report.comparison.tables import Table
+from swm_ray.report.table import Table
 
 _ESCAPES = str.maketrans(
     {

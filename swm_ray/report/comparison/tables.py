@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
-from typing import NamedTuple
 
 from swm_ray.analysis.comparison.bootstrap import Estimate
 from swm_ray.analysis.comparison.published import NOTE
@@ -16,18 +15,14 @@ from swm_ray.report.comparison.rules import (
     score_rule,
     shown_aggregates,
 )
-
-ABSENT = "-"
+from swm_ray.report.table import ABSENT, Table
 
 _LONGEST_CAUSE = 300
-
-
-class Table(NamedTuple):
-    title: str
-    rule: str
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: tuple[int, ...]  # the others hold numbers
+_PROBES = {
+    f"{target.title()}, {who}": f"probes/{target}/{who}/value"
+    for target in ("goal", "action")
+    for who in ("sparse", "dense", "majority")
+}
 
 
 def ranking_table(comparison: Comparison) -> Table:
@@ -100,6 +95,27 @@ def task_table(comparison: Comparison) -> Table:
         lines[0][0] = "Task"
     rule = f"Means over seeds before normalising, with their number. {score_rule(comparison)}"
     return Table("Scores by task", rule, lines[0], lines[1:], (0,))
+
+
+def probe_table(comparison: Comparison) -> Table:
+    """Tables 6 and 7 of Sparse World Models, and the ball's probe, for runs that were analysed."""
+    groups = defaultdict(list)
+    for entry in comparison.entries:
+        if entry.run and entry.run.metrics.keys() & _PROBES.values():
+            groups[entry.task, entry.method].append(entry.run.metrics)
+    every = [metrics for group in groups.values() for metrics in group]
+    names = {title: name for title, name in _PROBES.items() if any(name in one for one in every)}
+
+    def mean(group: list[dict[str, float]], name: str) -> str:
+        values = [metrics[name] for metrics in group if name in metrics]
+        return f"{fmean(values):.3f}" if values else ABSENT
+
+    rows = [
+        [method, task, *(mean(group, name) for name in names.values()), str(len(group))]
+        for (task, method), group in sorted(groups.items(), key=lambda pair: pair[0][0])
+    ]
+    rule = "Held-out scores of linear probes, as means over the runs that have been analysed."
+    return Table("Probes", rule, ["Method", "Task", *names, "Runs"], rows, (0, 1))
 
 
 def unscored_table(comparison: Comparison) -> Table:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.analysis.goals import choose_goals
 from swm_ray.analysis.outcomes import Replan, episode_path
 from swm_ray.analysis.planning import play_task
 from swm_ray.analysis.playing import episode_seed, play_episode
@@ -22,7 +23,6 @@ from swm_ray.envs.tasks import draw_task
 from swm_ray.precision import device_name
 from swm_ray.report.animation import animate
 from swm_ray.report.frames import strip
-from swm_ray.runtime.goals import choose_goals
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed

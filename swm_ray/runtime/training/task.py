@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import nn
 
-from swm_ray.config.swm import TrainingConfig
+from swm_ray.config.common import TrainingConfig
 from swm_ray.objective import Workers
 
 Model = TypeVar("Model", bound=nn.Module)

@@ -29,3 +29,5 @@ eval:
 runtime:
   compile: false
   threads: 1  # these networks are too small to gain from more
+analysis:
+  steps: 300

@@ -45,3 +45,9 @@ eval:
   episodes: 4
   terminal_baseline: true
   animations: 2
+analysis:
+  tasks: 1
+  probes: {components: 16, iterations: 20}
+  ssim: {windows: 8, horizon: 3, lpips_weights: null}
+decoder: {steps: 10, batch: 8, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 5,
+          image_size: 32, channels: 8, blocks: 1, block_channels: 4}

@@ -1,7 +1,5 @@
 """Where the goals of a run's evaluation come from."""
 
-from contextlib import suppress
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +8,7 @@ from swm_ray.data.excerpts import Excerpts, goal_model_steps
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.splits import held_out
 from swm_ray.envs.actions import Actions
-from swm_ray.envs.checks import sets_state
+from swm_ray.envs.checks import takes_state
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
 from swm_ray.envs.tasks import Goals, Route, replayed_goals, sampled_goals
@@ -34,9 +32,7 @@ def choose_goals(run: RunFolder, config: SwmConfig, env: Env) -> tuple[Goals, st
 
 def takes_recorded_goals(env: Env, state: NDArray) -> bool:
     """Whether it has no tasks of its own, and can be reset to this state of a recording."""
-    with suppress(Exception):  # whatever an environment raises at an option that it lacks
-        return not hook(env, "sample_task") and sets_state(env, state)
-    return False
+    return not hook(env, "sample_task") and takes_state(env, state)
 
 
 def _recorded_goals(excerpts: Excerpts, actions: Actions, steps: int) -> Goals:

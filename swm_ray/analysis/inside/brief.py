@@ -1,0 +1,182 @@
+"""All that is settled about an analysis before torch or Ray is loaded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from swm_ray.version import __version__
+from swm_ray.analysis.inside.conditions import EDITS, Condition
+from swm_ray.config.methods import METHODS, RunConfig
+from swm_ray.config.stages import digest, stages_of
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.hub import names_repository, weights_file
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.shards import Store, cut
+from swm_ray.data.splits import held_out
+from swm_ray.envs.factories import function_digest
+from swm_ray.envs.loading import source_digest
+from swm_ray.errors import InputError
+from swm_ray.seeds import derive_seed
+
+SPLITS = ("training", "held_out")
+LPIPS_KEY = "analysis.ssim.lpips_weights"
+
+_SHARD_CLIPS = 16
+_PLANNING = ("planner.", "eval.seed", "eval.goal_steps", "eval.success_", "analysis.tasks")
+_SAMPLED = ("analysis.training_clips", "analysis.held_out_clips", "analysis.clip_steps")
+_READS = {  # apart from its own section and the sample's settings
+    "ssim": ("decoder.", *_PLANNING),
+    "iou": ("planner.feedback",),
+    "overlap": ("planner.feedback", "sae.top_k"),
+    "interventions": ("decoder.", *_PLANNING),
+    "shifts": _PLANNING,
+    "ball": ("env.", "eval.seed", "analysis.steps"),
+}
+WITHOUT_DYNAMICS = ("probes", "atlas")
+
+
+def settings_of(config: RunConfig, part: str) -> dict[str, Any]:
+    """Those that an analysis depends on."""
+    return settings_under(config, f"analysis.{part}.", *_SAMPLED, *_READS.get(part, ()))
+
+
+def trained_digest(run: RunFolder) -> list[str]:
+    config = run.config()
+    names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
+    return [run.weights_digest(name) for name in names if name]
+
+
+def settings_under(config: RunConfig, *prefixes: str) -> dict[str, Any]:
+    flat = config.flat() | {"eval.seed": config.eval_seed}
+    return {key: value for key, value in flat.items() if key.startswith(prefixes)}
+
+
+def looks_of(config: SwmConfig) -> list[str]:
+    looks = config.analysis.shifts.looks if config.env.entry_point else {}
+    return [name for name, arguments in looks.items() if arguments]
+
+
+class Piece(NamedTuple):
+    episode: int
+    first: int  # step
+
+
+@dataclass(frozen=True)
+class Brief:
+    """Of a Sparse World Model. Outputs lie under hashes of all that they depend on."""
+
+    run: Path
+    config: SwmConfig
+    baseline: Path | None
+    cache: Path  # of the sample
+    folder: Path  # of planning episodes and findings
+
+    @cached_property
+    def lpips_fault(self) -> str | None:
+        """Why there will be no LPIPS. A file that is named and missing is refused instead."""
+        if (name := self.config.analysis.ssim.lpips_weights) is None:
+            return f"{LPIPS_KEY} is null"
+        try:
+            weights_file(LPIPS_KEY, name)
+        except InputError as error:
+            if not names_repository(name):
+                raise
+            return str(error).replace("\n", " ")
+        return None
+
+    @cached_property
+    def models(self) -> dict[str, Path]:
+        """The run whose dynamics work in each space."""
+        own = {"sparse" if self.config.dynamics.sparse else "dense": self.run}
+        return own | ({"dense": self.baseline} if self.baseline else {})
+
+    @property
+    def cannot_plan(self) -> str | None:
+        if not self.config.env.entry_point:
+            return "the run has no simulator to carry plans out"
+        return None if self.config.analysis.tasks else "analysis.tasks is 0"
+
+    def conditions(self, part: str) -> list[Condition]:
+        """Those under which a part has each model plan."""
+        kinds: list[dict[str, Any]] = []
+        if part == "interventions":
+            kinds = [{"edit": edit} for edit in (None, *EDITS)]
+        if part == "shifts" and looks_of(self.config):
+            kinds = [
+                {"look": look, "drops": drops}
+                for look in (None, *looks_of(self.config))
+                for drops in (False, True)
+            ]
+        spaces = () if self.cannot_plan else self.models
+        return [Condition(space, **kind) for space in spaces for kind in kinds]
+
+    @cached_property
+    def pieces(self) -> dict[str, list[Piece]]:
+        """The clips of each split. Of recordings they don't overlap, and are drawn at random."""
+        data, settings = self.config.data, self.config.analysis
+        held, frameskip = (
+            held_out(range(data.episodes), data.holdout),
+            self.config.dynamics.frameskip,
+        )
+        lengths = Dataset.open(data.path).store.lengths if data.path else None
+
+        def draw(episodes: list[int], most: int) -> list[Piece]:
+            if lengths is None:
+                return [Piece(episode, 0) for episode in episodes[:most]]
+            span = settings.clip_steps * frameskip
+            every = [
+                Piece(n, at) for n in episodes for at in range(0, lengths[n] - frameskip, span)
+            ]
+            order = np.random.default_rng(derive_seed(self.config.seed, "clips")).permutation(
+                len(every)
+            )
+            return [every[number] for number in order[:most]]
+
+        return {
+            "training": draw(np.flatnonzero(~held).tolist(), settings.training_clips),
+            "held_out": draw(np.flatnonzero(held).tolist(), settings.held_out_clips),
+        }
+
+    def sample(self, split: str) -> Store:
+        root = self.cache / "samples" / self.sample_key / split
+        return Store(root, cut(len(self.pieces[split]), _SHARD_CLIPS))
+
+    @cached_property
+    def sample_key(self) -> str:
+        """Runs that differ in their SAE or dynamics alone share a sample, and so a decoder."""
+        keys = (*_SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size")
+        encoded = RunFolder(self.run).finished["encode"].key
+        return digest(encoded, settings_under(self.config, *keys), __version__)
+
+    def finding_path(self, part: str) -> Path:
+        runs = [self.run] if part in WITHOUT_DYNAMICS else self.models.values()
+        lpips = part == "ssim" and self.lpips_fault is None
+        parts = [self._digests[run] for run in runs], settings_of(self.config, part), lpips
+        return self.folder / f"{part}-{digest(self.sample_key, self._rule, *parts)}"
+
+    def attempts_path(self, condition: Condition) -> Path:
+        """The same for any number of tasks, and for any other conditions beside this one."""
+        analysis = self.config.analysis
+        made = (
+            condition.edit
+            and [analysis.interventions.model_dump(), condition.space, self.sample_key],
+            condition.look and analysis.shifts.looks[condition.look],
+            condition.drops and [analysis.shifts.moved_share, self.sample_key],
+        )
+        search = settings_under(self.config, *_PLANNING[:-1], "seed", "data.")
+        model = self._digests[self.models[condition.space]]
+        return self.folder / "attempts" / digest(model, search, self._rule, condition.edit, made)
+
+    @cached_property
+    def _digests(self) -> dict[Path, list[str]]:
+        return {run: trained_digest(RunFolder(run)) for run in self.models.values()}
+
+    @cached_property
+    def _rule(self) -> str:
+        config = self.config
+        rule = function_digest("eval.success_rule", config.eval.success_rule, config.env.path)
+        return digest(rule, source_digest(config.env), __version__)

@@ -1,0 +1,99 @@
+"""Whether a run can be analysed as asked. This loads neither torch nor Ray."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from swm_ray.analysis.inside.brief import LPIPS_KEY, looks_of, settings_under
+from swm_ray.analysis.inside.conditions import look_env
+from swm_ray.config.analysis import SECTIONS
+from swm_ray.config.methods import RunConfig
+from swm_ray.config.resolve import Settings, revise
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.hub import names_repository, weights_file
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.errors import InputError
+from swm_ray.fingerprints import episodes_digest
+
+_SHARED = ("env.", "data.holdout", "backbone.", "dynamics.frameskip", "dynamics.proprio")
+_MAY_DIFFER = {"env.name", "env.path", "backbone.weights", "dynamics.proprio_width"}
+
+
+def finished_config(
+    run: RunFolder, data: str | os.PathLike[str] | None, *sources: tuple[str, Settings]
+) -> RunConfig:
+    """The run's config under other settings, with its data set perhaps in another place."""
+    config = revise(run.trained_config(evaluated=True), *sources, also=SECTIONS)
+    if data is None:
+        return config
+    if not (isinstance(config, SwmConfig) and config.data.path):
+        raise InputError(f"--data: {run.path} was not trained on an imported data set. Drop it")
+    place = {"path": str(Path(data).expanduser().absolute())}
+    return config.model_copy(update={"data": config.data.model_copy(update=place)})
+
+
+def check_settings(config: RunConfig, parts: Collection[str]) -> None:
+    """What can be checked before a run is trained."""
+    if not isinstance(config, SwmConfig):
+        return
+    for look in looks_of(config) if "shifts" in parts else ():
+        look_env(config, look, checked=True).close()
+    if (
+        "ssim" in parts
+        and (name := config.analysis.ssim.lpips_weights)
+        and not names_repository(name)
+    ):
+        weights_file(LPIPS_KEY, name)
+    if config.dynamics.sparse:
+        _check_units(config, config.sae.latents)
+
+
+def check_request(
+    run: RunFolder, config: RunConfig, parts: Collection[str], baseline: Path | None
+) -> None:
+    if not isinstance(config, SwmConfig):
+        if baseline:
+            raise InputError(
+                "--baseline is for Sparse World Models. Analyse each Dreamer run, and compare them"
+            )
+        return
+    if config.data.path and not Path(config.data.path).exists():
+        raise InputError(
+            f"{config.data.path}: the run's data set is not there. Name its place with --data"
+        )
+    if episodes_digest(config) != run.inputs["collect"]:
+        named = config.data.path or "What env.entry_point or data.collector names"
+        raise InputError(f"{named} is not what {run.path} was trained on. Restore that")
+    if baseline:
+        _check_baseline(run, config, RunFolder.open(baseline))
+    if not config.dynamics.sparse:
+        _check_units(config, run.finished["encode"].facts["width"])
+    check_settings(config, parts)
+
+
+def _check_units(config: SwmConfig, count: int) -> None:
+    if (unit := max(config.analysis.interventions.units, default=0)) >= count:
+        raise InputError(
+            f"analysis.interventions.units: {unit} is no unit. They go from 0 to {count - 1}"
+        )
+
+
+def _check_baseline(run: RunFolder, config: SwmConfig, baseline: RunFolder) -> None:
+    theirs, where = baseline.trained_config(), f"--baseline: {baseline.path}"
+    if not config.dynamics.sparse:
+        raise InputError(f"--baseline: {run.path} is dense itself. Analyse the sparse run instead")
+    if not isinstance(theirs, SwmConfig) or theirs.dynamics.sparse:
+        raise InputError(f"{where} is no dense run. Train one with dynamics.regime=dense")
+    own, other = (settings_under(one, *_SHARED) for one in (config, theirs))
+    for key in sorted((own.keys() | other.keys()) - _MAY_DIFFER):
+        if own.get(key) != other.get(key):
+            raise InputError(
+                f"{where} has {key}={other.get(key)}, and the run {own.get(key)}. "
+                "Train the baseline with the run's settings, and dynamics.regime=dense"
+            )
+    for stage, what in (
+        ("collect", "another data set or environment"),
+        ("encode", "other backbone weights"),
+    ):
+        if run.inputs[stage] != baseline.inputs[stage]:
+            raise InputError(f"{where} was trained with {what}. Train it with the run's")

@@ -1,0 +1,120 @@
+"""A run, perhaps a dense baseline, and their sample: what every analysis of SWM is given."""
+
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from swm_ray.analysis.goals import choose_goals
+from swm_ray.analysis.inside.brief import Brief
+from swm_ray.analysis.inside.clips import Clips, Windows
+from swm_ray.analysis.inside.conditions import Condition, look_env, planning_score
+from swm_ray.analysis.inside.sampling import Sampler
+from swm_ray.analysis.inside.spaces import Space
+from swm_ray.analysis.inside.units import Units
+from swm_ray.analysis.outcomes import Outcome, episode_path
+from swm_ray.analysis.planning import play_task
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.bundle import usable
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.envs.factories import Env
+from swm_ray.envs.judge import Judge
+from swm_ray.envs.tasks import Task, draw_task
+from swm_ray.sparse.world_model import WorldModel
+from swm_ray.weights import load_world_model
+
+NO_BASELINE = {"skipped": "needs a dense run as --baseline"}
+
+
+class Study:
+    """It makes what it needs when first asked, unless the brief's folders have it already."""
+
+    def __init__(self, brief: Brief, device: torch.device) -> None:
+        self.brief, self.config, self.device = brief, brief.config, device
+        self.settings, self.run = brief.config.analysis, RunFolder(brief.run)
+        self.model = load_world_model(self.run, self.config, device)
+        self.env = cache(lambda look=None: look_env(self.config, look))
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.brief, self.model, self.env() if self.config.env.entry_point else None)
+
+    @cached_property
+    def training(self) -> Clips:
+        return self._clips("training")
+
+    @cached_property
+    def held_out(self) -> Clips:
+        return self._clips("held_out")
+
+    @cached_property
+    def spaces(self) -> dict[str, Space]:
+        """A dense run has no sparse one."""
+        models = {space: self._model(space) for space in self.brief.models}
+        saes = {"sparse": self.model.sae} if self.model.sae else {}
+        return {
+            name: Space(sae, models.get(name), self.training, self.device)
+            for name, sae in (saes | {"dense": None}).items()
+        }
+
+    @property
+    def predicting(self) -> dict[str, Space]:
+        return {name: space for name, space in self.spaces.items() if space.predicts}
+
+    @cached_property
+    def units(self) -> dict[str, Units]:
+        named = self.settings.interventions.units
+        return {
+            name: Units(space, self.settings, named if space.model is self.model else ())
+            for name, space in self.predicting.items()
+        }
+
+    def windows(self, steps: int, most: int) -> Windows:
+        """Held-out ones, the same for both models."""
+        context = max(space.model.dynamics.config.history for space in self.predicting.values())
+        return self.held_out.windows(context, steps, most)
+
+    def draw(self, space: Space, visual: torch.Tensor) -> NDArray[np.uint8]:
+        """[..., P, C] -> [..., size, size, 3]."""
+        frames = self.model.draw(space.tokens(visual).flatten(0, -3))
+        return frames.reshape(*visual.shape[:-2], *frames.shape[1:])
+
+    def task(self, index: int, look: str | None = None) -> tuple[Env, Judge, Task]:
+        """The evaluation's own task of that number."""
+        env = self.env(look) if look else self.env()
+        goals, judge = choose_goals(self.run, self.config, env)[0], Judge(env, self.config.eval)
+        return env, judge, draw_task(env, goals, judge, self.config.eval_seed, index)
+
+    def attempt(self, condition: Condition, index: int) -> Outcome:
+        path = episode_path(self.brief.attempts_path(condition), index)
+        if not usable(path):
+            units = self.units[condition.space]
+            model = units.space.model.under(
+                units.edit(condition.edit, draw=index) if condition.edit else None,
+                units.unmoved if condition.drops else None,
+            )
+            play_task(model, *self.task(index, condition.look), film=False)[0].save(path, None)
+        return Outcome.read(path)
+
+    def planning(self, condition: Condition) -> dict[str, Any]:
+        if reason := self.brief.cannot_plan:
+            return {"skipped": reason}
+        return planning_score([self.attempt(condition, n) for n in range(self.settings.tasks)])
+
+    def _clips(self, split: str) -> Clips:
+        store = self.brief.sample(split)
+        for shard in store.missing():
+            self.sampler.write(split, shard)
+        return Clips(store)
+
+    def _model(self, space: str) -> WorldModel:
+        """The baseline plans as the run does, and draws with its decoder."""
+        if (path := self.brief.models[space]) == self.brief.run:
+            return self.model
+        config = RunFolder(path).config()
+        assert isinstance(config, SwmConfig)
+        model = load_world_model(RunFolder(path), config, self.device)
+        model.planner, model.decoder = self.config.planner, self.model.decoder
+        return model

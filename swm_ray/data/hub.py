@@ -1,0 +1,42 @@
+"""Pretrained weights, named as a local file or as a Hugging Face repository."""
+
+import re
+from pathlib import Path
+
+from swm_ray.errors import InputError
+from swm_ray.log import notice
+
+_FILE = "model.safetensors"
+_REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+
+
+def names_repository(name: str) -> bool:
+    looks_so = _REPOSITORY.fullmatch(name) and not name.lower().endswith(_SUFFIXES)
+    return bool(looks_so) and not Path(name).exists()
+
+
+def weights_file(key: str, name: str) -> Path:
+    """Downloaded if need be. `key` names the setting in a refusal."""
+    path = _download(key, name) if names_repository(name) else Path(name).expanduser()
+    if path.is_dir():
+        path /= _FILE
+    if not path.is_file():
+        raise InputError(f"{key}: {path} does not exist. Name a file, or a Hugging Face repository")
+    return path
+
+
+def _download(key: str, repository: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    try:
+        if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
+            return Path(cached)
+        notice(f"Fetching {repository} from Hugging Face")
+        return Path(hf_hub_download(repository, _FILE))
+    except Exception as error:  # the hub's client raises those of several HTTP libraries
+        raise InputError(
+            f"{key}: cannot fetch {_FILE} of '{repository}': "
+            f"{str(error).strip().splitlines()[0][:200]}\n"
+            "Check the name and the network, or name a local file"
+        ) from None

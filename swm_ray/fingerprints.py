@@ -1,0 +1,17 @@
+"""Hashes of the inputs that no setting shows."""
+
+from swm_ray.config.stages import digest
+from swm_ray.config.swm import SwmConfig
+from swm_ray.data.dataset import Dataset
+from swm_ray.envs.factories import function_digest
+from swm_ray.envs.loading import source_digest
+
+
+def episodes_digest(config: SwmConfig) -> str:
+    data = config.data
+    recorded = ""
+    if data.path:
+        dataset = Dataset.open(data.path)
+        recorded = digest(dataset.hash, dataset.action_bounds, dataset.choices)
+    collector = function_digest("data.collector", data.collector, config.env.path)
+    return source_digest(config.env) + collector + recorded

@@ -1,0 +1,1 @@
+"""The analyses of a run, as tables, pictures and an atlas."""
