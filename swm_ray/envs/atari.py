@@ -8,7 +8,9 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs import breakout
 from swm_ray.envs.arguments import MAX_ACTION_REPEAT, MAX_SIZE, choice, count, rgb_mode
+from swm_ray.envs.ball import Ball
 from swm_ray.errors import InputError, RunError
 
 MAX_NOOPS = 29
@@ -58,8 +60,10 @@ class AtariEnv(gym.Env[dict[str, NDArray], int]):
         self._power_on(seed=0)
         self._noop = Action.NOOP
         self._actions = self.ale.getMinimalActionSet()
-        self._screens = np.zeros((2, *self.ale.getScreenDims(), 3), dtype=np.uint8)
+        self._screens = [np.zeros((*self.ale.getScreenDims(), 3), np.uint8) for _ in range(2)]
+        self._rams = [self.ale.getRAM()] * 2  # behind those screens, the earlier one first
         self._frames: int | None = None
+        self.find_ball = self._find_ball if self.game == "breakout" else None
         self.action_space = gym.spaces.Discrete(len(self._actions))
         self.observation_space = gym.spaces.Dict(
             image=gym.spaces.Box(0, 255, (self.size, self.size, 3), np.uint8)
@@ -79,7 +83,8 @@ class AtariEnv(gym.Env[dict[str, NDArray], int]):
             if self.ale.game_over():
                 self.ale.reset_game()
         self._frames = 0
-        self._screens[:] = self.ale.getScreenRGB()
+        self._screens = [self.ale.getScreenRGB() for _ in range(2)]
+        self._rams = [self.ale.getRAM()] * 2
         return {"image": self.render()}, self._info() | {"noops": noops}
 
     def step(self, action: int) -> tuple[dict[str, NDArray], float, bool, bool, dict[str, Any]]:
@@ -94,7 +99,9 @@ class AtariEnv(gym.Env[dict[str, NDArray], int]):
         for _ in range(self.action_repeat):
             reward += self.ale.act(self._actions[action])
             self._frames += 1
-            self.ale.getScreenRGB(self._screens[self._frames % 2])
+            self._screens.reverse()
+            self.ale.getScreenRGB(self._screens[1])
+            self._rams = [self._rams[1], self.ale.getRAM()]
             terminated = self.ale.game_over()
             truncated = not terminated and self._frames >= MAX_FRAMES
             if terminated or truncated:
@@ -105,11 +112,7 @@ class AtariEnv(gym.Env[dict[str, NDArray], int]):
         return {"image": self.render()}, reward, terminated, truncated, info
 
     def render(self) -> Any:
-        """The maximum of the last two frames, since games draw some sprites on every other one."""
-        import cv2
-
-        screen = np.maximum(*self._screens)
-        return cv2.resize(screen, (self.size, self.size), interpolation=cv2.INTER_AREA)
+        return self._pooled(*self._screens)
 
     def protocol(self) -> dict[str, Any]:
         return {
@@ -127,6 +130,20 @@ class AtariEnv(gym.Env[dict[str, NDArray], int]):
             "fire_on_reset": False,
             "resize": "area",
         }
+
+    def _pooled(self, earlier: NDArray[np.uint8], later: NDArray[np.uint8]) -> Any:
+        """The maximum of two frames, since games draw some sprites on every other one."""
+        import cv2
+
+        screen = np.maximum(earlier, later)
+        return cv2.resize(screen, (self.size, self.size), interpolation=cv2.INTER_AREA)
+
+    def _find_ball(self) -> Ball | None:
+        if (centre := breakout.centre(self._rams)) is None:
+            return None
+        x, y = centre * self.size / self.ale.getScreenDims()[::-1]
+        without = self._pooled(*map(breakout.without_ball, self._screens, self._rams))
+        return Ball((x, y), without, breakout.saving_action(*self._rams))
 
     def _power_on(self, seed: int) -> None:
         self.ale.setInt("random_seed", seed)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.envs.arguments import count, switch
+from swm_ray.envs.ball import Ball
 
 _WHITE = (255, 255, 255)
 _CLUTTER = np.array([(200, 60, 60), (60, 200, 60), (60, 60, 200), (200, 200, 60)], np.uint8)
@@ -72,15 +73,23 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         return observation, (1.0 if caught else -1.0) if landed else 0.0, landed, False, info
 
     def render(self) -> Any:
+        image, (top, left) = self._without_ball(), self._corner()
+        image[top : top + self.ball, left : left + self.ball] = _WHITE
+        return image
+
+    def find_ball(self) -> Ball:
+        top, left = self._corner()
+        return Ball((left + self.ball / 2, top + self.ball / 2), self._without_ball())
+
+    def _without_ball(self) -> NDArray[np.uint8]:
         cells = np.zeros((self.grid, self.grid, 3), np.uint8)
         cells[tuple(self._clutter.T)] = _CLUTTER[np.arange(self.distractors) % len(_CLUTTER)]
         cells[-1, self._left : self._left + self.paddle] = _WHITE
-        image = cells.repeat(self.cell, axis=0).repeat(self.cell, axis=1)
-        top, left = (
-            n * self.cell + (self.cell - self.ball) // 2 for n in (self._row, self._column)
-        )
-        image[top : top + self.ball, left : left + self.ball] = _WHITE
-        return image
+        return cells.repeat(self.cell, axis=0).repeat(self.cell, axis=1)
+
+    def _corner(self) -> tuple[int, int]:
+        margin = (self.cell - self.ball) // 2
+        return self._row * self.cell + margin, self._column * self.cell + margin
 
     def _observe(self) -> tuple[dict[str, NDArray], dict[str, Any]]:
         return {"image": self.render()}, {"state": np.array([self._column, self._row, self._left])}
