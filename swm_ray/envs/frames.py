@@ -73,12 +73,7 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
     def _pictures(self, frames: Sequence[NDArray]) -> dict[str, NDArray]:
         pictures = {}
         for number, frame in enumerate(frames):
-            if frame.shape[:2] != self._size:
-                import cv2
-
-                shrinks = frame.shape[0] * frame.shape[1] > self._size[0] * self._size[1]
-                method = cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT
-                frame = np.atleast_3d(cv2.resize(frame, self._size[::-1], interpolation=method))
+            frame = resized(frame, self._size)
             if self._rgb:
                 frame = _as_rgb(frame, self._images[number] if self._images else None)
             pictures[f"image_{number}" if number else "image"] = np.ascontiguousarray(frame)
@@ -105,6 +100,16 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
                 raise InputError(f"render() gives {frame.dtype} pixels outside [0, {top}]")
             frame = np.rint(frame.clip(0, top) * (255 / top)).astype(np.uint8)
         return np.atleast_3d(frame)[..., :3].copy()
+
+
+def resized(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
+    if frame.shape[:2] == size:
+        return frame
+    import cv2
+
+    shrinks = frame.shape[0] * frame.shape[1] > size[0] * size[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT
+    return np.atleast_3d(cv2.resize(frame, size[::-1], interpolation=method))
 
 
 def frame_size(shape: Sequence[int], config: EnvConfig) -> tuple[int, int]:

@@ -48,6 +48,7 @@ class PixelNoise(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         repeats = env.has_wrapper_attr("action_repeat")
         self.action_repeat: int = env.get_wrapper_attr("action_repeat") if repeats else 1
         self._rng = np.random.default_rng()
+        self.undisturbed: dict[str, NDArray] = {}  # the latest observation, before the noise
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -70,7 +71,7 @@ class PixelNoise(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArg
         return {**inner, "p_shift": self.p_shift, "noise": self.kind}
 
     def _disturb(self, observation: dict[str, NDArray]) -> dict[str, NDArray]:
-        clean = observation["image"]
+        self.undisturbed, clean = observation, observation["image"]
         image = clean.copy()
         rows, columns = np.nonzero(self._rng.random(clean.shape[:2]) < self.p_shift)
         if self.kind == "colour":
