@@ -1,7 +1,7 @@
 """Intervals around measured rates and means."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -20,18 +20,23 @@ def wilson_interval(successes: int, trials: int, confidence: float = 0.95) -> tu
     return low if successes else 0.0, high if successes < trials else 1.0
 
 
-def mean_over_episodes(values: NDArray, episodes: NDArray) -> dict[str, float]:
-    """The mean `value`, with a 95% bootstrap interval that keeps each episode's values together.
+def over_episodes(statistic: Callable[..., NDArray], *sums: NDArray, seed: int) -> dict[str, float]:
+    """A function of totals, and its 95% bootstrap interval. Each of `sums` is [episodes].
 
-    A single episode gives no interval.
+    Whole episodes are resampled, since the frames of one are far from independent. A single
+    episode gives no interval.
     """
-    _, groups, counts = np.unique(episodes, return_inverse=True, return_counts=True)
-    estimate = {"value": float(np.mean(values))}
-    if len(counts) > 1:
-        draws = np.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))
-        means = np.bincount(groups, values)[draws].sum(axis=1) / counts[draws].sum(axis=1)
-        estimate["low"], estimate["high"] = np.quantile(means, [0.025, 0.975]).tolist()
-    return estimate
+    count, value = len(sums[0]), float(statistic(*(part.sum() for part in sums)))
+    if count == 1:
+        return {"value": value}
+    draws = np.random.default_rng(seed).integers(count, size=(_RESAMPLES, count))
+    low, high = np.quantile(statistic(*(part[draws].sum(axis=1) for part in sums)), [0.025, 0.975])
+    return {"value": value, "low": float(low), "high": float(high)}
+
+
+def mean_over_episodes(values: NDArray, episodes: NDArray, seed: int = 0) -> dict[str, float]:
+    owners = np.unique(episodes, return_inverse=True)[1]
+    return over_episodes(np.divide, np.bincount(owners, values), np.bincount(owners), seed=seed)
 
 
 def compared(

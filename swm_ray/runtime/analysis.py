@@ -107,7 +107,7 @@ def _find(run: RunFolder, brief: Brief, parts: Sequence[str], session: Session) 
     for split in SPLITS:
         store = brief.sample(split)
         job = Shared(Sample(brief, split), store)
-        session.work("sample", job, store.missing(), len(store.spans))
+        session.work(split.replace("_", " "), job, store.missing(), len(store.spans))
     if draws and not _has_decoder(run, brief):
         _train_decoder(run, brief, session)
     conditions = dict.fromkeys(one for part in missing for one in brief.conditions(part))

@@ -12,8 +12,8 @@ from swm_ray.analysis.inside.ball import ball, steps_ahead
 from swm_ray.analysis.inside.ball_episodes import Episode, ball_episodes
 from swm_ray.analysis.inside.ball_pixels import pixel_scores
 from swm_ray.analysis.inside.ball_probe import probe, scores
-from swm_ray.analysis.inside.episode_means import over_episodes
 from swm_ray.analysis.inside.finding import Finding, UnavailableError
+from swm_ray.analysis.statistics import over_episodes
 from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.dreamer.rssm import State
 from swm_ray.envs.catch import CatchEnv

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.analysis.inside.ball_episodes import Episode
-from swm_ray.analysis.inside.episode_means import over_episodes
+from swm_ray.analysis.statistics import over_episodes
 from swm_ray.seeds import derive_seed
 
 

@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from swm_ray.analysis.inside.episode_means import over_episodes
+from swm_ray.analysis.statistics import mean_over_episodes, over_episodes
 from swm_ray.seeds import derive_seed
 
 # For each frame fitted, so that a fold's best penalty also suits the whole training set.
@@ -40,7 +40,7 @@ def probe(
     numbers |= {name: scores(guess, centres, owners, seed) for name, guess in guesses.items()}
     distances = {name: np.linalg.norm(guess - centres, axis=1) for name, guess in guesses.items()}
     numbers["gain_over"] = {
-        name: _mean(distance - distances["latent"], owners, seed)
+        name: mean_over_episodes(distance - distances["latent"], owners, seed)
         for name, distance in distances.items()
         if name != "latent"
     }
@@ -66,7 +66,7 @@ def scores(guess: NDArray, truth: NDArray, owners: NDArray, seed: int) -> dict[s
         squares = np.square(guess - truth)[:, axes].sum(axis=1)
         spread = np.square(truth - truth.mean(axis=0))[:, axes].sum(axis=1)
         sums = (np.bincount(owners, part) for part in (squares, spread))
-        numbers[f"error{suffix}"] = _mean(np.sqrt(squares), owners, seed)
+        numbers[f"error{suffix}"] = mean_over_episodes(np.sqrt(squares), owners, seed)
         numbers[f"r2{suffix}"] = over_episodes(_explained, *sums, seed=seed)
     return numbers
 
@@ -76,10 +76,6 @@ def _fit(states: NDArray, labels: NDArray, penalties: NDArray, unseen: NDArray) 
     model = Ridge(penalties * len(states), solver="cholesky", copy_X=False)
     model.fit(scaler.fit_transform(states.astype(np.float64)), labels)
     return model.predict(scaler.transform(unseen.astype(np.float64)))
-
-
-def _mean(values: NDArray, owners: NDArray, seed: int) -> dict[str, float]:
-    return over_episodes(np.divide, np.bincount(owners, values), np.bincount(owners), seed=seed)
 
 
 def _explained(squares: NDArray, spread: NDArray) -> NDArray:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from swm_ray.version import __version__
 from swm_ray.analysis.inside.conditions import EDITS, Condition
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.stages import digest, stages_of
@@ -21,6 +20,7 @@ from swm_ray.envs.factories import function_digest
 from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
+from swm_ray.version import __version__
 
 SPLITS = ("training", "held_out")
 LPIPS_KEY = "analysis.ssim.lpips_weights"

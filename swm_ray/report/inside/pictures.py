@@ -122,10 +122,17 @@ def _ball(finding: Finding) -> Shown:
     numbers, arrays = finding
     context = numbers["imagined"]["context"]
     caption = f"The last row sees the first {context} frames, and after them only the actions."
-    yield _sheet(caption, dict(zip(("true", "reconstructed", "imagined"), arrays["strip"], strict=True)))
+    yield _sheet(
+        caption, dict(zip(("true", "reconstructed", "imagined"), arrays["strip"], strict=True))
+    )
     some = slice(None, None, 1 + len(arrays["true"]) // _MOST_POINTS)
-    for axis, true, probed in zip("xy", arrays["true"][some].T, arrays["probed"][some].T, strict=True):
-        with drawn(title := f"Probed {axis} of the ball", f"true {axis}, in pixels") as (axes, file):
+    for axis, true, probed in zip(
+        "xy", arrays["true"][some].T, arrays["probed"][some].T, strict=True
+    ):
+        with drawn(title := f"Probed {axis} of the ball", f"true {axis}, in pixels") as (
+            axes,
+            file,
+        ):
             axes.plot(true, probed, ".", color=COLOURS[0], alpha=0.3, ms=4)
             axes.plot(*[(true.min(), true.max())] * 2, color=COLOURS[-1], lw=1)
         yield Figure(title, file.getvalue())
