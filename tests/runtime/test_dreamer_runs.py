@@ -8,8 +8,10 @@ import sys
 import pytest
 from PIL import Image
 
+from swm_ray import analyses
 from swm_ray.cli.main import main
 from swm_ray.config.dreamer import DreamerRuntimeConfig
+from swm_ray.data.analysis_record import read_analysis
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.runtime.resources import Node, Resources, Shape
 from swm_ray.runtime.tracking import open_client, tracking_uri
@@ -107,3 +109,16 @@ def test_runners_share_cpus_where_there_are_too_few():
     assert shape(64) == (Shape(1, 8, False), 1)
     assert shape(2, env_runners=3) == (Shape(1, 1, False), 0.33)
     assert shape(2, env_runners=2, learners=2) == (Shape(2, 1, False), 0)
+
+
+def test_analysing_a_run_probes_its_ball(cli, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    ending = cli("analyse", copy)
+    assert (ending.status, "Probe: error in pixels" in ending.out) == (0, True), ending.err
+    stored = read_analysis(copy)["ball"]["probe"]["latent"]["error"]
+    assert analyses.ball(copy).numbers["probe"]["latent"]["error"] == pytest.approx(
+        stored, rel=0.01
+    )
+    assert 'alt="Probed x of the ball"' in (copy / "report.html").read_text()
+    assert "--baseline is for Sparse" in cli("analyse", copy, "--baseline", run).err
+    assert "dreamer has no analysis 'atlas'" in cli("analyse", copy, "--only", "atlas").err

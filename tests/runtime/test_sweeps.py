@@ -85,7 +85,9 @@ def test_the_k_sweep_collects_and_encodes_once_as_a_job(tmp_path):
         "codes": 4,
         "route": 4,
         "dynamics": 4,
+        "samples": 1,
     }
+    assert "Goal, sparse" in (tmp_path / "k/comparison/probes.tex").read_text()
     assert [run.info.status for run in family(tmp_path)[1]] == ["FINISHED"] * 4
 
 

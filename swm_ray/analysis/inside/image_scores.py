@@ -64,7 +64,7 @@ class Lpips:
 
     def __call__(self, frames: Frames, truth: Frames) -> NDArray:
         def parts(batch: Frames) -> list[torch.Tensor]:
-            planes = torch.tensor(batch, device=self.device).permute(0, 3, 1, 2)
+            planes = torch.tensor(batch.copy(), device=self.device).permute(0, 3, 1, 2)
             return [part / 127.5 - 1 for part in planes.split(_FRAMES_AT_ONCE)]
 
         return torch.cat([*map(self.network, parts(frames), parts(truth))]).flatten().cpu().numpy()
