@@ -82,10 +82,10 @@ class Brief:
             return f"{LPIPS_KEY} is null"
         try:
             weights_file(LPIPS_KEY, name)
-        except InputError as error:
+        except InputError:
             if not names_repository(name):
                 raise
-            return str(error).replace("\n", " ")
+            return f"'{name}' could not be fetched. {LPIPS_KEY} also takes a local file"
         return None
 
     @cached_property

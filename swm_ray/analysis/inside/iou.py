@@ -82,8 +82,11 @@ def iou(study: Study) -> Finding:
     for kind, by_space in maps.items():
         scores = {name: mask_iou(own, masks, threshold) for name, own in by_space.items()}
         chance = {n: float(mask_iou(own, others, threshold).mean()) for n, own in by_space.items()}
+        blank = {
+            n: (own.amax(dim=(1, 2)) == 0).double().mean().item() for n, own in by_space.items()
+        }
         numbers[kind] = {"dense": NO_BASELINE} | compared(
-            scores, clips.episodes[windows.rows], chance=chance
+            scores, clips.episodes[windows.rows], chance=chance, blank=blank
         )
     covers = functional.adaptive_avg_pool2d(masks.float(), grid)
     numbers["masks_at_patch_size"] = float(mask_iou(covers, masks, threshold).mean())

@@ -53,9 +53,9 @@ def _probes(numbers: Numbers) -> Contents:
     rows = [
         [
             target,
-            *_both(own, ".2f"),
-            _cell(own["majority"]["value"], ".2f"),
-            _each(own, "shuffled", ".2f"),
+            *_both(own, ".3f"),
+            _cell(own["majority"]["value"], ".3f"),
+            _each(own, "shuffled", ".3f"),
         ]
         for target, own in _measured(numbers)
     ]
@@ -69,16 +69,16 @@ def _probes(numbers: Numbers) -> Contents:
 
 def _iou(numbers: Numbers) -> Contents:
     rows = [
-        [MAPS[kind], *_both(own, ".3f"), _each(own, "chance", ".3f")]
+        [MAPS[kind], *_both(own, ".4f"), _each(own, "chance", ".4f"), _each(own, "blank", ".0%")]
         for kind, own in _measured(numbers, *MAPS)
     ]
     rule = (
         f"IoU of each map, cut at {numbers['threshold']:g} of its range, with the masks of "
         f"{' and '.join(numbers['objects'])}, over {numbers['frames']} held-out frames. Chance is "
         "its IoU with another frame's masks. The masks themselves, reduced to a map of patches, "
-        f"score {numbers['masks_at_patch_size']:.3f}. {_INTERVALS}"
+        f"score {numbers['masks_at_patch_size']:.4f}. {_INTERVALS}"
     )
-    return rule, ["Map", *_BOTH, "Chance"], rows
+    return rule, ["Map", *_BOTH, "Chance", "Blank maps"], rows
 
 
 def _ssim(numbers: Numbers) -> Contents:
