@@ -62,7 +62,7 @@ class Search(NamedTuple):
             for step in range(1, draws):
                 noise[step] = correlation * noise[step - 1] + fresh * noise[step]
         held = noise[torch.arange(self.steps) // hold]
-        return held.transpose(0, 1).to(self.low.device)
+        return held.transpose(0, 1).to(self.low.device, non_blocking=True)
 
     def around(
         self, mean: Tensor, spread: Tensor | float, config: CemConfig | MppiConfig
@@ -127,7 +127,8 @@ def categorical_cem(search: Search, config: CemConfig) -> Tensor:
         draws, repeats = torch.rand(2, search.steps, config.samples, generator=search.generator)
         for step in range(1, search.steps):
             draws[step] = draws[step - 1].where(repeats[step] < sticks, draws[step])
-        picks = torch.searchsorted(shares.cumsum(dim=-1), draws.to(low.device), right=True)
+        draws = draws.to(low.device, non_blocking=True)
+        picks = torch.searchsorted(shares.cumsum(dim=-1), draws, right=True)
         picks = picks.clamp_max(len(low) - 1).T.contiguous()
         picks[0] = best
         chosen = functional.one_hot(picks, len(low)).to(low.dtype)
