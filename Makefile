@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 GL_PACKAGES := libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6
 
-.PHONY: demo test test-slow lint setup system
+.PHONY: demo test test-slow test-gpu lint setup system
 
 demo: setup  ## Train and plan on Wall. ARGS="--seed 1" passes arguments on.
 	$(BIN)/python -m swm_ray.train $(ARGS)
@@ -13,6 +13,9 @@ test: lint
 
 test-slow: setup  ## Whole sweeps, lost nodes and jobs.
 	$(BIN)/pytest -q -m slow
+
+test-gpu: setup  ## The models on a GPU, without Ray.
+	$(BIN)/pytest -q tests/gpu
 
 lint: setup
 	$(BIN)/ruff check .

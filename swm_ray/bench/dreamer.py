@@ -36,10 +36,10 @@ def cases(preset: str) -> dict[str, tuple[str, str]]:
 
 def time_updates(request: Request, host: Host, baseline: Baseline | None) -> Result:
     """`baseline` gives RLlib's update for the same settings and steps, if it has those sizes."""
-    plain = _config(BREAKOUT, request.preset, atc=False)
-    rivals = {"atc_off": _our_update(plain, _SIZES[BREAKOUT], host)}
+    plain, device = _config(BREAKOUT, request.preset, atc=False), torch.device(host.device)
+    rivals = {"atc_off": our_update(plain, _SIZES[BREAKOUT], device)}
     for name, (card, preset) in cases(request.preset).items():
-        rivals[name] = _our_update(_config(card, preset, atc=True), _SIZES[card], host)
+        rivals[name] = our_update(_config(card, preset, atc=True), _SIZES[card], device)
     steps = _random_steps(plain, _SIZES[BREAKOUT])
     with baseline(plain, steps, host) if baseline else nullcontext() as theirs:
         timings = race(rivals | {"rllib": theirs} if theirs else rivals, request, host)
@@ -91,19 +91,19 @@ def _random_steps(config: DreamerConfig, sizes: Sizes) -> Sequences:
     )
 
 
-def _our_update(config: DreamerConfig, sizes: Sizes, host: Host) -> Rival:
+def our_update(config: DreamerConfig, sizes: Sizes, device: torch.device) -> Rival:
     """As a learner does it, from a batch in the host's memory."""
-    model, steps = Dreamer(config.agent, sizes).to(host.device), _random_steps(config, sizes)
+    model, steps = Dreamer(config.agent, sizes).to(device), _random_steps(config, sizes)
 
     def objective(batch: Sequences) -> Loss:
         with autocast(model.device):
             return model(batch, Workers(), config.train.batch)
 
     def on_device() -> Sequences:
-        return steps.map(lambda part: part.to(host.device))
+        return steps.map(lambda part: part.to(device))
 
     update = Update(objective, Optimisers(model), Workers(), config.runtime)
-    if host.device == "cpu":
+    if device.type == "cpu":
         return Rival(lambda: update(steps))
     for _ in range(WARM_UPS):
         update(on_device())
