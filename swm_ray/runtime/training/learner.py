@@ -35,7 +35,8 @@ class Learner:
         if workers.count > 1:
             self._forward = DistributedDataParallel(self.objective)
         if compiled:
-            self._forward = torch.compile(self._forward)
+            # With those reductions, `full`'s backward pass at the paper's width faults on an H100.
+            self._forward = torch.compile(self._forward, options={"triton.mix_order_reduction": False})
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
 
     def update(self, batch: Any) -> dict[str, Tensor]:
