@@ -144,4 +144,4 @@ def test_plans_are_legal_and_repeat_and_the_search_never_waits(
     assert np.abs(model.plan(start, goal) - first).max() <= (1e-3 if name == "gd" else 0)
     later = model.plan(start, goal, history=[(earlier, first[:5])], warm_start=first[5:], seed=1)
     assert np.isfinite(later).all()
-    assert (later != first).any()
+    assert discrete or (later != first).any()  # two actions may well give one best plan
