@@ -36,7 +36,9 @@ class Learner:
             self._forward = DistributedDataParallel(self.objective)
         if compiled:
             # With those reductions, `full`'s backward pass at the paper's width faults on an H100.
-            self._forward = torch.compile(self._forward, options={"triton.mix_order_reduction": False})
+            self._forward = torch.compile(
+                self._forward, options={"triton.mix_order_reduction": False}
+            )
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
 
     def update(self, batch: Any) -> dict[str, Tensor]:
