@@ -4,21 +4,22 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from swm_ray.analysis.inside import atlas as _atlas
 from swm_ray.analysis.inside import ball as _ball
-from swm_ray.analysis.inside.atlas import atlas
+from swm_ray.analysis.inside import interventions as _interventions
+from swm_ray.analysis.inside import iou as _iou
+from swm_ray.analysis.inside import overlap as _overlap
+from swm_ray.analysis.inside import probes as _probes
+from swm_ray.analysis.inside import shifts as _shifts
+from swm_ray.analysis.inside import ssim as _ssim
 from swm_ray.analysis.inside.brief import Brief
 from swm_ray.analysis.inside.finding import Finding
-from swm_ray.analysis.inside.interventions import interventions
-from swm_ray.analysis.inside.iou import iou
-from swm_ray.analysis.inside.overlap import overlap
-from swm_ray.analysis.inside.probes import probes
 from swm_ray.analysis.inside.request import check_request, finished_config
-from swm_ray.analysis.inside.shifts import shifts
-from swm_ray.analysis.inside.ssim import ssim
 from swm_ray.analysis.inside.study import Study
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.swm import SwmConfig
@@ -44,6 +45,7 @@ __all__ = [
 ]
 
 Folder = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 
 def study(
@@ -54,6 +56,8 @@ def study(
 ) -> Study:
     """What the analyses of a Sparse World Model take. Its sample lies in a temporary folder."""
     folder = RunFolder.open(run)
+    if "decoder" in sections:
+        raise InputError("decoder: a study uses the run's own. `swm-ray analyse` trains another")
     sources = [("analyses.study", [*sections.items()])]
     if (decoder := folder.weights("decoder")).exists():  # frames are scored at its size
         sources.append(("its decoder", [("decoder", read_bundle(decoder)["settings"]["config"])]))
@@ -68,6 +72,26 @@ def study(
     return Study(brief, choose_device(config.runtime.device, "runtime.device"))
 
 
+def _of_study(analysis: Callable[[Study], Result]) -> Callable[[Study], Result]:
+    @wraps(analysis)
+    def checked(study: Study) -> Result:
+        if not isinstance(study, Study):
+            raise InputError(f"{analysis.__name__} takes what `analyses.study(run)` returns")
+        return analysis(study)
+
+    return checked
+
+
+atlas = _of_study(_atlas.atlas)
+interventions = _of_study(_interventions.interventions)
+iou = _of_study(_iou.iou)
+overlap = _of_study(_overlap.overlap)
+probes = _of_study(_probes.probes)
+shifts = _of_study(_shifts.shifts)
+ssim = _of_study(_ssim.ssim)
+
+
+@_of_study
 def drop_unmoved(study: Study) -> WorldModel:
     """The run's model, with a cost that leaves out the units that actions hardly move."""
     return study.model.under(blind=next(iter(study.units.values())).unmoved)

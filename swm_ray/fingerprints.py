@@ -8,10 +8,12 @@ from swm_ray.envs.loading import source_digest
 
 
 def episodes_digest(config: SwmConfig) -> str:
-    data = config.data
-    recorded = ""
-    if data.path:
-        dataset = Dataset.open(data.path)
-        recorded = digest(dataset.hash, dataset.action_bounds, dataset.choices)
-    collector = function_digest("data.collector", data.collector, config.env.path)
-    return source_digest(config.env) + collector + recorded
+    collector = function_digest("data.collector", config.data.collector, config.env.path)
+    return source_digest(config.env) + collector + recorded_digest(config)
+
+
+def recorded_digest(config: SwmConfig) -> str:
+    if not config.data.path:
+        return ""
+    dataset = Dataset.open(config.data.path)
+    return digest(dataset.hash, dataset.action_bounds, dataset.choices)

@@ -13,9 +13,11 @@ from swm_ray.config.analysis import DecoderConfig
 from swm_ray.config.dreamer import AgentConfig, DreamerConfig
 from swm_ray.config.swm import BackboneConfig, DynamicsConfig, SwmConfig
 from swm_ray.data.bundle import read_bundle, write_bundle
+from swm_ray.data.files import DamagedError
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.envs.layout import Layout
+from swm_ray.log import notice
 from swm_ray.sparse.backbone import Backbone
 from swm_ray.sparse.decoder import ImageDecoder
 from swm_ray.sparse.dynamics import Dynamics, Sizes
@@ -65,7 +67,7 @@ def load_model(path: Path, kind: type[Model]) -> Model:
 
 
 def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:
-    sparse, decoder = config.dynamics.sparse, run.weights("decoder")
+    sparse = config.dynamics.sparse
     return WorldModel(
         load_model(run.weights("backbone"), Backbone),
         load_model(run.weights("sae"), SparseAutoencoder) if sparse else None,
@@ -73,8 +75,17 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         config.planner,
         device,
         load_model(run.weights("route"), Route),
-        load_model(decoder, ImageDecoder) if decoder.exists() else None,
+        _load_decoder(run.weights("decoder")),
     )
+
+
+def _load_decoder(path: Path) -> ImageDecoder | None:
+    """No plan needs one, so a damaged one stops nothing else."""
+    try:
+        return load_model(path, ImageDecoder) if path.exists() else None
+    except DamagedError:
+        notice(f"warning: {path} is damaged. `swm-ray analyse` makes it again")
+        return None
 
 
 def save_agent(path: Path, agent: Agent, **facts: Any) -> None:

@@ -11,6 +11,7 @@ from swm_ray.config.analysis import AnalysisConfig
 from swm_ray.config.swm import DynamicsConfig, PlannerConfig
 from swm_ray.data.shards import Store
 from swm_ray.sparse.dynamics import Dynamics, Latent, Sizes
+from swm_ray.sparse.sae import SparseAutoencoder
 
 X, Y, DOT, ACTION_X, ACTION_Y, NOISE = range(6)
 WIDTH, GRID, FRAMES = 16, 2, 9
@@ -35,6 +36,7 @@ def planted_clips(root, seed, clips=60):
             places = [(clip, at, FRAMES - 1 - at) for at in range(FRAMES)]
             for name, rows in dict(
                 places=np.array(places),
+                inputs=tokens,
                 tokens=tokens.astype(np.float16),
                 pictures=rng.integers(256, size=(FRAMES, 16, 16, 3), dtype=np.uint8),
                 proprio=np.zeros((FRAMES, 0), np.float32),
@@ -61,11 +63,29 @@ class Pushed(Dynamics):
         return Latent(window.visual + pushes, window.proprio)
 
 
+def signs():
+    """An SAE with a unit for each sign of each channel."""
+    sae = SparseAutoencoder(WIDTH, 2 * WIDTH, top_k=8).requires_grad_(False)
+    sae.encoder.copy_(torch.cat([torch.eye(WIDTH), -torch.eye(WIDTH)]))
+    sae.decoder.copy_(sae.encoder.T)
+    return sae
+
+
+class Backbone:
+    """Its inputs are the tokens, and its one block passes them on behind a class token."""
+
+    grid, patches = (GRID, GRID), GRID**2
+    vit = SimpleNamespace(blocks=torch.nn.ModuleList([torch.nn.Identity()]))
+
+    def tokens(self, inputs):
+        return self.vit.blocks[0](torch.nn.functional.pad(255 * inputs, (0, 0, 1, 0)))[:, 1:]
+
+
 def planted_study(root, **settings):
     training, held_out = (planted_clips(root / str(seed), seed) for seed in (0, 1))
-    backbone = SimpleNamespace(grid=(GRID, GRID), vit=None)
-    model = SimpleNamespace(dynamics=Pushed(), planner=PlannerConfig(), backbone=backbone)
-    spaces = {"dense": Space(None, model, training, CPU)}
+    model = SimpleNamespace(dynamics=Pushed(), planner=PlannerConfig(), backbone=Backbone())
+    predicting = {"dense": Space(None, model, training, CPU)}
+    spaces = {"sparse": Space(signs(), None, training, CPU)} | predicting
 
     def draw(space, visual):
         """Grey, as bright as the channel X."""
@@ -80,7 +100,7 @@ def planted_study(root, **settings):
         training=training,
         held_out=held_out,
         spaces=spaces,
-        predicting=spaces,
+        predicting=predicting,
         windows=lambda steps, most: held_out.windows(1, steps, most),
         draw=draw,
     )

@@ -86,6 +86,10 @@ class AnalysisConfig(Section):
     held_out_clips: Width = Field(100, description="That everything is measured on, at most.")
     clip_steps: Width = Field(25, description="Model steps of a clip, at most.")
     tasks: Whole = Field(10, description="Held-out tasks a planning condition. 0: no planning.")
+    pixels_alone: bool = Field(
+        True,
+        description="Plan with `planner.proprio_weight` at 0, so that vision is what is tested.",
+    )
     probes: ProbesConfig = ProbesConfig()
     iou: IouConfig = IouConfig()
     ssim: SsimConfig = SsimConfig()

@@ -9,10 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from swm_ray.config.analysis_keys import settings_of
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.stages import digest, own_settings, stages_of
-from swm_ray.data.analysis_record import FILE, read_analysis
+from swm_ray.data.analysis_record import FILE, analysis_metrics, read_analysis
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import read_json, temporary_name, write_bytes, write_json
 from swm_ray.data.folders import check_empty, held
@@ -71,6 +72,10 @@ class RunFolder:
     def metrics(self, stages: Iterable[str] | None = None) -> dict[str, float]:
         records = map(self.finished.__getitem__, stages or self.finished)
         return {name: value for done in records for name, value in done.metrics.items()}
+
+    def score(self, metric: str) -> float | None:
+        """A metric of a stage or of an analysis."""
+        return (self.metrics() | analysis_metrics(read_analysis(self.path))).get(metric)
 
     def curves(self) -> dict[str, list[tuple[int, float]]]:
         """Those of the finished stages and of the image decoder, by metric name."""
@@ -138,8 +143,13 @@ class RunFolder:
         return done == wanted and self.report_path.exists() and not self.analyses_due(config)
 
     def analyses_due(self, config: RunConfig) -> list[str]:
-        wanted = config.analysis.after_training
-        return [part for part in wanted if part not in read_analysis(self.path)["made"]]
+        """Those that `train` is to end with, and that the record lacks under these settings."""
+        return [
+            part
+            for part in config.analysis.after_training
+            if read_analysis(self.path)["made"].get(part, {}).get("settings")
+            != settings_of(config, part)
+        ]
 
     def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
         self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint

@@ -10,12 +10,13 @@ from swm_ray.analysis.inside.brief import (
     SPLITS,
     WITHOUT_DYNAMICS,
     Brief,
-    settings_of,
     trained_digest,
 )
 from swm_ray.analysis.inside.finding import Finding
+from swm_ray.analysis.inside.request import describe_baseline
 from swm_ray.analysis.outcomes import episode_path
 from swm_ray.config.analysis import PARTS
+from swm_ray.config.analysis_keys import settings_of
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
@@ -157,7 +158,9 @@ def _record(
     made = record["made"] | {
         part: {
             "finding": path.name,
-            "baseline": baseline.name if baseline and part not in WITHOUT_DYNAMICS else None,
+            "baseline": describe_baseline(config, baseline)
+            if baseline and part not in WITHOUT_DYNAMICS
+            else None,
             "settings": settings_of(config, part),
         }
         for part, path in found.items()

@@ -1,5 +1,6 @@
 """The metrics that a run will end with, known before it starts."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from swm_ray.config.methods import RunConfig
@@ -22,6 +23,13 @@ _SWM = (
     "plan/flops",
     "plan/model_steps",
 )
+_ANALYSED = {
+    "probes": [f"{label}/{{}}/value" for label in ("goal", "action", "region")],
+    "iou": [f"{kind}/{{}}/value" for kind in ("grad_cam", "mt_cam", "dynamics")],
+    "ssim": [f"{score}/rollout/{{}}/value" for score in ("ssim", "psnr")],
+    "atlas": ["{}/selectivity/mean", "{}/selectivity/best"],
+    "ball": ["probe/gain_over/erased/value", "reconstructed/recovered/value"],
+}
 _SAE = ("explained_variance", "explained_variance_within_patch", "dead_fraction", "active_units")
 
 
@@ -34,12 +42,15 @@ def usual_metric(config: RunConfig, sample: Sample) -> tuple[str, Literal["max",
     return ("plan/success_rate", "max") if judged else ("plan/final_distance", "min")
 
 
-def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
-    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks.
+def _analysed(config: RunConfig) -> Iterator[str]:
+    space = "sparse" if config.method == "swm" and config.dynamics.sparse else "dense"
+    for part in config.analysis.after_training:
+        yield from (f"{part}/{name.format(space)}" for name in _ANALYSED.get(part, ()))
 
-    So does any number of an analysis that the run ends with.
-    """
-    known = set(sample.metrics)
+
+def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
+    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks."""
+    known = {*sample.metrics, *_analysed(config)}
     if config.method == "dreamer":
         known |= {*_DREAMER, *(["held_out/atc_accuracy"] if config.atc.enabled else [])}
         if config.env.name.removeprefix("atari/") in GAMES:
@@ -49,7 +60,5 @@ def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
         if config.planner.cost == "route" and config.eval.terminal_baseline:
             known |= {own.replace("plan/", "plan/terminal_") for own in sample.metrics}
     parts = name.split("/")
-    if parts[0] in config.analysis.after_training:
-        return
     if name not in known and not (len(parts) == 3 and "/".join(parts[::2]) in sample.metrics):
         raise InputError(f"metric: '{name}' is not one that can rank it. {suggest(name, known)}")

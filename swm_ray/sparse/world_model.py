@@ -4,7 +4,6 @@ import copy
 import math
 import time
 from collections.abc import Mapping, Sequence
-from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -91,7 +90,8 @@ class WorldModel:
             raise InputError(
                 f"decode needs [N, {sizes.patches}, {sizes.channels}], not {list(visual.shape)}"
             )
-        visual = self.edit(visual) if self.edit else as_dense(visual)
+        visual = torch.as_tensor(as_dense(visual), dtype=torch.float32, device=self.device)
+        visual = self.edit(visual) if self.edit else visual
         return self.draw(self.sae.decode(visual) if self.sae else visual)
 
     def draw(self, tokens: Tensor) -> NDArray[np.uint8]:
@@ -128,14 +128,23 @@ class WorldModel:
         held, table = edit.held.clone(), edit.values.clone()
         if not isinstance(values, Mapping):
             raise InputError("with_units needs a mapping from units to values, such as {17: 0.0}")
-        for unit, value in values.items():
-            if not (isinstance(unit, Integral) and 0 <= int(unit) < sizes.channels):
+        for given, amount in values.items():
+            unit, value = (x.item() if getattr(x, "ndim", 1) == 0 else x for x in (given, amount))  # type: ignore[union-attr]
+            if not (isinstance(unit, int) and 0 <= unit < sizes.channels):
                 raise InputError(f"{unit!r} is no unit. They go from 0 to {sizes.channels - 1}")
-            if not (isinstance(value, Real) and math.isfinite(value) and float(value) >= lowest):
+            if not (isinstance(value, int | float) and math.isfinite(value) and value >= lowest):
                 need = "a finite number" + (" from 0 up, as a code's are" if self.sae else "")
                 raise InputError(f"unit {unit} cannot hold {value!r}. Give {need}")
-            held[int(unit)], table[:, int(unit)] = True, float(value)
-        return self.under(Edit(held, table), self.blind)
+            held[unit], table[:, unit] = True, value
+        return self.holding(Edit(held, table), self.dynamics.visual_scale.mean)
+
+    def holding(self, edit: Edit, usual: Tensor) -> Self:
+        """The cost reads held units at their `usual` values [P, C].
+
+        Otherwise they would shift every frame against the route's landmarks.
+        """
+        hidden, values = self.blind or (edit.held, usual)
+        return self.under(edit, Edit(hidden | edit.held, values))
 
     def under(self, edit: Edit | None = None, blind: Edit | None = None) -> Self:
         changed = copy.copy(self)

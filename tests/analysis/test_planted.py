@@ -18,6 +18,7 @@ from swm_ray.analysis.inside.interventions import effect
 from swm_ray.analysis.inside.iou import grad_cam, iou, mask_iou, token_cam
 from swm_ray.analysis.inside.overlap import overlap, overlap_counts
 from swm_ray.analysis.inside.probes import STOP, compass, probes
+from swm_ray.analysis.inside.spaces import Space
 from swm_ray.analysis.inside.tuning import state_bins, tuning
 from swm_ray.analysis.inside.units import Units, action_effect, fewest_holding
 from swm_ray.analysis.outcomes import Ending, Outcome, Replan
@@ -40,8 +41,9 @@ def test_directions_are_the_nearest_of_eight_and_short_ones_are_stops():
 def test_probes_read_what_the_tokens_hold_and_fall_to_chance_when_shuffled(study):
     numbers = probes(study).numbers
     for target in ("action", "region"):
-        assert numbers[target]["dense"]["value"] > 0.85
-        assert numbers[target]["dense"]["shuffled"] == pytest.approx(1 / 8, abs=0.08)
+        for space in study.spaces:
+            assert numbers[target][space]["value"] > 0.8
+            assert numbers[target][space]["shuffled"] == pytest.approx(1 / 8, abs=0.08)
         assert numbers[target]["majority"]["value"] == pytest.approx(1 / 8, abs=0.05)
     # The last position is independent of this one, and so tends to lie toward the middle.
     assert 0.25 < numbers["goal"]["dense"]["value"] < 0.6
@@ -72,13 +74,29 @@ def test_iou_equals_a_worked_example():
 def test_maps_find_the_planted_object_and_other_frames_masks_give_chance(study):
     numbers = iou(study).numbers
     assert numbers["objects"] == ["dot"]
-    assert "no list of `blocks`" in numbers["grad_cam"]["skipped"]
     # Bilinear enlarging rounds the patch's inner corner off.
     assert numbers["masks_at_patch_size"] == pytest.approx(1.25 - math.log(2) / 2, abs=1e-3)
-    for kind in ("mt_cam", "dynamics"):
-        own = numbers[kind]["dense"]
+    for own in (
+        *(numbers["mt_cam"][space] for space in study.spaces),
+        numbers["dynamics"]["dense"],
+    ):
+        assert (own["blank"], own["peak"], own["peak_chance"]) == (
+            0,
+            1,
+            pytest.approx(0.25, abs=0.06),
+        )
         assert own["value"] == pytest.approx(numbers["masks_at_patch_size"], abs=0.02)
         assert own["chance"] == pytest.approx(own["value"] / 4, abs=0.06)
+
+
+def test_grad_cam_finds_an_object_that_is_stronger_than_usual(study, monkeypatch):
+    """Its weights are means over patches, and so see only what changes their sum."""
+    monkeypatch.setattr(Space, "mean", torch.zeros(()))
+    for own in map(iou(study).numbers["grad_cam"].get, study.spaces):
+        assert (own["value"], own["peak"]) == (pytest.approx(0.9, abs=0.02), 1)
+        assert own["chance"] == pytest.approx(0.9 / 4, abs=0.06)
+    monkeypatch.setattr(Space, "mean", torch.full((), 9.0))
+    assert iou(study).numbers["grad_cam"]["dense"]["blank"] > 0.3
 
 
 @pytest.fixture
@@ -181,6 +199,11 @@ def test_the_atlas_names_what_each_channel_follows(study):
     # Principal directions mix channels of like variance.
     assert dense["best"] > 0.95 > pca["best"] > 0.5
     assert max(dense["shuffled"]["best"], pca["shuffled"]["best"]) < 0.05
+    assert arrays["sparse/follows"][[X, WIDTH + X, WIDTH + Y, DOT]].tolist() == [0, 0, 1, 2]
+    assert numbers["thinned"]["rate"] == pytest.approx(8 / 32, abs=0.03)
+    assert numbers["random"]["selectivity"]["best"] < numbers["dense"]["selectivity"]["best"]
+    # 64 cells fit 63/539 of any noise.
+    assert arrays["dense/place"][[X, Y, NOISE]] == pytest.approx([1, 1, 63 / 539], abs=0.04)
     np.testing.assert_allclose(arrays["dense/where"][DOT], 0.25, atol=0.05)
     rows = study.held_out.shuffled()[arrays["dense/frames"][DOT]]
     assert (

@@ -33,7 +33,7 @@ get("next").click();
 seen.second = column(0).map(Number);
 type("follows", 1);
 seen.follows = column(1);
-type("follows", ""); type("kind", 2); type("unit", 3);
+type("follows", ""); type("kind", 3); type("unit", 3);
 seen.one = column(0);
 seen.broken = [...document.images].filter(image => !image.naturalWidth).length;
 seen.overflow = document.documentElement.scrollWidth - document.documentElement.clientWidth;
@@ -110,9 +110,10 @@ def test_a_run_can_end_with_an_analysis_and_be_compared_by_it(cli, run, dense):
     assert record["probes"]["goal"]["dense"] == read_analysis(run)["probes"]["goal"]["dense"]
     assert logged(dense)[0].data.metrics.items() >= analysis_metrics(record).items()
     config = RunFolder(dense).config()
-    more = config.analysis.model_copy(update={"after_training": ("probes", "atlas")})
     assert RunFolder(dense).is_complete(config)
-    assert not RunFolder(dense).is_complete(config.model_copy(update={"analysis": more}))
+    for change in ({"after_training": ("probes", "atlas")}, {"clip_steps": 2}):
+        other = config.model_copy(update={"analysis": config.analysis.model_copy(update=change)})
+        assert not RunFolder(dense).is_complete(other)
     ending = cli("compare", run, dense, "--metric", "probes/action/dense/value")
     assert "Goal, sparse  Goal, dense  Goal, majority  Action, sparse" in ending.out
     assert f"{record['probes']['action']['dense']['value']:.3f}" in ending.out
@@ -182,6 +183,15 @@ def test_the_unchanged_condition_is_the_runs_own_evaluation(run, study):
     assert shifted.endings["planner"] != own.endings["planner"]
 
 
+def test_dropping_unmoved_units_changes_the_plan(study):
+    start, goal = (swm_ray.make_env("wall").reset(seed=seed)[0] for seed in (0, 1))
+    dropping = analyses.drop_unmoved(study)
+    assert 0 < dropping.blind.held.sum() < 1536
+    assert not np.array_equal(dropping.plan(start, goal), study.model.plan(start, goal))
+    with pytest.raises(InputError, match="probes takes what"):
+        analyses.probes("runs/wall")
+
+
 def test_imagining_through_the_api_equals_the_analyses_rollout(study):
     clips, space, env = study.held_out, study.spaces["sparse"], swm_ray.make_env("wall")
     windows = study.windows(3, 1)
@@ -201,13 +211,14 @@ def test_held_units_reach_codes_predictions_frames_and_plans(run):
     start, goal = (env.reset(seed=seed)[0]["image"] for seed in (0, 1))
     codes = model.encode([start]).to_dense()
     strongest, silent = codes.sum(dim=(0, 1)).argsort()[[-1, 0]]
-    held = model.with_units({int(strongest): 0}).with_units({np.int64(silent): 50.0})
+    held = model.with_units({strongest: 0}).with_units({np.int64(silent): 50.0})
     expected = codes.index_fill(2, strongest, 0).index_fill(2, silent, 50)
     assert torch.equal(held.encode([start]).to_dense(), expected)
     assert torch.equal(model.encode([start]).to_dense(), codes)
     actions = model.plan(start, goal)
     assert (held.imagine(start, actions)[..., silent] == 50).all()
-    assert not np.array_equal(held.decode(codes), model.decode(codes))
+    assert not np.array_equal(held.decode(codes), model.decode(codes.numpy()))
+    assert torch.equal(held.blind.held, held.edit.held)
     assert not np.array_equal(held.plan(start, goal), actions)
     assert np.array_equal(model.with_units({}).plan(start, goal), actions)
     for values, cause in [({1536: 0}, "0 to 1535"), ({3: -1}, "from 0 up"), ([3], "mapping")]:
@@ -234,6 +245,7 @@ def test_without_an_analysis_there_is_no_decoder(smoke_run):
         (["analysis.ssim.lpips_weights=none.pth"], "none.pth does not exist"),
         (["analysis.shifts.looks.dim={light: 9}"], "looks.dim: light.brightness"),
         (["analysis.shifts.looks.same={light: 1}"], "leaves the frames as they are"),
+        ([f"analysis.ssim.lpips_weights={__file__}"], "does not hold VGG-16"),
         (["--data", "."], "not trained on an imported data set"),
         (["--baseline", "nowhere"], "is not a run"),
     ],
@@ -251,3 +263,25 @@ def test_a_baseline_must_be_the_dense_twin(cli, run, dense, tmp_path):
     text = (other / "config.yaml").read_text()
     (other / "config.yaml").write_text(text.replace("holdout: 0.25", "holdout: 0.5"))
     assert "has data.holdout=0.5, and the run 0.25" in cli("analyse", run, "--baseline", other).err
+    (other / "config.yaml").write_text(text.replace("depth: 1", "depth: 3"))
+    ending = cli("analyse", run, "--baseline", other, "--dry-run")
+    assert (ending.status, "also differs by dynamics.depth=3" in ending.err) == (0, True)
+
+
+def test_a_damaged_decoder_stops_no_plan(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "copy")
+    (copy / "weights/decoder/tensors.safetensors").write_bytes(b"cut")
+    assert swm_ray.load(copy).plan(*np.zeros((2, 64, 64, 3), np.uint8)).shape == (25, 2)
+
+
+def test_a_sweep_can_rank_by_an_analysis_that_its_trials_end_with(cli, dense, tmp_path):
+    spec = (
+        "settings: {{analysis.after_training: probes}}\nmetric: probes/{}/sparse/value\nmode: max"
+    )
+    for label, status in (("goal", 0), ("gaol", 2)):
+        (tmp_path / "spec.yaml").write_text(spec.format(label))
+        assert (
+            cli("tune", tmp_path / "spec.yaml", "--preset", "smoke", "--dry-run").status == status
+        )
+    expected = read_analysis(dense)["probes"]["goal"]["dense"]["value"]
+    assert RunFolder(dense).score("probes/goal/dense/value") == expected

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from swm_ray.analysis.inside.clips import Clips, Rows
+from swm_ray.analysis.inside.directions import Directions, all_directions
 from swm_ray.analysis.inside.finding import Finding
 from swm_ray.analysis.inside.sampling import square
-from swm_ray.analysis.inside.spaces import Space
 from swm_ray.analysis.inside.study import Study
-from swm_ray.analysis.inside.tuning import MOST_STATE_ENTRIES, cover_bins, state_bins, tuning
+from swm_ray.analysis.inside.tuning import BINS, MOST_STATE_ENTRIES, cover_bins, state_bins, tuning
 
 Batches = Callable[[], Iterator[Tensor]]  # of activations [N, P, C], anew at each call
 
@@ -28,46 +29,46 @@ _BEST_SHARE = 0.05
 
 def atlas(study: Study) -> Finding:
     """For each direction: where and how often it fires, its strongest patches, what it follows."""
-    clips, dense = study.held_out, study.spaces["dense"]
+    clips = study.held_out
     rows = clips.shuffled(_FRAMES)
-    names, bins = _variables(study, rows)
-    spread = (dense.variance + dense.mean.var(dim=0, correction=0)).mean(dim=0).sqrt()
-    centre, (variances, axes) = dense.mean.mean(dim=0), _principal_axes(dense)
-
-    def batches(space: Space, change: Callable[[Tensor], Tensor] = lambda x: x) -> Batches:
-        return lambda: (change(visual) for _, visual in space.batches(clips, rows))
-
-    # A dense direction is never silent, so it fires when a standard deviation above its mean.
-    directions = {
-        name: (batches(space), centre + spread if name == "dense" else centre.new_zeros(()))
-        for name, space in study.spaces.items()
-    }
-    directions["pca"] = batches(dense, lambda x: (x - centre) @ axes), variances.sqrt()
-
+    (names, bins), places = _variables(study, rows), _places(study, rows)
+    mixed = np.random.default_rng(1).permutation(len(rows))
     numbers: dict[str, Any] = {"frames": len(rows), "variables": names}
     arrays = {"frames": np.stack([square(one, _THUMBNAIL) for one in clips.read("pictures", rows)])}
-    for name, (read, threshold) in directions.items():
-        table = _firing(read, threshold)
-        live = table["rate"] * len(rows) * dense.patches >= _LIVE_FROM - 0.5
-        numbers[name] = {
+    for name, directions in all_directions(study.spaces).items():
+        read = partial(_activations, directions, clips, rows)
+        table = _firing(read, directions.threshold)
+        live = table["rate"] * len(rows) * directions.space.patches >= _LIVE_FROM - 0.5
+        own = {
             "directions": len(live),
             "live": int(live.sum()),
             "rate": float(table["rate"].mean()),
         }
+        numbers[name] = own
         if not (names and live.any()):
-            cause = (
-                "nothing fires often enough" if names else "the episodes have no states or masks"
-            )
+            cause = "nothing fires often" if names else "the episodes have no states or masks"
             numbers[name]["selectivity"] = {"skipped": cause}
         else:
-            table |= _following(read, bins)
-            shuffled = _following(read, bins[np.random.default_rng(1).permutation(len(bins))])
-            for score in ("explained", "selectivity"):
-                numbers[name][score] = _summary(table[score][live]) | {
-                    "shuffled": _summary(shuffled[score][live])
-                }
+            table |= _following(read, bins, places)
+            shuffled = _following(read, bins[mixed], None if places is None else places[mixed])
+            for score in (score for score in shuffled if score != "follows"):
+                control = {"shuffled": _summary(shuffled[score][live])}
+                numbers[name][score] = _summary(table[score][live]) | control
         arrays |= {f"{name}/{column}": values for column, values in table.items()}
     return Finding(numbers, arrays)
+
+
+def _activations(directions: Directions, clips: Clips, rows: Rows) -> Iterator[Tensor]:
+    return (directions.read(visual) for _, visual in directions.space.batches(clips, rows))
+
+
+def _places(study: Study, rows: Rows) -> Tensor | None:
+    """The cell of the position in a grid, as a unit may follow neither coordinate alone."""
+    entries, states = list(study.settings.probes.position), study.held_out.states
+    if max(entries) >= states.shape[1]:
+        return None
+    cells = state_bins(states[rows][:, entries]) @ [[BINS], [1]]
+    return torch.from_numpy(cells).to(study.device)
 
 
 def _variables(study: Study, rows: Rows) -> tuple[list[str], Tensor]:
@@ -80,33 +81,14 @@ def _variables(study: Study, rows: Rows) -> tuple[list[str], Tensor]:
     if clips.states.size:
         parts.append(state_bins(clips.states[rows]).repeat(math.prod(grid), axis=1))
     if clips.moving:
-        parts.append(
-            cover_bins(
-                np.concatenate(
-                    [
-                        _covers(clips, own, grid)
-                        for own in np.array_split(rows, 1 + len(rows) // 256)
-                    ]
-                )
-            )
-        )
+        batches = np.array_split(rows, 1 + len(rows) // 256)
+        parts.append(cover_bins(np.concatenate([_covers(clips, own, grid) for own in batches])))
     return names, torch.from_numpy(np.concatenate(parts, axis=2)).to(study.device)
 
 
 def _covers(clips: Clips, rows: Rows, grid: tuple[int, int]) -> NDArray:
     masks = torch.from_numpy(clips.masks(rows)).float()
     return functional.adaptive_avg_pool2d(masks, grid).flatten(2).mT.numpy()
-
-
-def _principal_axes(space: Space) -> tuple[Tensor, Tensor]:
-    """Variances [D] and axes [D, D] of the training patches, largest first."""
-    clips, centre = space.training, space.mean.mean(dim=0)
-    centred = (
-        (visual - centre).flatten(0, 1).double() for _, visual in space.batches(clips, clips.rows)
-    )
-    scatter = torch.stack([part.T @ part for part in centred]).sum(dim=0)
-    variances, axes = torch.linalg.eigh(scatter / (len(clips.rows) * space.patches))
-    return variances.flip(0).clamp_min(0).float(), axes.flip(1).float()
 
 
 def _firing(read: Batches, threshold: Tensor) -> dict[str, NDArray]:
@@ -129,15 +111,17 @@ def _firing(read: Batches, threshold: Tensor) -> dict[str, NDArray]:
     return {column: values.cpu().numpy() for column, values in table.items()}
 
 
-def _following(read: Batches, bins: Tensor) -> dict[str, NDArray]:
-    def pairs() -> Iterator[tuple[Tensor, Tensor]]:
+def _following(read: Batches, bins: Tensor, places: Tensor | None) -> dict[str, NDArray]:
+    def pairs(labels: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         done = 0
         for visual in read():
-            yield visual, bins[done : (done := done + len(visual))]
+            yield visual, labels[done : (done := done + len(visual))]
 
-    found = tuning(pairs())
+    found = tuning(pairs(bins))
     explained, follows = found.explained.max(dim=0)
     table = {"explained": explained, "follows": follows.int(), "selectivity": found.selectivity}
+    if places is not None:
+        table["place"] = tuning(pairs(places), BINS**2).explained[0]
     return {column: values.cpu().numpy() for column, values in table.items()}
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from swm_ray.analysis.inside.conditions import EDITS, Condition
-from swm_ray.config.methods import METHODS, RunConfig
+from swm_ray.config.analysis_keys import PLANNING, SAMPLED, settings_of, settings_under
+from swm_ray.config.methods import METHODS
 from swm_ray.config.stages import digest, stages_of
-from swm_ray.config.swm import SwmConfig
+from swm_ray.config.swm import PlannerConfig, SwmConfig
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.hub import names_repository, weights_file
 from swm_ray.data.run_folder import RunFolder
@@ -19,40 +20,22 @@ from swm_ray.data.splits import held_out
 from swm_ray.envs.factories import function_digest
 from swm_ray.envs.loading import source_digest
 from swm_ray.errors import InputError
+from swm_ray.fingerprints import episodes_digest
 from swm_ray.seeds import derive_seed
 from swm_ray.version import __version__
 
 SPLITS = ("training", "held_out")
 LPIPS_KEY = "analysis.ssim.lpips_weights"
+NOT_VGG = "does not hold VGG-16's `features`. Name torchvision's or timm's weights"
 
 _SHARD_CLIPS = 16
-_PLANNING = ("planner.", "eval.seed", "eval.goal_steps", "eval.success_", "analysis.tasks")
-_SAMPLED = ("analysis.training_clips", "analysis.held_out_clips", "analysis.clip_steps")
-_READS = {  # apart from its own section and the sample's settings
-    "ssim": ("decoder.", *_PLANNING),
-    "iou": ("planner.feedback",),
-    "overlap": ("planner.feedback", "sae.top_k"),
-    "interventions": ("decoder.", *_PLANNING),
-    "shifts": _PLANNING,
-    "ball": ("env.", "eval.seed", "analysis.steps"),
-}
 WITHOUT_DYNAMICS = ("probes", "atlas")
-
-
-def settings_of(config: RunConfig, part: str) -> dict[str, Any]:
-    """Those that an analysis depends on."""
-    return settings_under(config, f"analysis.{part}.", *_SAMPLED, *_READS.get(part, ()))
 
 
 def trained_digest(run: RunFolder) -> list[str]:
     config = run.config()
     names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
     return [run.weights_digest(name) for name in names if name]
-
-
-def settings_under(config: RunConfig, *prefixes: str) -> dict[str, Any]:
-    flat = config.flat() | {"eval.seed": config.eval_seed}
-    return {key: value for key, value in flat.items() if key.startswith(prefixes)}
 
 
 def looks_of(config: SwmConfig) -> list[str]:
@@ -141,6 +124,11 @@ class Brief:
             "held_out": draw(np.flatnonzero(held).tolist(), settings.held_out_clips),
         }
 
+    @property
+    def planner(self) -> PlannerConfig:
+        blind = {"proprio_weight": 0.0} if self.config.analysis.pixels_alone else {}
+        return self.config.planner.model_copy(update=blind)
+
     def sample(self, split: str) -> Store:
         root = self.cache / "samples" / self.sample_key / split
         return Store(root, cut(len(self.pieces[split]), _SHARD_CLIPS))
@@ -148,9 +136,11 @@ class Brief:
     @cached_property
     def sample_key(self) -> str:
         """Runs that differ in their SAE or dynamics alone share a sample, and so a decoder."""
-        keys = (*_SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size")
+        keys = (*SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size")
         encoded = RunFolder(self.run).finished["encode"].key
-        return digest(encoded, settings_under(self.config, *keys), __version__)
+        return digest(
+            encoded, episodes_digest(self.config), settings_under(self.config, *keys), __version__
+        )
 
     def finding_path(self, part: str) -> Path:
         runs = [self.run] if part in WITHOUT_DYNAMICS else self.models.values()
@@ -167,7 +157,7 @@ class Brief:
             condition.look and analysis.shifts.looks[condition.look],
             condition.drops and [analysis.shifts.moved_share, self.sample_key],
         )
-        search = settings_under(self.config, *_PLANNING[:-1], "seed", "data.")
+        search = settings_under(self.config, *PLANNING, "seed", "data.")
         model = self._digests[self.models[condition.space]]
         return self.folder / "attempts" / digest(model, search, self._rule, condition.edit, made)
 

@@ -14,7 +14,7 @@ from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import build_env
 from swm_ray.errors import InputError
 
-EDITS = ("zero_chosen", "zero_random", "clamp_chosen", "clamp_random")
+EDITS = ("zero_chosen", "zero_random", "mean_chosen", "mean_random", "clamp_chosen", "clamp_random")
 
 
 class Condition(NamedTuple):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from skimage.metrics import structural_similarity
 
-from swm_ray.analysis.inside.brief import LPIPS_KEY
+from swm_ray.analysis.inside.brief import LPIPS_KEY, NOT_VGG
 from swm_ray.errors import InputError
 
 Frames = NDArray[np.uint8]
@@ -54,11 +54,8 @@ class Lpips:
                 key: f"features.{key.partition('.')[2]}" for key in self.network.net.state_dict()
             }
             self.network.net.load_state_dict({key: given[name] for key, name in layers.items()})
-        except Exception as error:  # each reader has errors of its own
-            raise InputError(
-                f"{LPIPS_KEY}: {file} does not hold VGG-16's `features` ({error!r:.120}). "
-                "Name torchvision's or timm's weights"
-            ) from None
+        except Exception:  # each reader has errors of its own
+            raise InputError(f"{LPIPS_KEY}: {file} {NOT_VGG}") from None
         self.network.requires_grad_(False).to(device)
         self.device = device
 

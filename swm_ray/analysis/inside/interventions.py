@@ -22,7 +22,11 @@ _SHOWN = 6
 def interventions(study: Study) -> Finding:
     """Chosen units beside as many random ones, which are drawn anew for each task."""
     clips, windows = study.held_out, study.windows(1, _WINDOWS)
-    numbers: dict[str, Any] = {"level": study.settings.interventions.level, "dense": NO_BASELINE}
+    numbers: dict[str, Any] = {
+        "level": study.settings.interventions.level,
+        "planner": study.protocol,
+        "dense": NO_BASELINE,
+    }
     arrays = {"true": clips.read("pictures", windows.rows[:_SHOWN])}
     for name, units in study.units.items():
         space, shown = units.space, units.space.read(clips, windows.rows[:_SHOWN])

@@ -50,6 +50,13 @@ def mask_iou(maps: Tensor, masks: Tensor, threshold: float) -> NDArray:
     return (both / either.clamp_min(1)).numpy()
 
 
+def peak_share(maps: Tensor, covers: Tensor) -> float:
+    """Of the maps [N, h, w] that are not blank, those whose highest patch holds an object."""
+    peaks, patches = maps.flatten(1).max(dim=1, keepdim=True)
+    hits = (covers.flatten(1).gather(1, patches) > 0) & (peaks > 0)
+    return int(hits.sum()) / max(1, int((peaks > 0).sum()))
+
+
 def iou(study: Study) -> Finding:
     """Heat maps of the visual features and of the dynamics, scored against the moving objects."""
     clips, settings, grid = study.held_out, study.settings.iou, study.model.backbone.grid
@@ -78,18 +85,18 @@ def iou(study: Study) -> Finding:
         return Finding({"skipped": reason}, arrays)
 
     masks = torch.from_numpy(clips.masks(windows.rows).any(axis=1))
-    others, threshold = masks.roll(1, dims=0), settings.threshold
-    for kind, by_space in maps.items():
-        scores = {name: mask_iou(own, masks, threshold) for name, own in by_space.items()}
-        chance = {n: float(mask_iou(own, others, threshold).mean()) for n, own in by_space.items()}
-        blank = {
-            n: (own.amax(dim=(1, 2)) == 0).double().mean().item() for n, own in by_space.items()
-        }
-        numbers[kind] = {"dense": NO_BASELINE} | compared(
-            scores, clips.episodes[windows.rows], chance=chance, blank=blank
-        )
     covers = functional.adaptive_avg_pool2d(masks.float(), grid)
-    numbers["masks_at_patch_size"] = float(mask_iou(covers, masks, threshold).mean())
+    for kind, by_space in maps.items():
+        scores = {name: mask_iou(own, masks, settings.threshold) for name, own in by_space.items()}
+        numbers[kind] = {"dense": NO_BASELINE} | compared(scores, clips.episodes[windows.rows])
+        for name, own in by_space.items():
+            numbers[kind][name] |= {
+                "chance": float(mask_iou(own, masks.roll(1, dims=0), settings.threshold).mean()),
+                "blank": (own.amax(dim=(1, 2)) == 0).double().mean().item(),
+                "peak": peak_share(own, covers),
+                "peak_chance": peak_share(own, covers.roll(1, dims=0)),
+            }
+    numbers["masks_at_patch_size"] = float(mask_iou(covers, masks, settings.threshold).mean())
     return Finding(
         numbers | {"objects": list(clips.moving)}, arrays | {"masks": masks[:_SHOWN].numpy()}
     )

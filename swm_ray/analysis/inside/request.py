@@ -4,19 +4,31 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from swm_ray.analysis.inside.brief import LPIPS_KEY, looks_of, settings_under
+from safetensors import SafetensorError, safe_open
+
+from swm_ray.analysis.inside.brief import LPIPS_KEY, NOT_VGG, looks_of
 from swm_ray.analysis.inside.conditions import look_env
 from swm_ray.config.analysis import SECTIONS
+from swm_ray.config.analysis_keys import settings_under
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.resolve import Settings, revise
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.hub import names_repository, weights_file
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.errors import InputError
-from swm_ray.fingerprints import episodes_digest
+from swm_ray.fingerprints import episodes_digest, recorded_digest
+from swm_ray.log import notice
 
-_SHARED = ("env.", "data.holdout", "backbone.", "dynamics.frameskip", "dynamics.proprio")
-_MAY_DIFFER = {"env.name", "env.path", "backbone.weights", "dynamics.proprio_width"}
+_SHARED = ("env.", "data.", "backbone.", "dynamics.frameskip", "dynamics.proprio")
+_MAY_DIFFER = {
+    "env.name",
+    "env.path",
+    "data.path",
+    "data.shard_episodes",
+    "backbone.weights",
+    "dynamics.proprio_width",
+}
+_BY_REGIME = ("dynamics.regime", "dynamics.inactive_weight")
 
 
 def finished_config(
@@ -43,7 +55,7 @@ def check_settings(config: RunConfig, parts: Collection[str]) -> None:
         and (name := config.analysis.ssim.lpips_weights)
         and not names_repository(name)
     ):
-        weights_file(LPIPS_KEY, name)
+        _check_vgg(weights_file(LPIPS_KEY, name))
     if config.dynamics.sparse:
         _check_units(config, config.sae.latents)
 
@@ -61,14 +73,40 @@ def check_request(
         raise InputError(
             f"{config.data.path}: the run's data set is not there. Name its place with --data"
         )
-    if episodes_digest(config) != run.inputs["collect"]:
-        named = config.data.path or "What env.entry_point or data.collector names"
-        raise InputError(f"{named} is not what {run.path} was trained on. Restore that")
+    if not (trained := run.inputs["collect"] or "").endswith(recorded_digest(config)):
+        raise InputError(f"{config.data.path}: is not the data set that {run.path} was trained on")
+    if episodes_digest(config) != trained:  # as when `masks()` has been added since
+        notice(
+            "warning: the environment's or collector's code has changed since the run was trained"
+        )
     if baseline:
         _check_baseline(run, config, RunFolder.open(baseline))
+        if (described := describe_baseline(config, baseline)) != baseline.name:
+            notice(f"warning: the baseline is {described}")
     if not config.dynamics.sparse:
         _check_units(config, run.finished["encode"].facts["width"])
     check_settings(config, parts)
+
+
+def describe_baseline(config: RunConfig, baseline: Path) -> str:
+    """Its name, with any setting apart from the regime that its dynamics were trained under."""
+    own, other = (
+        settings_under(one, "seed", "dynamics.") for one in (config, RunFolder(baseline).config())
+    )
+    differing = [f"{k}={v}" for k, v in other.items() if v != own[k] and k not in _BY_REGIME]
+    return baseline.name + (f", which also differs by {', '.join(differing)}" if differing else "")
+
+
+def _check_vgg(file: Path) -> None:
+    """PyTorch's own files are zips or pickles, and only torch can look inside them."""
+    with file.open("rb") as handle:
+        if handle.read(3) in (b"PK\x03", b"\x80\x02\x8a"):
+            return
+    try:
+        with safe_open(file, "numpy") as tensors:
+            tensors.get_slice("features.28.weight")
+    except SafetensorError:
+        raise InputError(f"{LPIPS_KEY}: {file} {NOT_VGG}") from None
 
 
 def _check_units(config: SwmConfig, count: int) -> None:

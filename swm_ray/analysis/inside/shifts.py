@@ -20,7 +20,11 @@ def shifts(study: Study) -> Finding:
     if not looks_of(study.config):
         raise UnavailableError("analysis.shifts.looks names no other look of this environment")
     looks = {"none": None} | {look: look for look in looks_of(study.config)}
-    numbers: dict[str, Any] = {"looks": list(looks), "dense": NO_BASELINE}
+    numbers: dict[str, Any] = {
+        "looks": list(looks),
+        "planner": study.protocol,
+        "dense": NO_BASELINE,
+    }
     for name, units in study.units.items():
         numbers[name] = {
             "units": units.space.channels,

@@ -35,6 +35,7 @@ class Study:
         self.brief, self.config, self.device = brief, brief.config, device
         self.settings, self.run = brief.config.analysis, RunFolder(brief.run)
         self.model = load_world_model(self.run, self.config, device)
+        self.model.planner = brief.planner
         self.env = cache(lambda look=None: look_env(self.config, look))
 
     @cached_property
@@ -91,12 +92,19 @@ class Study:
         path = episode_path(self.brief.attempts_path(condition), index)
         if not usable(path):
             units = self.units[condition.space]
-            model = units.space.model.under(
-                units.edit(condition.edit, draw=index) if condition.edit else None,
-                units.unmoved if condition.drops else None,
-            )
+            model = units.space.model.under(blind=units.unmoved if condition.drops else None)
+            if condition.edit:
+                model = model.holding(units.edit(condition.edit, draw=index), units.space.mean)
             play_task(model, *self.task(index, condition.look), film=False)[0].save(path, None)
         return Outcome.read(path)
+
+    @property
+    def protocol(self) -> str:
+        planner = self.model.planner
+        plans = f"at most {planner.plans} plans" if planner.plans > 1 else "one plan"
+        senses = "with proprioception" if planner.proprio_weight else "of pixels alone"
+        cost = f"{planner.cost} cost {senses}"
+        return f"{planner.search.upper()}, {plans}, {cost}, seed {self.config.eval_seed}"
 
     def planning(self, condition: Condition) -> dict[str, Any]:
         if reason := self.brief.cannot_plan:
@@ -116,5 +124,5 @@ class Study:
         config = RunFolder(path).config()
         assert isinstance(config, SwmConfig)
         model = load_world_model(RunFolder(path), config, self.device)
-        model.planner, model.decoder = self.config.planner, self.model.decoder
+        model.planner, model.decoder = self.model.planner, self.model.decoder
         return model

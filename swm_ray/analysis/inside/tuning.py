@@ -37,7 +37,7 @@ class Tuning(NamedTuple):
         return best - second
 
 
-def tuning(batches: Iterable[tuple[Tensor, Tensor]]) -> Tuning:
+def tuning(batches: Iterable[tuple[Tensor, Tensor]], count: int = BINS) -> Tuning:
     """The correlation ratio, from activations [N, P, C] and bins [N, P or 1, V].
 
     Each patch position has its own mean for each bin, so a unit that merely marks a position
@@ -49,7 +49,7 @@ def tuning(batches: Iterable[tuple[Tensor, Tensor]]) -> Tuning:
             origin = activations[:1]
         centred = activations - origin
         members = (
-            functional.one_hot(bins, BINS).flatten(2).to(centred).expand(-1, centred.shape[1], -1)
+            functional.one_hot(bins, count).flatten(2).to(centred).expand(-1, centred.shape[1], -1)
         )
         parts = (
             members.sum(dim=0)[..., None],
@@ -57,7 +57,7 @@ def tuning(batches: Iterable[tuple[Tensor, Tensor]]) -> Tuning:
             centred.square().sum(dim=(0, 1)),
         )
         totals = [*map(torch.add, totals, parts)] if totals else [part.double() for part in parts]
-    counts, sums = (total.unflatten(1, (-1, BINS)) for total in totals[:2])
+    counts, sums = (total.unflatten(1, (-1, count)) for total in totals[:2])
     frames = counts[0, 0].sum()
     of_mean = sums[:, 0].sum(dim=1).square().sum(dim=0) / frames
     between = (sums.square() / counts.clamp_min(1)).sum(dim=(0, 2)) - of_mean

@@ -73,8 +73,8 @@ class Units:
     def edit(self, kind: str, draw: int) -> Edit:
         (how, whose), space = kind.split("_"), self.space
         raised = space.mean + self.settings.interventions.level * space.variance.sqrt()
-        units = self.chosen if whose == "chosen" else self.random(draw)
-        return Edit.of(units, raised if how == "clamp" else torch.zeros_like(raised))
+        values = {"zero": torch.zeros_like(raised), "mean": space.mean, "clamp": raised}[how]
+        return Edit.of(self.chosen if whose == "chosen" else self.random(draw), values)
 
     @cached_property
     def unmoved(self) -> Edit:

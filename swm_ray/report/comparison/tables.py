@@ -98,7 +98,7 @@ def task_table(comparison: Comparison) -> Table:
 
 
 def probe_table(comparison: Comparison) -> Table:
-    """Tables 6 and 7 of Sparse World Models, and the ball's probe, for runs that were analysed."""
+    """Tables 6 and 7 of Sparse World Models, for runs that were analysed."""
     groups = defaultdict(list)
     for entry in comparison.entries:
         if entry.run and entry.run.metrics.keys() & _PROBES.values():

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from swm_ray.analysis.inside.finding import Finding
+from swm_ray.report.inside.tables import DIRECTIONS
 
 _MOST_DIRECTIONS = 4096  # of a kind, so that a large dictionary still gives a small page
-_KINDS = {"sparse": "Sparse units", "dense": "Dense channels", "pca": "PCA directions"}
 
 
 class Atlas(NamedTuple):
@@ -34,7 +34,7 @@ def atlas_of(finding: Finding) -> Atlas:
             "total": finding.numbers[kind]["directions"],
             "units": _units(finding, kind),
         }
-        for kind, label in _KINDS.items()
+        for kind, label in DIRECTIONS.items()
         if kind in finding.numbers
     ]
     grid = math.isqrt(finding.arrays["dense/where"].shape[1])
@@ -58,7 +58,7 @@ def _units(finding: Finding, kind: str) -> list[dict[str, Any]]:
         shades = np.rint(255 * where / (where.max() or 1)).astype(np.uint8)
         scores = (
             name
-            for name in ("rate", "peak", "explained", "selectivity", "follows")
+            for name in ("rate", "peak", "explained", "selectivity", "place", "follows")
             if name in table
         )
         units.append(

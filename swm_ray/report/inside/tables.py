@@ -19,10 +19,19 @@ TITLES = {
 }
 SPACES = ("sparse", "dense")
 MAPS = {"grad_cam": "Grad-CAM", "mt_cam": "MT-CAM", "dynamics": "Dynamics (MC)"}
+DIRECTIONS = {
+    "sparse": "Sparse units",
+    "thinned": "Thinned channels",
+    "dense": "Dense channels",
+    "pca": "PCA directions",
+    "random": "Random directions",
+}
 EDITS = {
     "none": "no change",
     "zero_chosen": "chosen, zeroed",
     "zero_random": "random, zeroed",
+    "mean_chosen": "chosen, at mean",
+    "mean_random": "random, at mean",
     "clamp_chosen": "chosen, clamped",
     "clamp_random": "random, clamped",
 }
@@ -69,16 +78,24 @@ def _probes(numbers: Numbers) -> Contents:
 
 def _iou(numbers: Numbers) -> Contents:
     rows = [
-        [MAPS[kind], *_both(own, ".4f"), _each(own, "chance", ".4f"), _each(own, "blank", ".0%")]
+        [
+            MAPS[kind],
+            *_both(own, ".4f"),
+            _each(own, "chance", ".4f"),
+            _each(own, "blank", ".0%"),
+            _each(own, "peak", ".2f"),
+            _each(own, "peak_chance", ".2f"),
+        ]
         for kind, own in _measured(numbers, *MAPS)
     ]
     rule = (
         f"IoU of each map, cut at {numbers['threshold']:g} of its range, with the masks of "
         f"{' and '.join(numbers['objects'])}, over {numbers['frames']} held-out frames. Chance is "
         "its IoU with another frame's masks. The masks themselves, reduced to a map of patches, "
-        f"score {numbers['masks_at_patch_size']:.4f}. {_INTERVALS}"
+        f"score {numbers['masks_at_patch_size']:.4f}. Of the maps that are not blank, the last "
+        f"columns count those whose peak patch holds an object. {_INTERVALS}"
     )
-    return rule, ["Map", *_BOTH, "Chance", "Blank maps"], rows
+    return rule, ["Map", *_BOTH, "Chance", "Blank maps", "Peak on object", "Chance"], rows
 
 
 def _ssim(numbers: Numbers) -> Contents:
@@ -123,25 +140,30 @@ def _atlas(numbers: Numbers) -> Contents:
     def scores(own: Numbers, name: str) -> list[str]:
         if "mean" not in own.get(name, ()):
             return [ABSENT] * 2
-        return [f"{own[name][of]:.3f} ({own[name]['shuffled'][of]:.3f})" for of in ("mean", "best")]
+        pairs = (own[name], own[name]["shuffled"])
+        return [f"{one['mean']:.2f} / {one['best']:.2f}" for one in pairs]
 
-    labels = {"sparse": "sparse units", "dense": "dense channels", "pca": "PCA directions"}
+    names = ("explained", "selectivity", "place")
     rows = [
         [
-            labels[name],
+            DIRECTIONS[kind],
             f"{own['live']} of {own['directions']}",
-            *scores(own, "explained"),
-            *scores(own, "selectivity"),
+            *(cell for name in names for cell in scores(own, name)),
         ]
-        for name, own in _measured(numbers, *labels)
+        for kind, own in _measured(numbers, *DIRECTIONS)
     ]
     rule = (
         "Explained: the share of a direction's variance that its best variable accounts for, over "
-        f"{numbers['frames']} held-out frames. Selectivity: the lead over its second best. Means "
-        "over the live directions and over their best 5%, with shuffled frames in brackets."
+        f"{numbers['frames']} held-out frames. Selectivity: the lead over its second best. Place: "
+        "the share that the position accounts for. Each is a mean over the live directions, and "
+        "over their best 5%. Firing seldom lowers all three, so the units' match is the thinned "
+        "channels, which fire as seldom."
     )
-    header = ["Directions", "Live", "Explained", "Of the best", "Selectivity", "Of the best"]
-    return rule, header, rows
+    return (
+        rule,
+        ["Directions", "Live", *(cell for name in names for cell in (name.title(), "Shuffled"))],
+        rows,
+    )
 
 
 def _interventions(numbers: Numbers) -> Contents:
@@ -163,7 +185,8 @@ def _interventions(numbers: Numbers) -> Contents:
     )
     rule = (
         f"{chosen} A clamp holds a unit {numbers['level']:g} standard deviations above its mean. "
-        f"Changes are squared, and 1 is as much as two unrelated frames differ. {_WILSON}"
+        f"Changes are squared, and 1 is as much as two unrelated frames differ. "
+        f"Planner: {numbers['planner']}. {_WILSON}"
     )
     header = ["Model", "Units", "Their variance", "Frame change", "Prediction change"]
     return rule, [*header, "Success", "Distance"], rows
@@ -189,7 +212,8 @@ def _shifts(numbers: Numbers) -> Contents:
     rule = (
         f"The same {plain['tasks']} tasks under each look, goal image included. The last columns "
         f"keep in the cost only the units that actions move: {kept}. Random actions {solve}end "
-        f"at a distance of {plain['random_distance']:.3g}. {_WILSON}"
+        f"at a distance of {plain['random_distance']:.3g}. Planner: {numbers['planner']}. "
+        + _WILSON
     )
     return rule, ["Look", "Model", "Success", "Distance", "Moved units: success", "Distance"], rows
 

@@ -127,7 +127,7 @@ class Queue:
             if "pending" not in statuses:
                 self._untold.remove((point, names))
                 if statuses == {"finished"}:
-                    scores = [self.run(name).metrics().get(self.folder.metric) for name in names]
+                    scores = [self.run(name).score(self.folder.metric) for name in names]
                     scored.append((point, fmean(worst if s is None else s for s in scores)))
                 else:
                     scored.append((point, worst))

@@ -106,7 +106,7 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
             note = f"at {record.judged[-1][0]:.0%} of its budget"
         else:
             record.status, metric = "finished", self.queue.folder.metric
-            score = self.queue.run(ours.name).metrics().get(metric)
+            score = self.queue.run(ours.name).score(metric)
             note = f"has no {metric}" if score is None else f"{metric} {score:.4g}"
         self.ledger.end(ours)
         self.queue.folder.save()
