@@ -1,7 +1,6 @@
 """A trained model from pixels to a plan. This is what `swm_ray.load` returns."""
 
 import copy
-import math
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -123,20 +122,9 @@ class WorldModel:
 
         The units of a dense run are its tokens' channels.
         """
-        sizes, lowest = self.dynamics.sizes, 0 if self.sae else -math.inf
-        edit = self.edit or Edit.of(torch.arange(0), self.dynamics.visual_scale.mean)
-        held, table = edit.held.clone(), edit.values.clone()
-        if not isinstance(values, Mapping):
-            raise InputError("with_units needs a mapping from units to values, such as {17: 0.0}")
-        for given, amount in values.items():
-            unit, value = (x.item() if getattr(x, "ndim", 1) == 0 else x for x in (given, amount))  # type: ignore[union-attr]
-            if not (isinstance(unit, int) and 0 <= unit < sizes.channels):
-                raise InputError(f"{unit!r} is no unit. They go from 0 to {sizes.channels - 1}")
-            if not (isinstance(value, int | float) and math.isfinite(value) and value >= lowest):
-                need = "a finite number" + (" from 0 up, as a code's are" if self.sae else "")
-                raise InputError(f"unit {unit} cannot hold {value!r}. Give {need}")
-            held[unit], table[:, unit] = True, value
-        return self.holding(Edit(held, table), self.dynamics.visual_scale.mean)
+        usual = self.dynamics.visual_scale.mean
+        edit = self.edit or Edit.of(torch.arange(0), usual)
+        return self.holding(edit.including(values, signed=self.sae is None), usual)
 
     def holding(self, edit: Edit, usual: Tensor) -> Self:
         """The cost reads held units at their `usual` values [P, C].

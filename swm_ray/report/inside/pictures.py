@@ -11,7 +11,8 @@ from scipy.ndimage import binary_dilation
 
 from swm_ray.analysis.inside.finding import Finding
 from swm_ray.report.frames import strip
-from swm_ray.report.inside.tables import EDITS, MAPS, SPACES
+from swm_ray.report.inside.cells import SPACES
+from swm_ray.report.inside.tables import EDITS, MAPS
 from swm_ray.report.plots import COLOURS, Plot, draw, drawn
 
 _HEAT_SHARE = 0.55

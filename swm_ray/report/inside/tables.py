@@ -1,11 +1,22 @@
 """The numbers of analysis.json as tables, each with the rule behind it."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
+from swm_ray.report.inside.ball_table import ball_table
+from swm_ray.report.inside.cells import (
+    INTERVALS,
+    SPACES,
+    WILSON,
+    Contents,
+    Numbers,
+    both,
+    each,
+    measured,
+    number,
+    planning,
+    skipped,
+)
 from swm_ray.report.table import ABSENT, Table
-
-Numbers = Mapping[str, Any]
 
 TITLES = {
     "probes": "Probes",
@@ -17,7 +28,6 @@ TITLES = {
     "shifts": "Shifts",
     "ball": "The ball",
 }
-SPACES = ("sparse", "dense")
 MAPS = {"grad_cam": "Grad-CAM", "mt_cam": "MT-CAM", "dynamics": "Dynamics (MC)"}
 DIRECTIONS = {
     "sparse": "Sparse units",
@@ -36,16 +46,13 @@ EDITS = {
     "clamp_random": "random, clamped",
 }
 
-_INTERVALS = "Brackets are 95% intervals over held-out episodes."
-_WILSON = "Brackets are 95% Wilson intervals over tasks."
-
 
 def table_of(part: str, numbers: Numbers) -> Table:
     if "skipped" in numbers:
         return Table(TITLES[part], f"Skipped: {numbers['skipped']}.", [], [])
     rule, header, rows = _TABLES[part](numbers)
     causes: dict[str, dict[str, None]] = {}
-    for name, cause in _skipped(numbers):
+    for name, cause in skipped(numbers):
         causes.setdefault(cause, {})[name] = None
     notes = (f" Skipped {', '.join(names)}: {cause}." for cause, names in causes.items())
     return Table(TITLES[part], rule + "".join(notes), header, rows, ())
@@ -55,23 +62,20 @@ def as_text(record: Mapping[str, Numbers]) -> str:
     return "\n\n".join(table_of(part, numbers).as_text() for part, numbers in record.items())
 
 
-Contents = tuple[str, list[str], list[list[str]]]
-
-
 def _probes(numbers: Numbers) -> Contents:
     rows = [
         [
             target,
-            *_both(own, ".3f"),
-            _cell(own["majority"]["value"], ".3f"),
-            _each(own, "shuffled", ".3f"),
+            *both(own, ".3f"),
+            number(own["majority"]["value"], ".3f"),
+            each(own, "shuffled", ".3f"),
         ]
-        for target, own in _measured(numbers)
+        for target, own in measured(numbers)
     ]
     rule = (
         "Held-out accuracy of a linear map from one frame. Goal: in which of 8 directions the "
         "clip ends. Action: the next one's direction, or a stop. Region: the position's direction "
-        f"from the middle, which alone the frame shows outright. {_INTERVALS}"
+        f"from the middle, which alone the frame shows outright. {INTERVALS}"
     )
     return rule, ["Label", *_BOTH, "Majority class", "Shuffled labels"], rows
 
@@ -80,20 +84,20 @@ def _iou(numbers: Numbers) -> Contents:
     rows = [
         [
             MAPS[kind],
-            *_both(own, ".4f"),
-            _each(own, "chance", ".4f"),
-            _each(own, "blank", ".0%"),
-            _each(own, "peak", ".2f"),
-            _each(own, "peak_chance", ".2f"),
+            *both(own, ".4f"),
+            each(own, "chance", ".4f"),
+            each(own, "blank", ".0%"),
+            each(own, "peak", ".2f"),
+            each(own, "peak_chance", ".2f"),
         ]
-        for kind, own in _measured(numbers, *MAPS)
+        for kind, own in measured(numbers, *MAPS)
     ]
     rule = (
         f"IoU of each map, cut at {numbers['threshold']:g} of its range, with the masks of "
         f"{' and '.join(numbers['objects'])}, over {numbers['frames']} held-out frames. Chance is "
         "its IoU with another frame's masks. The masks themselves, reduced to a map of patches, "
         f"score {numbers['masks_at_patch_size']:.4f}. Of the maps that are not blank, the last "
-        f"columns count those whose peak patch holds an object. {_INTERVALS}"
+        f"columns count those whose peak patch holds an object. {INTERVALS}"
     )
     return rule, ["Map", *_BOTH, "Chance", "Blank maps", "Peak on object", "Chance"], rows
 
@@ -103,18 +107,18 @@ def _ssim(numbers: Numbers) -> Contents:
     rows = [
         [
             f"{score.upper()}, {kind}",
-            *_both(own[kind], specs[score]),
-            _cell(own["mean_frame"], specs[score]),
-            _cell(own["no_change"] if kind == "rollout" else None, specs[score]),
-            _each(own[kind], "shuffled", specs[score]),
+            *both(own[kind], specs[score]),
+            number(own["mean_frame"], specs[score]),
+            number(own["no_change"] if kind == "rollout" else None, specs[score]),
+            each(own[kind], "shuffled", specs[score]),
         ]
-        for score, own in _measured(numbers, *specs)
+        for score, own in measured(numbers, *specs)
         for kind in ("reconstruction", "rollout")
     ]
     rule = (
         f"{numbers['windows']} held-out frames of {numbers['image_size']} pixels a side, decoded "
         f"from their own features and after an open-loop rollout of {numbers['horizon']} model "
-        f"steps. Only for LPIPS is lower better. {_INTERVALS}"
+        f"steps. Only for LPIPS is lower better. {INTERVALS}"
     )
     return rule, ["Score", *_BOTH, "Mean frame", "No change", "Another frame"], rows
 
@@ -123,10 +127,10 @@ def _overlap(numbers: Numbers) -> Contents:
     rows = [
         [
             space,
-            *(_cell(own[key], ".2f") for key in ("share", "shuffled", "chance")),
+            *(number(own[key], ".2f") for key in ("share", "shuffled", "chance")),
             f"{own['channels_for_half']} of {own['channels']}",
         ]
-        for space, own in _measured(numbers, *SPACES)
+        for space, own in measured(numbers, *SPACES)
     ]
     rule = (
         f"The share of a patch's {numbers['top_k']} strongest channels that are also among its "
@@ -150,7 +154,7 @@ def _atlas(numbers: Numbers) -> Contents:
             f"{own['live']} of {own['directions']}",
             *(cell for name in names for cell in scores(own, name)),
         ]
-        for kind, own in _measured(numbers, *DIRECTIONS)
+        for kind, own in measured(numbers, *DIRECTIONS)
     ]
     rule = (
         "Explained: the share of a direction's variance that its best variable accounts for, over "
@@ -168,13 +172,13 @@ def _atlas(numbers: Numbers) -> Contents:
 
 def _interventions(numbers: Numbers) -> Contents:
     changes = ("variance_share", "frame_change", "prediction_change")
-    spaces = dict(_measured(numbers, *SPACES))
+    spaces = dict(measured(numbers, *SPACES))
     rows = [
         [
             space,
             label,
-            *(_cell(own[kind][key], ".3f") for key in changes),
-            *_planning(own[kind]["planning"]),
+            *(number(own[kind][key], ".3f") for key in changes),
+            *planning(own[kind]["planning"]),
         ]
         for space, own in spaces.items()
         for kind, label in EDITS.items()
@@ -186,20 +190,20 @@ def _interventions(numbers: Numbers) -> Contents:
     rule = (
         f"{chosen} A clamp holds a unit {numbers['level']:g} standard deviations above its mean. "
         f"Changes are squared, and 1 is as much as two unrelated frames differ. "
-        f"Planner: {numbers['planner']}. {_WILSON}"
+        f"Planner: {numbers['planner']}. {WILSON}"
     )
     header = ["Model", "Units", "Their variance", "Frame change", "Prediction change"]
     return rule, [*header, "Success", "Distance"], rows
 
 
 def _shifts(numbers: Numbers) -> Contents:
-    spaces = dict(_measured(numbers, *SPACES))
+    spaces = dict(measured(numbers, *SPACES))
     rows = [
         [
             look,
             space,
-            *_planning(own["looks"][look]["all_units"]),
-            *_planning(own["looks"][look]["moved_units"]),
+            *planning(own["looks"][look]["all_units"]),
+            *planning(own["looks"][look]["moved_units"]),
         ]
         for look in numbers["looks"]
         for space, own in spaces.items()
@@ -212,61 +216,9 @@ def _shifts(numbers: Numbers) -> Contents:
     rule = (
         f"The same {plain['tasks']} tasks under each look, goal image included. The last columns "
         f"keep in the cost only the units that actions move: {kept}. Random actions {solve}end "
-        f"at a distance of {plain['random_distance']:.3g}. Planner: {numbers['planner']}. "
-        + _WILSON
+        f"at a distance of {plain['random_distance']:.3g}. Planner: {numbers['planner']}. " + WILSON
     )
     return rule, ["Look", "Model", "Success", "Distance", "Moved units: success", "Distance"], rows
-
-
-def _ball(numbers: Numbers) -> Contents:
-    probe, parts = (
-        numbers["probe"],
-        {"error": "error in pixels", "r2_x": "R² of x", "r2_y": "R² of y"},
-    )
-    controls = {
-        "erased": "ball erased",
-        "untrained": "untrained",
-        "shuffled": "shuffled",
-        "mean": "mean",
-    }
-
-    def row(label: str, own: Numbers, others: Mapping[str, Numbers], spec: str) -> list[str]:
-        beside = ", ".join(f"{name} {one['value']:z{spec}}" for name, one in others.items())
-        return [label, _estimate(own, spec), beside]
-
-    rows = [
-        row(
-            f"Probe: {label}",
-            probe["latent"][key],
-            {c: probe[n][key] for n, c in controls.items()},
-            ".2f",
-        )
-        for key, label in parts.items()
-    ]
-    rows.append(row("Probe: gain over the erased ball", probe["gain_over"]["erased"], {}, ".2f"))
-    for kind in ("reconstructed", "imagined"):
-        own = numbers[kind]
-        others = {
-            "no ball": own["without_ball"],
-            "shuffled": own["shuffled"],
-            "other pixels": own["other"],
-        }
-        rows += [
-            row(f"{kind.title()}: error on the ball", own["ball"], others, ".4f"),
-            row(
-                f"{kind.title()}: share recovered",
-                own["recovered"],
-                {"shuffled": own["recovered_shuffled"]},
-                ".2f",
-            ),
-        ]
-    rule = (
-        f"A ridge probe reads the ball's centre from the latent state, in {numbers['frames']:,} "
-        f"frames of {numbers['episodes']} new episodes. With the ball erased from the frames, it "
-        "reads what the paddle and time give away. The share recovered is 1 for a perfect ball "
-        f"and 0 for a perfect frame without one. {_INTERVALS}"
-    )
-    return rule, ["Measure", "The model", "Controls"], rows
 
 
 _BOTH = ("Sparse", "Dense", "Sparse less dense")
@@ -278,42 +230,5 @@ _TABLES: dict[str, Callable[[Numbers], Contents]] = {
     "atlas": _atlas,
     "interventions": _interventions,
     "shifts": _shifts,
-    "ball": _ball,
+    "ball": ball_table,
 }
-
-
-def _measured(numbers: Numbers, *names: str) -> Iterator[tuple[str, Numbers]]:
-    for name in names or numbers:
-        if name in numbers and "skipped" not in numbers[name]:
-            yield name, numbers[name]
-
-
-def _skipped(numbers: Numbers) -> Iterator[tuple[str, str]]:
-    for name, own in numbers.items():
-        if isinstance(own, Mapping):
-            yield from (
-                [(name, own["skipped"])] if isinstance(own.get("skipped"), str) else _skipped(own)
-            )
-
-
-def _cell(value: float | None, spec: str) -> str:
-    return ABSENT if value is None else format(value, spec)
-
-
-def _estimate(own: Numbers, spec: str, key: str = "value") -> str:
-    interval = f" [{own['low']:z{spec}}, {own['high']:z{spec}}]" if "low" in own else ""
-    return _cell(own.get(key), f"z{spec}") + interval
-
-
-def _both(own: Numbers, spec: str) -> list[str]:
-    """Only the difference has its interval, as it alone decides."""
-    values = (_cell(own.get(space, {}).get("value"), spec) for space in SPACES)
-    return [*values, _estimate(own.get("difference", {}), spec)]
-
-
-def _each(own: Numbers, key: str, spec: str) -> str:
-    return " / ".join(_cell(one[key], spec) for _, one in _measured(own, *SPACES))
-
-
-def _planning(score: Numbers) -> list[str]:
-    return [_estimate(score, ".2f", "success_rate"), _cell(score.get("distance"), ".3g")]
