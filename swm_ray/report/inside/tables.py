@@ -40,8 +40,8 @@ EDITS = {
     "none": "no change",
     "zero_chosen": "chosen, zeroed",
     "zero_random": "random, zeroed",
-    "mean_chosen": "chosen, at mean",
-    "mean_random": "random, at mean",
+    "mean_chosen": "chosen, mean",
+    "mean_random": "random, mean",
     "clamp_chosen": "chosen, clamped",
     "clamp_random": "random, clamped",
 }
