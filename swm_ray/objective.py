@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 
 class Loss(NamedTuple):
@@ -10,6 +11,10 @@ class Loss(NamedTuple):
 
     value: Tensor
     metrics: dict[str, Tensor]
+
+
+def all_finite(model: nn.Module) -> bool:
+    return bool(torch.stack([weight.isfinite().all() for weight in model.parameters()]).all())
 
 
 class Workers:

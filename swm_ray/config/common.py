@@ -48,6 +48,9 @@ class MachineConfig(Section):
     )
     checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
     retries: Whole = Field(3, description="Restarts of a lost actor or group of workers.")
+    env_seconds: Annotated[float, Field(ge=0.1, le=10**7)] | None = Field(
+        600.0, description="Longest that an environment may take to start, reset or step."
+    )
     experiment: Text = Field("swm_ray", description="The MLflow experiment.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from swm_ray.config.added import ADDED
 from swm_ray.config.cards import PRESETS, Card, is_shipped
 from swm_ray.config.datasets import dataset_layer
 from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
@@ -79,6 +80,8 @@ def resolve(
             f"{file}: sets every key as under the {saved.get('preset')} preset, so '{preset}' "
             "would change nothing. Drop one of them"
         )
+    if saved.get("format"):  # a stored config lacks the keys of later releases
+        layers.append(make_layer(schema, str(file), ADDED[method].items()))
     config = merge(schema, [*layers, saved, given, make_layer(schema, "", [("method", method)])])
     if swept is not None:
         given = Layer(origin, {k: v for k, v in given.values.items() if ".".join(k) in swept})

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from typing import Any, Generic
 
+from swm_ray.config.added import telling_settings
 from swm_ray.config.methods import METHODS, Config, RunConfig
 from swm_ray.config.swm import SwmConfig
 
@@ -23,7 +24,7 @@ def own_settings(config: RunConfig, name: str) -> dict[str, Any]:
     prefixes = tuple(f"{read}." for read in stage.reads)
     return {
         key: value
-        for key, value in (config.flat() | {"eval.seed": config.eval_seed}).items()
+        for key, value in (telling_settings(config) | {"eval.seed": config.eval_seed}).items()
         if f"{key}.".startswith(prefixes) and key not in stage.ignores
     }
 

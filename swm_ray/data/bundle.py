@@ -10,7 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swm_ray.data.files import DamagedError, file_digest, read_json, temporary_name, write_json
+from swm_ray.data.files import (
+    DamagedError,
+    file_digest,
+    read_json,
+    temporary_name,
+    write_json,
+    writing,
+)
 from swm_ray.log import notice
 
 MANIFEST = "manifest.json"
@@ -24,14 +31,15 @@ class Draft(NamedTuple):
 @contextmanager
 def _staged(path: Path) -> Iterator[Path]:
     partial = temporary_name(path)
-    partial.mkdir(parents=True)
     try:
-        yield partial
-        try:
-            partial.rename(path)
-        except OSError:
-            if not (path / MANIFEST).exists():  # otherwise another worker made it first
-                raise
+        with writing(path):
+            partial.mkdir(parents=True)
+            yield partial
+            try:
+                partial.rename(path)
+            except OSError:
+                if not (path / MANIFEST).exists():  # otherwise another worker made it first
+                    raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -47,7 +55,7 @@ def write_bundle(path: Path) -> Iterator[Draft]:
             with file.open("rb") as handle:
                 os.fsync(handle.fileno())
             files[file.name] = {"bytes": file.stat().st_size, "sha256": file_digest(file)}
-        write_json(folder / MANIFEST, {**draft.facts, "files": files})
+        write_json(folder / MANIFEST, {**draft.facts, "files": files}, sealed=True)
 
 
 def read_bundle(path: Path, thorough: bool = False) -> dict[str, Any]:
@@ -85,7 +93,8 @@ def usable(path: Path, thorough: bool = False) -> bool:
 def copy_bundle(source: Path, path: Path) -> None:
     with _staged(path) as folder:
         for file in source.iterdir():
-            shutil.copy2(file, folder)
+            with open(shutil.copy2(file, folder), "rb") as copy:
+                os.fsync(copy.fileno())
 
 
 def remove_bundle(path: Path) -> None:

@@ -2,9 +2,9 @@
 
 import os
 import re
-import shutil
 import zipfile
 import zlib
+from contextlib import ExitStack
 from http.client import HTTPException
 from pathlib import Path
 from time import monotonic
@@ -12,7 +12,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
-from swm_ray.data.files import temporary_name
+from swm_ray.data.files import writing
+from swm_ray.data.leftovers import scratch_folder
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 
@@ -49,8 +50,8 @@ def fetch(out: Path, url: str) -> Fetched:
     target = root / FRAMES
     missing = not _frames_in(target)
     if missing:
-        scratch = _make_scratch(root, target)
-        try:
+        with writing(root), ExitStack() as stack:
+            scratch = _make_scratch(root, target, stack)
             _download(url, scratch / "archive.zip")
             _unpack(url, scratch / "archive.zip", scratch / "frames")
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -59,8 +60,6 @@ def fetch(out: Path, url: str) -> Fetched:
             except OSError:
                 if not _frames_in(target):  # otherwise another fetch finished first
                     raise
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     frames = _frames_in(target)
     return Fetched(root, len({frame.parent for frame in frames}), len(frames), missing)
 
@@ -80,18 +79,16 @@ def _check_url(url: str) -> None:
     raise InputError(f"--url: '{url}' is not a URL. Give an https://, http:// or file:// one")
 
 
-def _make_scratch(root: Path, target: Path) -> Path:
+def _make_scratch(root: Path, target: Path, stack: ExitStack) -> Path:
     """Beside the target, since a rename is atomic only within one file system."""
-    scratch = temporary_name(root / "davis")
     try:
         if target.exists() and any(target.iterdir()):
             raise InputError(f"--out: {target} holds files but no frames. Empty it")
-        scratch.mkdir(parents=True)
+        return stack.enter_context(scratch_folder(root / "davis"))
     except OSError as error:
         raise InputError(
             f"--out: cannot write in {root}: {error.strerror}. Name another folder"
         ) from None
-    return scratch
 
 
 def _download(url: str, archive: Path) -> None:

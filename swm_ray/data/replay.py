@@ -2,9 +2,8 @@
 
 import os
 import zipfile
-import zlib
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -109,7 +108,9 @@ class Replay:
                 if filled == self.chunk:
                     chunk.remember(path)
         spans = {name: [stream.start, stream.stop] for name, stream in self._streams.items()}
-        write_json(folder / _INDEX, {"chunk": self.chunk, "streams": spans})
+        names = {key for s in self._streams.values() for chunk in s.chunks for key in chunk.arrays}
+        index_record = {"chunk": self.chunk, "streams": spans, "arrays": sorted(names)}
+        write_json(folder / _INDEX, index_record, sealed=True)
 
     def moved(self, old: Path, new: Path) -> None:
         """Follow a saved folder that was renamed."""
@@ -118,20 +119,39 @@ class Replay:
                 if chunk.saved and chunk.saved.is_relative_to(old):
                     chunk.saved = new / chunk.saved.relative_to(old)
 
-    def load(self, folder: Path) -> None:
-        """Replace the contents with a saved folder's."""
+    def load(self, folder: Path, salvage: bool = False) -> int:
+        """Replace the contents with a saved folder's.
+
+        To salvage is to leave out the steps of damaged files, whose count is returned. What
+        follows a gap begins an episode.
+        """
         stored = read_json(folder / _INDEX)
         self.chunk, streams = stored["chunk"], {}
         for index, (name, (start, stop)) in enumerate(stored["streams"].items()):
-            streams[name] = _Stream(start, stop)
+            stream, after_gap = _Stream(), False
             for number in range(start // self.chunk, -(-stop // self.chunk)):
-                steps = _read(path := folder / f"{index}-{number}.npz")
-                full = len(steps["first"]) == self.chunk
-                chunk = _Chunk(steps, path, _stamp(path)) if full else _Chunk(self._room_for(steps))
+                path, first = folder / f"{index}-{number}.npz", number * self.chunk
+                try:
+                    steps = _read(path, stored.get("arrays", ()))
+                except DamagedError:
+                    if not salvage:
+                        raise
+                    after_gap = True
+                    continue
+                if not stream.chunks:
+                    stream.start, stream.stop = max(start, first), first
+                filled = len(steps["first"])
+                stream.chunks.append(chunk := _Chunk(self._room_for(steps)))
                 for key, values in steps.items():
-                    chunk.arrays[key][: len(values)] = values
-                streams[name].chunks.append(chunk)
+                    chunk.arrays[key][:filled] = values
+                if after_gap:
+                    chunk.arrays["first"][0] = True
+                elif filled == self.chunk:
+                    chunk.remember(path)
+                stream.stop, after_gap = stream.stop + filled, False
+            streams[name] = stream
         self._streams = streams
+        return sum(stop - start for start, stop in stored["streams"].values()) - len(self)
 
     def get_state(self) -> dict[str, Any]:
         """Plain containers. Full chunks are shared, since they never change."""
@@ -179,9 +199,12 @@ def _write(path: Path, steps: Steps) -> None:
         os.fsync(file.fileno())
 
 
-def _read(path: Path) -> Steps:
+def _read(path: Path, names: Iterable[str]) -> Steps:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+            # No checksum covers the archive's list of names.
+            return {name: archive[name] for name in (*archive, *(set(names) - {*archive}))}
+    except MemoryError:
+        raise
+    except Exception:  # zipfile, zlib and NumPy's header parser share no narrower base
         raise DamagedError(f"{path}: is missing or damaged. Restore it from a copy") from None

@@ -9,17 +9,21 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from swm_ray.config.added import ADDED
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.bundle import read_bundle, remove_bundle
-from swm_ray.data.files import read_json, temporary_name, write_bytes, write_json
+from swm_ray.data.files import DamagedError, read_json, temporary_name, write_bytes, write_json
 from swm_ray.data.folders import check_empty, held
+from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
 _CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
 _FAULTS_SHOWN = 8
+# `evaluate` writes its episodes without the folder's lock, and a cache has locks of its own.
+_WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "earlier")
 
 
 @dataclass
@@ -103,7 +107,7 @@ class RunFolder:
             done, now = self.finished.get(name), own_settings(config, name)
             before = done.settings if done else self.started.get(name, now)
             for key in sorted(before.keys() | now.keys()):
-                old, new = before.get(key), now.get(key)
+                old, new = (one.get(key, ADDED[config.method].get(key)) for one in (before, now))
                 extends = key == stage.budget and (not done or now[key] > before[key])
                 if old != new and not extends:
                     faults[key] = f"  {key} is {old} there, and {new} here"
@@ -116,12 +120,14 @@ class RunFolder:
             )
 
     @contextmanager
-    def claim(self, config: RunConfig) -> Iterator[None]:
+    def claim(self, config: RunConfig, patience: float = 0) -> Iterator[None]:
         """Hold the folder for one command, and bring it in line with that command's config."""
         self.check_accepts(config)
-        with held(self.path):
+        with held(self.path, patience):
             self._read_state()
             self.check_accepts(config)
+            for name in _WRITTEN_UNDER_LOCK:
+                remove_leftovers(self.path / name)
             self._reopen_extended(config)
             self._save()
             write_bytes(self.config_path, config_text(config).encode())
@@ -151,9 +157,11 @@ class RunFolder:
         self.id: str = state.get("id") or secrets.token_hex(8)
         self.inputs: dict[str, str | None] = state.get("inputs", {})
         self.started: dict[str, dict[str, Any]] = state.get("started", {})
-        self.finished = {
-            name: StageRecord(**done) for name, done in state.get("finished", {}).items()
-        }
+        try:
+            finished = state["finished"] if state else {}
+            self.finished = {name: StageRecord(**done) for name, done in finished.items()}
+        except (KeyError, TypeError, AttributeError):
+            raise DamagedError(f"{self._state_path}: is damaged. Restore it from a copy") from None
 
     def _save(self) -> None:
         finished = {stage: asdict(record) for stage, record in self.finished.items()}

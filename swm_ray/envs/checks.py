@@ -8,11 +8,12 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.config.common import EnvConfig
 from swm_ray.config.dreamer import DreamerConfig
+from swm_ray.config.methods import RunConfig
 from swm_ray.config.swm import DataConfig, SwmConfig
 from swm_ray.envs import moments
 from swm_ray.envs.actions import Actions
+from swm_ray.envs.deadline import Overdue, interrupted_after
 from swm_ray.envs.factories import Env
 from swm_ray.envs.judge import Judge
 from swm_ray.envs.layout import Layout
@@ -28,17 +29,19 @@ _EPISODES = 200
 
 
 @contextmanager
-def tried(config: EnvConfig) -> Iterator[Env]:
+def tried(config: RunConfig) -> Iterator[Env]:
     """The environment. Whatever its code raises becomes a refusal that says where."""
     try:
-        with build_env(config) as env:
+        with interrupted_after(config.runtime.env_seconds), build_env(config.env) as env:
             yield env
     except InputError:
         raise
+    except Overdue as error:
+        raise InputError(f"env.entry_point: {error}") from None
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise InputError(
-            f"env.entry_point: '{config.entry_point}' failed its first check: "
+            f"env.entry_point: '{config.env.entry_point}' failed its first check: "
             f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno}). "
             "It must follow Gymnasium's API: reset(seed=, options=) returns (obs, info), and step "
             "returns (obs, reward, terminated, truncated, info)"

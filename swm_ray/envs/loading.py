@@ -10,6 +10,7 @@ import gymnasium as gym
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.envs.actions import with_plain_actions
+from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env, Factory, find_factory, modules_digest
 from swm_ray.envs.frames import Framed, chosen_images, for_acting, for_planning
 from swm_ray.envs.pixel_noise import PixelNoise
@@ -19,6 +20,7 @@ from swm_ray.errors import InputError
 _FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds")
 
 
+@in_time()
 def build_env(config: EnvConfig, split: str = "train") -> Env:
     """A class with a `split` argument is told whether it serves training or evaluation."""
     factory, arguments = find_factory(config), dict(config.kwargs)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
 from swm_ray.envs.frames import Framed
 
@@ -20,11 +21,13 @@ class Moment(NamedTuple):
     events: Mapping[str, bool]
 
 
+@in_time()
 def reset(env: Env, seed: int, state: NDArray | None = None) -> Moment:
     options = {} if state is None else {"options": {"state": np.array(state)}}
     return _moment(*env.reset(seed=seed, **options), ended=False)
 
 
+@in_time()
 def step(env: Env, action: Any, look: bool = True) -> Moment:
     """Unless asked to look, it saves the time of drawing where the environment allows."""
     space: Any = env.action_space

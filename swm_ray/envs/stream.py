@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Layout
 from swm_ray.errors import RunError
@@ -16,6 +17,15 @@ class Finished(NamedTuple):
 
     total: float
     length: int
+
+
+def take_step(env: Env, layout: Layout, action: NDArray) -> tuple[Any, float, bool, bool]:
+    """The observation, the reward, and whether the episode was terminated or truncated."""
+    with in_time():
+        observation, reward, terminated, truncated, _ = env.step(layout.env_action(action))
+    if not math.isfinite(reward := float(reward)):
+        raise RunError(f"the environment gave a reward of {reward}")
+    return observation, reward, terminated, truncated
 
 
 class Stream:
@@ -29,11 +39,7 @@ class Stream:
 
     def step(self, action: NDArray[np.float32]) -> Finished | None:
         """Act, and reset at an episode's end. `latest` is then the step to act on next."""
-        observation, reward, terminated, truncated, _ = self.env.step(
-            self.layout.env_action(action)
-        )
-        if not math.isfinite(reward := float(reward)):
-            raise RunError(f"the environment gave a reward of {reward}")
+        observation, reward, terminated, truncated = take_step(self.env, self.layout, action)
         self._record(observation, action, reward, False, terminated)
         episode = self._episode = Finished(self._episode.total + reward, self._episode.length + 1)
         if not (terminated or truncated):
@@ -49,7 +55,9 @@ class Stream:
     def _reset(self, seed: int | None) -> None:
         self._episode = Finished(0.0, 0)
         nothing = np.zeros(self.layout.action_width, np.float32)
-        self._record(self.env.reset(seed=seed)[0], nothing, 0.0, True, False)
+        with in_time():
+            observation = self.env.reset(seed=seed)[0]
+        self._record(observation, nothing, 0.0, True, False)
 
     def _record(
         self, seen: Any, action: NDArray, reward: float, first: bool, terminal: bool

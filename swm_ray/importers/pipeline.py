@@ -2,16 +2,16 @@
 
 import hashlib
 import os
-import shutil
 from collections.abc import Callable
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from itertools import islice
 from pathlib import Path
 from typing import Protocol
 
 from swm_ray.data.dataset import EPISODES, RECORD, Dataset
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.files import read_json, temporary_name, write_json
+from swm_ray.data.files import read_json, write_json, writing
+from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.shards import cut
 from swm_ray.errors import InputError, RunError
 from swm_ray.importers.conversion import Conversion
@@ -40,8 +40,8 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
     if (out / RECORD).is_file() and read_json(out / RECORD).get("origin") == origin:
         Dataset.open(out).store.verify()
         return False
-    stage = _make_stage(out)
-    try:
+    with writing(out), ExitStack() as stack:
+        stage = _make_stage(out, stack)
         with blame(path):
             source = open_source(kind, path)
             count = min(source.episodes, options.episodes or source.episodes)
@@ -82,26 +82,22 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
         write_json(stage / RECORD, record)
         out.parent.mkdir(parents=True, exist_ok=True)
         stage.rename(out)  # fails if anything but an empty folder took the name meanwhile
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
     return True
 
 
-def _make_stage(out: Path) -> Path:
+def _make_stage(out: Path, stack: ExitStack) -> Path:
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         holds = "a data set from other files or flags" if (out / RECORD).exists() else "other data"
         raise InputError(f"--out: {out} holds {holds}. Name a new folder, or delete that one")
     if out.is_mount() or out == Path.cwd():
         raise InputError(f"--out: {out} is in use, and cannot be replaced. Name a folder inside it")
     nearest = next(folder for folder in out.parents if folder.exists())
-    stage = temporary_name(nearest / out.name)
     try:
-        stage.mkdir()
+        return stack.enter_context(scratch_folder(nearest / out.name)) / "dataset"
     except OSError as error:
         raise InputError(
             f"--out: cannot write in {nearest}: {error.strerror}. Name another folder"
         ) from None
-    return stage
 
 
 def _fingerprint(path: Path, out: Path, options: Options) -> str:

@@ -28,8 +28,12 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
     with ExitStack() as stack:
         if not connected:
             handler = signal.getsignal(signal.SIGTERM)
-            stack.enter_context(_joined() if joins_cluster() else local_ray())
-            signal.signal(signal.SIGTERM, handler)  # Ray's own prints a stack dump
+            try:
+                stack.enter_context(_joined() if joins_cluster() else local_ray())
+            except SystemExit:  # how Ray's own handler answers SIGTERM while it starts
+                raise KeyboardInterrupt from None
+            finally:
+                signal.signal(signal.SIGTERM, handler)
         import ray
 
         nodes = [node for node in ray.nodes() if node["Alive"]]

@@ -6,7 +6,7 @@ from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.stages import StageKeys
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
-from swm_ray.errors import InputError, RunError
+from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.lineage import Lineage
@@ -78,12 +78,16 @@ def _train(
     shape = session.resources.dreamer()
     import ray
 
-    from swm_ray.runtime.pool import explain_failure
+    from swm_ray.runtime.pool import explain_failure, lost_too_often, warn_of_hang
 
-    for _ in range(config.runtime.retries + 1):
+    watch = session.watch
+    for attempt in range(config.runtime.retries + 1):
         holder = _start_holder(shape)
         try:
-            steps, curves = ray.get(holder.call.remote("start", config, shape, run.path, lineage))
+            start = holder.call.remote("start", config, shape, run.path, lineage, watch)
+            steps, curves, warnings = ray.get(start)
+            for warning in warnings:
+                notice(f"warning: {warning}")
             tracker.log_curves(curves)
             if config.atc.enabled and not curves["held_out/atc_pairs"][0][1]:
                 notice("warning: no sampled episode outlasts atc.offset, so ATC has no pairs")
@@ -92,20 +96,24 @@ def _train(
             with Progress("train", config.train.steps, "agent steps", steps) as progress:
                 while steps < config.train.steps:
                     steps, point = ray.get(holder.call.remote("advance"))
+                    warn_of_hang(watch)  # of an env runner, which RLlib has replaced
                     tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
                     returned = point.get("train/return")
                     progress.update(steps, "" if returned is None else f"return {returned:.3g}")
             return ray.get(holder.call.remote("finish"))
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, ray.exceptions.RayActorError):
+                warn_of_hang(watch)
                 raise explain_failure(error) from None
             lost = error
         except ray.exceptions.RayError as error:
             lost = error
         finally:
             ray.kill(holder)
-        notice("A worker was lost. Training starts again from the last checkpoint")
-    raise RunError(f"a worker was lost too often: {lost}")
+        cause = warn_of_hang(watch) or lost
+        if attempt < config.runtime.retries:
+            notice("A worker was lost. Training starts again from the last checkpoint")
+    raise lost_too_often(cause)
 
 
 def _start_holder(shape: DreamerShape) -> Any:

@@ -10,7 +10,8 @@ from swm_ray.analysis.outcomes import episode_path
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
-from swm_ray.data.files import TEMPORARY
+from swm_ray.data.files import writing
+from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.factories import function_digest
 from swm_ray.envs.loading import source_digest
@@ -29,12 +30,10 @@ def evaluation_stage(run: RunFolder, config: RunConfig, session: Session) -> Mea
 def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, float]:
     """The run's metrics under other settings. A fresh evaluation neither reads nor keeps any."""
     folder, writable = run.evaluation(_key(run, config)), os.access(run.path, os.W_OK)
-    with ExitStack() as stack:
+    with writing(run.path), ExitStack() as stack:
         if fresh or not writable:
-            scratch = tempfile.TemporaryDirectory(
-                prefix=TEMPORARY, dir=run.path if writable else None
-            )
-            folder = Path(stack.enter_context(scratch))
+            place = run.path if writable else Path(tempfile.gettempdir())
+            folder = stack.enter_context(scratch_folder(place / "evaluation"))
         session = stack.enter_context(Session(config.runtime, [folder]))
         return run.metrics(stages_of(config)[:-1]) | _evaluate(run, config, session, folder)[0]
 

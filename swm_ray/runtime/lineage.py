@@ -11,6 +11,10 @@ class Lineage(NamedTuple):
 
     root: Path
 
+    @property
+    def lock(self) -> Path:
+        return self.root / ".lock"
+
     def export(self, steps: int) -> Path:
         return self.root / f"steps-{steps}"
 

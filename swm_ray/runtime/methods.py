@@ -1,6 +1,7 @@
 """One entry to every method's pipeline."""
 
 from swm_ray.config.methods import RunConfig
+from swm_ray.data.files import writing
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.runtime import dreamer_pipeline, swm_pipeline
 from swm_ray.runtime.locations import Locations
@@ -28,6 +29,7 @@ def train(
         return tracker
 
     host = host or Host(track, None)
-    if config.method == "swm":
-        return swm_pipeline.train_swm(config, places, until, host)
-    return dreamer_pipeline.train_dreamer(config, places, until, host)
+    with writing(places.run):
+        if config.method == "swm":
+            return swm_pipeline.train_swm(config, places, until, host)
+        return dreamer_pipeline.train_dreamer(config, places, until, host)

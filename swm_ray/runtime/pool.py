@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from swm_ray.envs.deadline import Watch
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.resources import Shape
@@ -26,13 +27,15 @@ class Job(Protocol):
 
 
 class StageWorker:
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, watch: Watch | None) -> None:
         restore_home()
         spare_collections()
-        self.shape = shape
+        self.shape, self.watch = shape, watch
         self.work: Callable[[int], bool | None]
 
     def take_up(self, job: Job) -> None:
+        if self.watch:
+            self.watch.begin()
         self.work = job.prepare(self.shape)
 
     def do(self, item: int) -> bool | None:
@@ -42,8 +45,8 @@ class StageWorker:
 class ActorPool:
     """Keeps its actors between jobs of one shape, because starting one takes seconds."""
 
-    def __init__(self, retries: int) -> None:
-        self.retries = retries
+    def __init__(self, retries: int, watch: Watch | None = None) -> None:
+        self.retries, self.watch = retries, watch
         self._each: Shape | None = None  # what one actor holds
         self._actors: list[Any] = []
         self._ready: Job | None = None  # what every actor has taken up already
@@ -71,6 +74,7 @@ class ActorPool:
         waiting, left = deque(items), len(items)
         losses: Counter[int | None] = Counter()
         calls: dict[Any, tuple[Any, int | None]] = {}
+        hung = None
         idle, started = crew, job is self._ready
         if not started:
             # Items go only to actors that have answered, so none waits on an unscheduled actor.
@@ -88,8 +92,10 @@ class ActorPool:
                 raise explain_failure(error) from None
             except RayError as error:
                 losses[item] += 1
+                # Workers that hang together leave one note between them, so it is remembered.
+                hung = warn_of_hang(self.watch) or hung
                 if losses[item] > self.retries * (1 if item is not None else shape.workers):
-                    raise RunError(f"a worker was lost too often: {error}") from None
+                    raise lost_too_often(hung or error) from None
                 notice("A worker was lost. Another takes over its shard")
                 ray.kill(actor)
                 self._actors[self._actors.index(actor)] = actor = self._start(shape)
@@ -117,9 +123,8 @@ class ActorPool:
             self._ready = None
         return self._actors[:count]
 
-    @staticmethod
-    def _start(shape: Shape) -> Any:
-        return ray.remote(StageWorker).options(**shape.actor_options()).remote(shape)
+    def _start(self, shape: Shape) -> Any:
+        return ray.remote(StageWorker).options(**shape.actor_options()).remote(shape, self.watch)
 
     @staticmethod
     def _next(calls: dict[Any, Any], started: bool) -> Any:
@@ -127,6 +132,16 @@ class ActorPool:
             if not started:
                 notice("Waiting for the cluster to start a worker. Other jobs may hold its CPUs")
         return ready[0]
+
+
+def warn_of_hang(watch: Watch | None) -> str | None:
+    if finding := watch.finding() if watch else None:
+        notice(f"warning: {finding}")
+    return finding
+
+
+def lost_too_often(cause: object) -> RunError:
+    return RunError(f"a worker was lost more often than runtime.retries allows: {cause}")
 
 
 def explain_failure(error: RayTaskError) -> Exception:

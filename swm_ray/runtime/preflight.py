@@ -52,14 +52,14 @@ class Played:
     def agent(self, config: DreamerConfig) -> dict[str, NDArray]:
         key = config.model_dump_json(include={"env": True, "atc": {"enabled", "shift"}})
         if key not in self._agents:
-            with tried(config.env) as env:
+            with tried(config) as env:
                 self._agents[key] = check_acting(env, config)
         return self._agents[key]
 
     def simulator(self, config: SwmConfig) -> _Simulator:
         key = config.model_dump_json(include=_READ_BY_PLANNING_CHECK)
         if key not in self._simulators:
-            with tried(config.env) as env:
+            with tried(config) as env:
                 found = _Simulator(*check_planning(env, config), Actions.of(env.action_space))
             self._simulators[key] = found
         config.planner.check_actions(discrete=bool(self._simulators[key].actions.choices))
@@ -120,7 +120,7 @@ def _check_recorded_goals(where: str, config: SwmConfig, dataset: Dataset, held:
     longest = held[store.lengths[held].argmax()]
     most = (store.lengths[longest] - 1) // frameskip * frameskip
     if most < config.eval.goal_steps:
-        with tried(config.env) as env:
+        with tried(config) as env:
             if takes_recorded_goals(env, store.excerpt(int(longest)).states[most]):
                 raise InputError(
                     f"{where} gives goals at most {most} steps away, in its longest held-out "

@@ -1,5 +1,6 @@
 """One command's use of Ray. Nothing starts until some work is missing."""
 
+import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swm_ray.config.common import MachineConfig
+from swm_ray.data.leftovers import scratch_folder
+from swm_ray.envs.deadline import Watch
 from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.local import is_private
 from swm_ray.runtime.progress import Progress
@@ -30,6 +33,12 @@ class Session(ExitStack):
     @cached_property
     def resources(self) -> Resources:
         return self.lent or self.enter_context(connect(self.runtime, self.shared))
+
+    @cached_property
+    def watch(self) -> Watch:
+        place = self.shared[0] if self.shared else Path(tempfile.gettempdir())
+        scratch = self.enter_context(scratch_folder(place / "watch"))
+        return Watch(self.runtime.env_seconds, scratch / "overdue.txt")
 
     def work(
         self,
@@ -73,6 +82,6 @@ class Session(ExitStack):
     def _pool(self) -> "ActorPool":
         from swm_ray.runtime.pool import ActorPool
 
-        pool = ActorPool(self.runtime.retries)
+        pool = ActorPool(self.runtime.retries, self.watch)
         self.callback(pool.release)
         return pool

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import filelock
 
+from swm_ray.config.added import telling_settings
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
 from swm_ray.data.run_folder import RunFolder
@@ -62,15 +63,23 @@ class Entry(NamedTuple):
 
 def run_entry(run: RunFolder, config: RunConfig) -> Entry:
     """MLflow's parameters cannot change, so an extended run is a new one there."""
-    parameters = {k: v for k, v in config.flat().items() if not k.startswith(_MAY_CHANGE)}
+    parameters, telling = (
+        {key: value for key, value in settings.items() if not key.startswith(_MAY_CHANGE)}
+        for settings in (config.flat(), telling_settings(config))
+    )
     tags = {"swm_ray.run_folder": str(run.path)}
     return Entry(
-        digest(run.id, parameters), run.path.name, config.runtime.experiment, parameters, tags
+        digest(run.id, telling), run.path.name, config.runtime.experiment, parameters, tags
     )
 
 
 def ending_status(kind: type[BaseException] | None) -> str:
     return "FINISHED" if kind is None else "FAILED" if issubclass(kind, Exception) else "KILLED"
+
+
+def patience(hurried: bool) -> float:
+    """Seconds for which a command that is ending waits for MLflow."""
+    return _FLUSH_SECONDS if hurried else _CLOSING_SECONDS
 
 
 class Recorder(ABC):
@@ -114,7 +123,7 @@ class Tracker(Recorder):
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
         self.close(ending_status(kind))
-        self.wait(hurried=kind is not None, warn=kind is None)
+        self.wait(patience(hurried=kind is not None), warn=kind is None)
 
     def start(self) -> Self:
         self._thread.start()
@@ -124,9 +133,9 @@ class Tracker(Recorder):
         self._status, self._last_tags = status, tags or {}
         self._closing.set()
 
-    def wait(self, hurried: bool, warn: bool) -> bool:
+    def wait(self, seconds: float, warn: bool) -> bool:
         """After `close`: whether MLflow has all that was logged."""
-        self._thread.join(_FLUSH_SECONDS if hurried else _CLOSING_SECONDS)
+        self._thread.join(seconds)
         complete = not (self._error or self._thread.is_alive())
         if warn and not complete:
             notice("warning: MLflow's record is incomplete. The same command again completes it")

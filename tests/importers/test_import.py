@@ -187,7 +187,7 @@ def test_ctrl_c_leaves_nothing(cli, tmp_path, monkeypatch):
     folder, convert = write_npz(tmp_path / "source", takes([3] * 20)), conversion.as_rgb
 
     def interrupt_after_a_shard(*arguments):
-        if list(tmp_path.glob(".partial-*/episodes/0*")):
+        if list(tmp_path.glob(".partial-*/*/episodes/0*")):
             raise KeyboardInterrupt
         return convert(*arguments)
 

@@ -1,6 +1,7 @@
 """The loop of acting, replaying and updating, as an RLlib Algorithm."""
 
 import os
+import traceback
 from collections import Counter
 from fractions import Fraction
 from pathlib import Path
@@ -21,10 +22,12 @@ from ray.rllib.utils import metrics as names
 
 from swm_ray.agent import Agent
 from swm_ray.data.replay import Replay
+from swm_ray.envs.deadline import Watch
 from swm_ray.envs.stream import Finished
-from swm_ray.errors import RunError
+from swm_ray.errors import InputError, RunError
+from swm_ray.objective import all_finite
 from swm_ray.runtime.rllib.config import DreamerATCConfig
-from swm_ray.runtime.rllib.runner import Fragment
+from swm_ray.runtime.rllib.runner import DreamerEnvRunner, Fragment
 from swm_ray.seeds import derive_seed
 
 _REPLAY, _COUNTERS = "replay", "counters"
@@ -34,6 +37,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
     """One `train()` takes `train.log_every` agent steps, with the updates that they earn."""
 
     step_limit: int | None = None  # agent steps that an iteration must not pass
+    watch: Watch | None = None  # for the environments of remote runners
 
     @classmethod
     def get_default_config(cls) -> DreamerATCConfig:
@@ -92,6 +96,9 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         state = self.learner_group.get_state(component, inference_only=inference_only)
         return state[COMPONENT_LEARNER][COMPONENT_RL_MODULE][DEFAULT_MODULE_ID]
 
+    def has_finite_weights(self) -> bool:
+        return all(self._on_learners(lambda one: all_finite(one.module[DEFAULT_MODULE_ID].model)))
+
     def get_agent(self) -> Agent:
         """A copy of the agent as it stands, on the CPU. It acts as `swm_ray.load`'s does."""
         spec = self.config.get_rl_module_spec(spaces=self.spaces)
@@ -141,10 +148,10 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
             self.replay.save(Path(saved, _REPLAY))
         return saved
 
-    def restore_from_path(self, path: Any, *args: Any, **options: Any) -> None:
+    def restore_from_path(self, path: Any, *args: Any, replay: bool = True, **options: Any) -> None:
         path = os.path.abspath(path) if os.path.isdir(path) else path
         super().restore_from_path(path, *args, **options)
-        if not options.get("component") and Path(path, _REPLAY).is_dir():
+        if replay and not options.get("component") and Path(path, _REPLAY).is_dir():
             self.replay.load(Path(path, _REPLAY))
         self._push_weights()
 
@@ -174,11 +181,25 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         runners = group.healthy_worker_ids()
         turns = range(self.agent_steps, self.agent_steps + count)
         shares = Counter(runners[turn % len(runners)] for turn in turns)
+        watch = self.watch
+
+        def sample(runner: DreamerEnvRunner) -> list[Fragment] | Exception:
+            """RLlib takes an error for a lost runner, and would ask again without end."""
+            try:
+                if watch:
+                    watch.begin()
+                return runner.sample(num_timesteps=shares[runner.worker_index], **options)
+            except (InputError, RunError) as error:
+                return error
+            except Exception:
+                return RunError(f"an env runner failed:\n{traceback.format_exc().rstrip()}")
+
         answers = group.foreach_env_runner(
-            lambda runner: runner.sample(num_timesteps=shares[runner.worker_index], **options),
-            local_env_runner=False,
-            remote_worker_ids=sorted(shares),
+            sample, local_env_runner=False, remote_worker_ids=sorted(shares)
         )
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
         return [fragment for answer in answers for fragment in answer]
 
     def _update(self) -> None:

@@ -2,12 +2,19 @@
 
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from swm_ray.data.bundle import remove_bundle
-from swm_ray.data.files import DamagedError, file_digest, read_json, temporary_name, write_json
-from swm_ray.log import notice
+from swm_ray.data.files import (
+    DamagedError,
+    file_digest,
+    read_json,
+    temporary_name,
+    write_json,
+    writing,
+)
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.rllib.algorithm import DreamerATC
 
@@ -19,15 +26,16 @@ def save(algorithm: DreamerATC, lineage: Lineage, progress: dict[str, Any]) -> N
     path = lineage.checkpoint(algorithm.agent_steps)
     partial = temporary_name(path)
     try:
-        algorithm.save_to_path(partial)
-        digests = {}
-        for file in partial.rglob("*.pkl"):
-            with file.open("rb") as handle:
-                os.fsync(handle.fileno())
-            digests[str(file.relative_to(partial))] = file_digest(file)
-        write_json(partial / _RECORD, {"progress": progress, "sha256": digests})
-        remove_bundle(path)
-        partial.rename(path)
+        with writing(path):
+            algorithm.save_to_path(partial)
+            digests = {}
+            for file in partial.rglob("*.pkl"):
+                with file.open("rb") as handle:
+                    os.fsync(handle.fileno())
+                digests[str(file.relative_to(partial))] = file_digest(file)
+            write_json(partial / _RECORD, {"progress": progress, "sha256": digests}, sealed=True)
+            remove_bundle(path)
+            partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     algorithm.replay.moved(partial, path)
@@ -35,23 +43,32 @@ def save(algorithm: DreamerATC, lineage: Lineage, progress: dict[str, Any]) -> N
         remove_bundle(lineage.checkpoint(step))
 
 
-def restore(algorithm: DreamerATC, lineage: Lineage) -> dict[str, Any] | None:
-    """The progress that the newest whole checkpoint holds, or None if there never was one."""
-    steps = lineage.checkpoint_steps()
-    for step in reversed(steps):
+def restore(algorithm: DreamerATC, lineage: Lineage) -> tuple[dict[str, Any] | None, list[str]]:
+    """The progress of the newest whole checkpoint, or None if there never was one, and warnings.
+
+    Checkpoints share the replay's files, so damage to one file can leave none of them whole.
+    Training then goes on without that file's steps.
+    """
+    steps, faults = lineage.checkpoint_steps(), list[str]()
+    for salvage, step in product((False, True), reversed(steps)):
         path = lineage.checkpoint(step)
         try:
             record = _checked(path)
-            algorithm.restore_from_path(path)
-        except DamagedError:
-            if step == steps[0]:
-                raise
-            notice(f"{path} is damaged. Going back to the checkpoint before it")
-        else:
-            for later in steps[steps.index(step) + 1 :]:
-                remove_bundle(lineage.checkpoint(later))
-            return dict(record["progress"])
-    return None
+            lost = algorithm.replay.load(path / "replay", salvage)
+        except DamagedError as error:
+            faults.append(str(error).removesuffix(". Restore it from a copy"))
+            continue
+        algorithm.restore_from_path(path, replay=False)
+        for later in steps[steps.index(step) + 1 :]:
+            remove_bundle(lineage.checkpoint(later))
+        remedy = f"{lost} steps of the replay are lost" if lost else "An earlier checkpoint is used"
+        return dict(record["progress"]), [f"{fault}. {remedy}" for fault in faults[:1]]
+    if faults:
+        raise DamagedError(
+            f"{faults[-1]}, and no other checkpoint is whole. Restore it from a copy, or delete "
+            f"{lineage.root} to train from the start"
+        )
+    return None, []
 
 
 def _checked(path: Path) -> dict[str, Any]:
@@ -59,5 +76,4 @@ def _checked(path: Path) -> dict[str, Any]:
     for name, expected in record["sha256"].items():
         if not (path / name).is_file() or file_digest(path / name) != expected:
             raise DamagedError(f"{path / name}: is missing or damaged. Restore it from a copy")
-    read_json(path / "replay" / "replay.json")
     return record

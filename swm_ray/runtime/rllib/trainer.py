@@ -2,18 +2,23 @@
 
 import math
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import filelock
 import torch
+from ray.exceptions import RayError
 
 from swm_ray.agent import Agent
 from swm_ray.analysis.imagination import held_out_metrics, imagined_frames, random_sequences
 from swm_ray.analysis.playing import episode_seed
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.data.files import write_bytes
+from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.data.run_folder import RunFolder
+from swm_ray.envs.deadline import Watch
 from swm_ray.envs.loading import protocol
 from swm_ray.errors import RunError
 from swm_ray.report.frames import labelled_rows
@@ -46,38 +51,48 @@ def rllib_config(config: DreamerConfig, shape: DreamerShape) -> DreamerATCConfig
 
 class Trainer:
     def start(
-        self, config: DreamerConfig, shape: DreamerShape, run: Path, lineage: Lineage
-    ) -> tuple[int, Curves]:
-        """Build the algorithm, and go on from the newest checkpoint if there is one."""
+        self, config: DreamerConfig, shape: DreamerShape, run: Path, lineage: Lineage, watch: Watch
+    ) -> tuple[int, Curves, list[str]]:
+        """Build the algorithm, and go on from the newest checkpoint if there is one.
+
+        Returns the agent steps, the curves, and warnings for the driver to print.
+        """
         restore_home()
+        watch.begin()
         prepare_torch(shape.own)
         self.config, self.run, self.lineage = config, RunFolder(run), lineage
         self.algorithm = rllib_config(config, shape).build_algo()
-        self.algorithm.step_limit = config.train.steps
+        self.algorithm.step_limit, self.algorithm.watch = config.train.steps, watch
         self.runner = self.algorithm.env_runner
         train, layout = config.train, self.runner.module.layout
         self.held_out = random_sequences(
             self.runner.evaluation_env, layout, train.batch, train.length, config.seed
         )
-        progress = checkpoints.restore(self.algorithm, lineage)
+        # A killed driver's actor lives on for a moment, and may still be writing.
+        self._lock = filelock.FileLock(lineage.lock)
+        self._lock.acquire()
+        remove_leftovers(lineage.checkpoint(0).parent)
+        progress, warnings = checkpoints.restore(self.algorithm, lineage)
         self.curves: Curves = progress["curves"] if progress else {}
         if not progress:
             self._record(self._measure())
         self._saved_at = time.monotonic()
-        return self.algorithm.agent_steps, self.curves
+        return self.algorithm.agent_steps, self.curves, warnings
 
     def advance(self) -> tuple[int, dict[str, float]]:
         before, train = self.algorithm.agent_steps, self.config.train
-        point = {k: v for k, v in self.algorithm.train().items() if k.startswith("train/")}
-        steps = self.algorithm.agent_steps
-        if not all(map(math.isfinite, point.values())):
-            raise RunError(
-                f"a loss was no longer finite by agent step {steps}. "
-                "Lower model.learning_rate or policy.learning_rate"
-            )
-        last = steps >= train.steps
-        if last or steps // train.evaluate_every > before // train.evaluate_every:
-            point |= self._measure()
+        try:
+            point = {k: v for k, v in self.algorithm.train().items() if k.startswith("train/")}
+            steps = self.algorithm.agent_steps
+            last = steps >= train.steps
+            if last or steps // train.evaluate_every > before // train.evaluate_every:
+                point |= self._measure()
+        except Exception:
+            # Sampling and environments each fail in a way of their own at a NaN.
+            with suppress(RayError):
+                self._require_finite({})
+            raise
+        self._require_finite(point)
         self._record(point)
         if last or time.monotonic() - self._saved_at >= self.config.runtime.checkpoint_seconds:
             checkpoints.save(self.algorithm, self.lineage, {"curves": self.curves})
@@ -97,8 +112,20 @@ class Trainer:
         save_agent(self.run.weights("agent"), agent, curves=self.curves)
         metrics = {f"train/{name}": count for name, count in self.algorithm.counters.items()}
         held_out = (name for name in self.curves if name.startswith("held_out/"))
-        self.algorithm.stop()
+        self.stop()
         return metrics | {name: self.curves[name][-1][1] for name in held_out}, facts
+
+    def stop(self) -> None:
+        self.algorithm.stop()
+        self._lock.release()
+
+    def _require_finite(self, point: dict[str, float]) -> None:
+        """A loss is from before its update, so it does not vouch for the weights."""
+        if not (all(map(math.isfinite, point.values())) and self.algorithm.has_finite_weights()):
+            raise RunError(
+                f"a loss was no longer finite by agent step {self.algorithm.agent_steps}. "
+                "Lower model.learning_rate or policy.learning_rate"
+            ) from None
 
     def _agent(self) -> Agent:
         """The local runner's module, with all of the learner's weights."""

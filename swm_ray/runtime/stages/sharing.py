@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import filelock
 
+from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.data.shards import Store
 from swm_ray.runtime.resources import Shape
 
@@ -39,6 +40,7 @@ class Shared:
                 return False
             try:
                 if not path.exists():
+                    remove_leftovers(path.parent, path.name)
                     work(shard)
             finally:
                 lock.release()

@@ -8,7 +8,9 @@ from typing import Literal
 
 from swm_ray.config.swm import SwmConfig
 from swm_ray.config.trials import Design, Trial
+from swm_ray.data.files import writing
 from swm_ray.data.folders import check_empty, held
+from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.data.sweep_folder import INDEX, SweepFolder
 from swm_ray.errors import InputError
 from swm_ray.log import notice
@@ -47,7 +49,7 @@ def run_sweep(
     if not joins_cluster():
         trial_size(spec.resources, configs, [this_machine()], 1)
     runtime, places = configs[0].runtime, locate(configs[0], out)
-    with _claimed(design, listed, ranking, out) as queue:
+    with writing(out), _claimed(design, listed, ranking, out) as queue:
         notice(f"Sweep folder: {out}")
         left = len(queue.waiting) + queue.total - len(queue.trials)
         if left < queue.total:
@@ -81,5 +83,7 @@ def _claimed(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -
         check_empty(out, "a sweep")  # before a lock is left among somebody's files
     with held(out):
         queue = open_queue(design, listed, ranking, out)
+        for folder in (out, out / "comparison"):
+            remove_leftovers(folder)
         queue.folder.save()
         yield queue

@@ -1,6 +1,7 @@
 """A sweep's record in MLflow: one parent run, and one child for each trial."""
 
 import json
+import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from swm_ray.config.trials import Trial
 from swm_ray.data.sweep_folder import TrialRecord
 from swm_ray.runtime.pipeline import record_run
 from swm_ray.runtime.sweep.queue import Queue
-from swm_ray.runtime.tracking import Entry, Tracker, ending_status, run_entry
+from swm_ray.runtime.tracking import Entry, Tracker, ending_status, patience, run_entry
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "pending": "KILLED"}
 _OPEN_AT_ONCE = 8
@@ -48,7 +49,7 @@ class Ledger:
         failed = any(self._queue.record(name).status == "failed" for name in self._queue.trials)
         self._parent.close("FAILED" if failed and kind is None else ending_status(kind))
         complete = self._settle(hurried=kind is not None)
-        self._parent.wait(hurried=kind is not None or not complete, warn=kind is None)
+        self._parent.wait(patience(kind is not None or not complete), warn=kind is None)
         self._queue.folder.save()
 
     def child(self, trial: Trial) -> Tracker:
@@ -77,10 +78,13 @@ class Ledger:
         self._parent.log_files(files)
 
     def _settle(self, hurried: bool) -> bool:
-        complete = True
+        """A server that hangs is waited for once, and not once for each trial."""
+        complete, deadline = True, time.monotonic() + patience(hurried)
         while self._closed:
             record, tracker = self._closed.pop()
-            if tracker.wait(hurried or not complete, warn=complete and not hurried):
+            if complete and not hurried:
+                deadline = time.monotonic() + patience(hurried)
+            if tracker.wait(max(0, deadline - time.monotonic()), warn=complete and not hurried):
                 record.tracked = digest(tracker.uri)
             else:
                 complete = False

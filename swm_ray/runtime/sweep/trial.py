@@ -27,7 +27,7 @@ from swm_ray.runtime.tracking import Recorder
 from swm_ray.runtime.worker import restore_home
 
 _RELAY_SECONDS = 5
-_LOCK_SECONDS = 120
+LOCK_SECONDS = 120
 
 
 class Order(NamedTuple):
@@ -72,13 +72,13 @@ def run_trial(settings: dict[str, Any]) -> None:
     ):
         try:
             # An attempt on a node that has just been lost can hold the folder a little longer.
-            with held(order.places.run, _LOCK_SECONDS):
+            with held(order.places.run, LOCK_SECONDS):
                 pass
             host = Host(lambda run: nullcontext(Relay(order)), resources)
             train(order.config, order.places, None, host)
         except Exception as error:
+            tune.report({"cause": _one_line(error)})  # first, as the log may be what failed
             notice(traceback.format_exc())
-            tune.report({"cause": _one_line(error)})
             raise
 
 

@@ -18,7 +18,7 @@ from swm_ray.runtime.sweep.ledger import Ledger
 from swm_ray.runtime.sweep.queue import Queue
 from swm_ray.runtime.sweep.scheduler import GroupedAsha
 from swm_ray.runtime.sweep.sizes import TrialSize
-from swm_ray.runtime.sweep.trial import Order, Sealed, run_trial
+from swm_ray.runtime.sweep.trial import LOCK_SECONDS, Order, Sealed, run_trial
 
 _SPARE = 16
 _LOST = "its process or its node was lost"
@@ -51,7 +51,8 @@ class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
             return self.FINISHED
         self.left -= 1
         self.trials[trial_id], folder = trial, self.queue.folder.path
-        with self.queue.run(trial.name).claim(trial.config):
+        # On a cluster, a killed driver's trial holds its folder a little longer.
+        with self.queue.run(trial.name).claim(trial.config, LOCK_SECONDS):
             pass  # which gives the run the identity that MLflow knows it by
         places, log = locate(trial.config, folder / trial.name), self.queue.folder.log(trial.name)
         order = Order(trial.config, places, log, self.size, self.queue.design.spec.asha)

@@ -18,7 +18,8 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import usable
-from swm_ray.data.files import temporary_name
+from swm_ray.data.files import temporary_name, writing
+from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.errors import RunError
 from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
@@ -37,7 +38,9 @@ def train(
 ) -> Path:
     """Train to the task's budget from the newest checkpoint, and return the model's bundle."""
     export = lineage.export(task.config.steps)
-    with _exclusive(lineage, task.name):
+    with writing(lineage.root), _exclusive(lineage, task.name):
+        for folder in (lineage.root, lineage.checkpoint(0).parent):
+            remove_leftovers(folder)
         if usable(export):
             return export
         scratch = temporary_name(lineage.root / "train")
@@ -61,7 +64,7 @@ def train(
 @contextmanager
 def _exclusive(lineage: Lineage, name: str) -> Iterator[None]:
     lineage.root.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(lineage.root / ".lock")
+    lock = filelock.FileLock(lineage.lock)
     try:
         lock.acquire(timeout=0)
     except filelock.Timeout:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ import torch
 from swm_ray.allocator import keep_freed_memory
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import remove_bundle, usable
-from swm_ray.data.files import write_bytes
+from swm_ray.data.files import write_bytes, writing
 from swm_ray.errors import InputError, RunError
-from swm_ray.objective import Workers
+from swm_ray.objective import Workers, all_finite
 from swm_ray.runtime.lineage import Curves, Lineage
 from swm_ray.runtime.process_group import ProcessGroup
 from swm_ray.runtime.resources import Shape
@@ -41,9 +42,12 @@ class TrainingLoop:
         if (self.scratch / FAILURE).exists():  # Ray Train retries, but this would fail again
             return
         try:
-            self._train()
+            with writing(self.lineage.root):
+                self._train()
         except (InputError, RunError, torch.OutOfMemoryError, OSError) as error:
-            write_bytes(self.scratch / FAILURE, str(error).encode())
+            # The driver finds the cause in Ray's error too, if the disk has no room for this.
+            with suppress(RunError):
+                write_bytes(self.scratch / FAILURE, str(error).encode())
             raise
 
     def _train(self) -> None:
@@ -79,6 +83,8 @@ class TrainingLoop:
                         curves.setdefault(name, []).append((step, value))
             if leads and (last or time.monotonic() - saved_at >= self.runtime.checkpoint_seconds):
                 self._require_finite({name: part.item() for name, part in parts.items()}, step)
+                if not all_finite(learner.model):  # the loss is from before the update
+                    raise self._diverged(step)
                 self._save(learner, curves)
                 saved_at = time.monotonic()
         if leads:
@@ -108,11 +114,14 @@ class TrainingLoop:
 
     def _require_finite(self, metrics: dict[str, float], step: int) -> None:
         if not all(map(math.isfinite, metrics.values())):
-            name = self.task.name
-            raise RunError(
-                f"the {name} loss was no longer finite by update {step}. "
-                f"Lower {name}.learning_rate, or set {name}.clip"
-            )
+            raise self._diverged(step)
+
+    def _diverged(self, step: int) -> RunError:
+        name = self.task.name
+        return RunError(
+            f"the {name} loss was no longer finite by update {step}. "
+            f"Lower {name}.learning_rate, or set {name}.clip"
+        )
 
     def _newest_checkpoint(self) -> int:
         steps = (
