@@ -30,7 +30,7 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
             handler = signal.getsignal(signal.SIGTERM)
             try:
                 stack.enter_context(_joined() if joins_cluster() else local_ray())
-            except SystemExit:  # how Ray's own handler answers SIGTERM while it starts
+            except SystemExit:  # how Ray's own handler answers SIGTERM while it connects
                 raise KeyboardInterrupt from None
             finally:
                 signal.signal(signal.SIGTERM, handler)

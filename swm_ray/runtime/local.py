@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import tempfile
 from collections.abc import Iterator
@@ -65,6 +66,26 @@ def private_home() -> Iterator[Path]:
 
 
 @contextmanager
+def _stops_put_off() -> Iterator[None]:
+    """A Ray that is stopped halfway through its start leaves processes behind for a minute."""
+    from unittest.mock import patch
+
+    asked: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, frame: asked.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        with patch("ray._private.utils.set_sigterm_handler"):
+            yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if asked:
+        signal.raise_signal(asked[0])
+
+
+@contextmanager
 def local_ray() -> Iterator[None]:
     prepare_environment()
     import ray
@@ -76,12 +97,13 @@ def local_ray() -> Iterator[None]:
             os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
         os.environ.update({USER_HOME: user_home, "HOME": str(home)})
         try:
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-            )
+            with _stops_put_off():
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                )
             os.environ["HOME"] = user_home
             yield
         finally:

@@ -15,6 +15,7 @@ import filelock
 from swm_ray.config.added import telling_settings
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
+from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.log import notice
 
@@ -37,9 +38,13 @@ _IDENTITY = "swm_ray.identity"
 
 
 def tracking_uri(folder: Path) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or _database_uri(folder)
+
+
+def _database_uri(folder: Path) -> str:
     # SQLAlchemy would read these characters of a path as the parts of a URL.
     path = str(folder / DATABASE).replace("%", "%25").replace("?", "%3F")
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
+    return f"sqlite:///{path}"
 
 
 def open_client(uri: str) -> Any:
@@ -48,7 +53,16 @@ def open_client(uri: str) -> Any:
     from mlflow import MlflowClient
 
     logging.getLogger("alembic").setLevel(logging.WARNING)
+    # It logs a traceback with each error that it raises, which gets a warning of ours.
+    logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
     return MlflowClient(uri)
+
+
+def _make_database(folder: Path) -> None:
+    """Its tables take seconds, and MLflow can neither open nor finish a half-made database."""
+    with scratch_folder(folder / DATABASE) as scratch:
+        open_client(_database_uri(scratch))
+        (scratch / DATABASE).rename(folder / DATABASE)
 
 
 class Entry(NamedTuple):
@@ -207,6 +221,8 @@ class Tracker(Recorder):
         own_database = not os.environ.get("MLFLOW_TRACKING_URI")
         # Runs that create the database or the experiment at the same moment would collide.
         with filelock.FileLock(self.folder / ".mlflow.lock"):
+            if own_database and not (self.folder / DATABASE).exists():
+                _make_database(self.folder)
             client = self._client = open_client(self.uri)
             local = own_database or self.uri.startswith("sqlite:")
             files = (self.folder / "mlflow_artifacts").as_uri() if local else None

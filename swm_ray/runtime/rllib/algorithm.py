@@ -3,6 +3,7 @@
 import os
 import traceback
 from collections import Counter
+from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from statistics import fmean
@@ -37,7 +38,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
     """One `train()` takes `train.log_every` agent steps, with the updates that they earn."""
 
     step_limit: int | None = None  # agent steps that an iteration must not pass
-    watch: Watch | None = None  # for the environments of remote runners
+    watch: Watch | None = None  # the command line's, which also stops at a runner's error
 
     @classmethod
     def get_default_config(cls) -> DreamerATCConfig:
@@ -174,6 +175,8 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         if not group.num_remote_env_runners():
             return list(self.env_runner.sample(num_timesteps=count, **options))
         if group.num_healthy_remote_workers() < group.num_remote_env_runners():
+            if not group.num_healthy_remote_workers():
+                self._await_a_runner()
             if self.restore_env_runners(group):
                 self._push_weights()
             if not group.num_healthy_remote_workers():
@@ -184,11 +187,13 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         watch = self.watch
 
         def sample(runner: DreamerEnvRunner) -> list[Fragment] | Exception:
-            """RLlib takes an error for a lost runner, and would ask again without end."""
+            steps = shares[runner.worker_index]
+            if not watch:
+                return runner.sample(num_timesteps=steps, **options)
+            watch.begin()
+            # RLlib would replace the runner, and leave the error in a log that nobody is shown.
             try:
-                if watch:
-                    watch.begin()
-                return runner.sample(num_timesteps=shares[runner.worker_index], **options)
+                return runner.sample(num_timesteps=steps, **options)
             except (InputError, RunError) as error:
                 return error
             except Exception:
@@ -201,6 +206,14 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
             if isinstance(answer, Exception):
                 raise answer
         return [fragment for answer in answers for fragment in answer]
+
+    def _await_a_runner(self) -> None:
+        """RLlib's probe takes a runner that is still restarting for a dead one."""
+        for actor in self.env_runner_group._worker_manager.actors().values():
+            with suppress(ray.exceptions.RayError):
+                ping = actor.ping.options(max_task_retries=-1).remote()
+                ray.get(ping, timeout=self.config.env_runner_restore_timeout_s)
+                return
 
     def _update(self) -> None:
         train, learners = self.settings.train, max(1, self.config.num_learners)
