@@ -1,0 +1,162 @@
+"""What each release stored still opens and resumes. `python tests/freeze.py` made the samples."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+import torch
+from freeze import outputs
+
+import swm_ray
+from swm_ray import InputError
+from swm_ray.config.resolve import resolve
+from swm_ray.data.bundle import read_bundle
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.replay import Replay
+from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.sweep_folder import SweepFolder
+from swm_ray.objective import Workers
+from swm_ray.runtime.session import Session
+from swm_ray.runtime.training.learner import Learner
+from swm_ray.weights import load_tensors
+
+
+@pytest.fixture(autouse=True)
+def _untracked(monkeypatch):
+    """Making a database takes seconds."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonesuch://")
+
+
+def again(frozen, name):
+    """The command that repeats a sample's run."""
+    data = ("--data", frozen / "dataset") if name == "swm" else ()
+    return ("train", "--config", frozen / name / "config.yaml", "--out", frozen / name, *data)
+
+
+def tune_again(frozen):
+    (spec := frozen / "spec.yaml").write_text(json.dumps(SweepFolder.open(frozen / "sweep").spec))
+    return ("tune", spec, "--out", frozen / "sweep")
+
+
+def unfinish(run, *stages):
+    state = json.loads((run / "state.json").read_text())
+    state["started"] = {stage: state["finished"].pop(stage)["settings"] for stage in stages}
+    (run / "state.json").write_text(json.dumps(state))
+
+
+def test_the_samples_give_their_recorded_outputs(frozen):
+    found = outputs(frozen)
+    for name, values in json.loads((frozen / "outputs.json").read_text()).items():
+        np.testing.assert_allclose(found[name], values, atol=1e-3, err_msg=name)
+    for manifest in frozen.rglob("manifest.json"):
+        read_bundle(manifest.parent, thorough=True)
+
+
+def test_finished_runs_and_trials_are_left_as_they_are(cli, frozen):
+    for name in ("swm", "dreamer"):
+        stored = json.loads((frozen / name / "results.json").read_text())["metrics"]
+        ending = cli(*again(frozen, name), "--json")
+        assert "Ray:" not in ending.err
+        assert json.loads(ending.out)["metrics"] == stored
+    trials = json.loads(cli(*tune_again(frozen), "--dry-run", "--json").out)["trials"]
+    assert [trial["status"] for trial in trials] == ["finished", "pending"]
+
+
+def test_swms_stages_are_found_in_the_cache(cli, frozen):
+    before = RunFolder(frozen / "swm")
+    unfinish(before.path, *before.finished)
+    ending = cli(*again(frozen, "swm"), "--until", "dynamics")
+    assert (ending.status, "Ray:" in ending.err) == (0, False), ending.err
+    for stage, done in RunFolder(before.path).finished.items():
+        assert done.key == before.finished[stage].key
+        assert done.metrics == pytest.approx(before.finished[stage].metrics)
+
+
+@pytest.mark.parametrize("stage", ["sae", "dynamics"])
+def test_swms_checkpoints_are_found_and_restore_whole(cli, frozen, monkeypatch, stage):
+    def train(session, task, lineage, on_point):
+        (step,) = lineage.checkpoint_steps()
+        learner = Learner(task, Workers(), torch.device("cpu"))
+        learner.restore(lineage.checkpoint(step))
+        learner.save(frozen / "saved")
+        stored, saved = (load_tensors(p)[0] for p in (lineage.checkpoint(step), frozen / "saved"))
+        torch.testing.assert_close({name: saved[name] for name in stored}, stored, atol=0, rtol=0)
+        assert learner.update(task.batch(step, Workers()))["loss"].isfinite()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Session, "train", train)
+    assert cli(*again(frozen, "swm"), f"{stage}.steps=7").status == 130
+
+
+def test_dreamers_checkpoint_is_found_and_restores_whole(frozen, start_trainer):
+    run = RunFolder(frozen / "dreamer")
+    config = resolve(file=run.config_path, settings=[("train.steps", 1120)])
+    trainer, warnings = start_trainer(run.path, config)
+    algorithm, exported = trainer.algorithm, load_tensors(run.weights("agent"))[0]
+    assert not warnings
+    assert {f"train/{k}": v for k, v in algorithm.counters.items()}.items() < run.metrics().items()
+    for name, tensor in exported.items():
+        np.testing.assert_array_equal(algorithm.weights()[f"model.{name}"], tensor)
+    ((start, stop, chunks),) = algorithm.replay.get_state().values()
+    assert (start, stop) == (0, 1100 + sum(chunk["first"].sum() for chunk in chunks))
+    (optimisers,) = algorithm._on_learners(lambda learner: learner.optimisers.named.values())
+    assert {int(s["step"]) for one in optimisers for s in one.state.values()} == {algorithm.updates}
+    assert trainer.advance()[0] == 1120
+
+
+@pytest.mark.slow
+def test_every_sample_is_carried_on_by_its_command(cli, cluster, frozen):
+    swm = cli(*again(frozen, "swm"), "sae.steps=8", "eval.episodes=3")
+    assert (swm.status, "sae: resuming from update 6" in swm.err) == (0, True), swm.err
+    dreamer = cli(*again(frozen, "dreamer"), "train.steps=1150")
+    assert (dreamer.status, "from agent step 1100" in dreamer.err) == (0, True), dreamer.err
+    sweep = cli(*tune_again(frozen))
+    assert (sweep.status, "1 of 2 trials are done" in sweep.err) == (0, True), sweep.err
+
+
+READERS = {
+    "dataset/dataset.json": lambda path: Dataset.open(path.parent),
+    "dataset/episodes/*/manifest.json": lambda path: Dataset.open(path.parents[2]).store.verify(),
+    "*/config.yaml": lambda path: swm_ray.load(path.parent),
+    "*/state.json": lambda path: swm_ray.load(path.parent),
+    "dreamer/weights/*/manifest.json": lambda path: swm_ray.load(path.parents[2]),
+    "dreamer/resume/*/*/*/replay/replay.json": lambda path: Replay(1).load(path.parent, True),
+    "sweep/sweep.json": lambda path: SweepFolder.open(path.parent),
+}
+
+
+def from_the_future(path):
+    text, count = re.subn(r'(?m)^(format:| "format":) 1\b', r"\1 2", path.read_text())
+    assert count == 1
+    path.write_text(text)
+
+
+def test_a_later_format_is_refused(frozen):
+    for pattern, read in READERS.items():
+        paths = list(frozen.glob(pattern))
+        assert paths, pattern
+        for path in paths:
+            before = path.read_bytes()
+            from_the_future(path)
+            with pytest.raises(InputError, match=f"{path.name}: .*later release. Upgrade swm_ray"):
+                read(path)
+            path.write_bytes(before)
+
+
+def test_what_a_later_release_cached_or_saved_is_refused_and_kept(cli, frozen, start_trainer):
+    """Taking it for damaged would delete it."""
+    (record,) = frozen.glob("dreamer/resume/*/*/*/progress.json")
+    from_the_future(record)
+    with pytest.raises(InputError, match="later release"):
+        start_trainer(frozen / "dreamer", RunFolder(frozen / "dreamer").config())
+    from_the_future(frozen / "dreamer/results.json")
+    assert "later release" in cli("compare", frozen / "dreamer", "--out", frozen / "table").err
+
+    unfinish(frozen / "swm", "sae", "route", "dynamics", "plan")
+    (manifest,) = frozen.glob("swm_cache/sae/*/steps-6/manifest.json")
+    from_the_future(manifest)
+    ending = cli(*again(frozen, "swm"))
+    assert (ending.status, "later release" in ending.err) == (2, True)
+    assert record.exists()
+    assert manifest.exists()
