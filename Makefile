@@ -11,7 +11,7 @@ demo: setup  ## Train and plan on Wall. ARGS="--seed 1" passes arguments on.
 test: lint
 	$(BIN)/pytest -q
 
-test-slow: setup  ## Whole sweeps, lost nodes and jobs.
+test-slow: setup  ## Whole sweeps, jobs, and runs that are killed or broken.
 	$(BIN)/pytest -q -m slow
 
 lint: setup

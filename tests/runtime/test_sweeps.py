@@ -1,23 +1,19 @@
 """Whole sweeps on a real Ray Tune."""
 
 import json
-import os
 import re
-import signal
-import subprocess
-import sys
 import time
 from collections import Counter
-from urllib.request import urlopen
 
 import pytest
-from clusters import free_port, nodes
+from clusters import nodes
+from tracking import mlflow_server
 
 from swm_ray.config.swm import BackboneConfig
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.sweep_folder import SweepFolder
 from swm_ray.runtime.backbone_source import find_weights
-from swm_ray.runtime.tracking import MLFLOW_ENVIRONMENT, open_client, tracking_uri
+from swm_ray.runtime.tracking import open_client, tracking_uri
 
 TUNE = ("--", "python", "-m", "swm_ray", "tune")
 
@@ -146,26 +142,9 @@ def test_two_trials_share_one_gpu(tmp_path):
 
 @pytest.fixture
 def tracking_server(tmp_path_factory, monkeypatch):
-    port, home = free_port(), tmp_path_factory.mktemp("server")
-    command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", str(port)]
-    command += ["--host", "127.0.0.1", "--backend-store-uri", f"sqlite:///{home}/server.db"]
-    env = os.environ | MLFLOW_ENVIRONMENT | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with subprocess.Popen(command, cwd=home, env=env, process_group=0) as server:
-        try:
-            while not answers(f"http://127.0.0.1:{port}/health"):
-                assert server.poll() is None
-                time.sleep(0.3)
-            monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-            yield home
-        finally:
-            os.killpg(server.pid, signal.SIGTERM)
-
-
-def answers(address):
-    try:
-        return urlopen(address, timeout=2).status == 200
-    except OSError:
-        return False
+    with mlflow_server(home := tmp_path_factory.mktemp("server")) as (address, _):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+        yield home
 
 
 @pytest.mark.slow
