@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from swm_ray.config.added import ADDED
+from swm_ray.config.analysis_keys import settings_of
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.stages import digest, own_settings, stages_of
-from swm_ray.data.bundle import read_bundle, remove_bundle
+from swm_ray.data.analysis_record import FILE, analysis_metrics, read_analysis
+from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import DamagedError, read_json, temporary_name, write_bytes, write_json
 from swm_ray.data.folders import check_empty, held
 from swm_ray.data.leftovers import remove_leftovers
@@ -23,7 +25,7 @@ from swm_ray.log import notice
 _CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
 _FAULTS_SHOWN = 8
 # `evaluate` writes its episodes without the folder's lock, and a cache has locks of its own.
-_WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "earlier")
+_WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "analyses", "earlier")
 
 
 @dataclass
@@ -43,6 +45,8 @@ class RunFolder:
         self.config_path = path / "config.yaml"
         self.results_path = path / "results.json"
         self.report_path = path / "report.html"
+        self.analysis_path = path / FILE
+        self.analyses_path = path / "analyses"
         self.imagination_path = path / "imagination.png"
         self.excerpts_path = path / "held_out"
         self._state_path = path / "state.json"
@@ -73,23 +77,28 @@ class RunFolder:
         records = map(self.finished.__getitem__, stages or self.finished)
         return {name: value for done in records for name, value in done.metrics.items()}
 
+    def score(self, metric: str) -> float | None:
+        """A metric of a stage or of an analysis."""
+        return (self.metrics() | analysis_metrics(read_analysis(self.path))).get(metric)
+
     def curves(self) -> dict[str, list[tuple[int, float]]]:
-        """Those of the finished stages, by metric name."""
+        """Those of the finished stages and of the image decoder, by metric name."""
         curves = {}
-        for stage, done in self.finished.items():
+        for done in self.finished.values():
             curves.update(done.facts.get("curves", {}))
-            if stage in _CURVES:
-                bundle, prefix = _CURVES[stage]
-                stored = read_bundle(self.weights(bundle))["curves"]
-                curves.update({prefix + name: points for name, points in stored.items()})
+        trained = [_CURVES[stage] for stage in self.finished if stage in _CURVES]
+        trained += [("decoder", "decoder/")] if usable(self.weights("decoder")) else []
+        for bundle, prefix in trained:
+            stored = read_bundle(self.weights(bundle))["curves"]
+            curves.update({prefix + name: points for name, points in stored.items()})
         return curves
 
     def evaluation(self, key: str) -> Path:
         return self.path / "evaluations" / key
 
-    def trained_config(self) -> RunConfig:
+    def trained_config(self, evaluated: bool = False) -> RunConfig:
         config = self.config()
-        if not self.finished.keys() >= {*stages_of(config)[:-1]}:
+        if not self.finished.keys() >= {*stages_of(config)[: None if evaluated else -1]}:
             raise InputError(
                 f"{self.path}: has not finished training. Finish it with "
                 f"`swm-ray train --config {self.config_path} --out {self.path}`"
@@ -137,7 +146,16 @@ class RunFolder:
         """Whether `train` with this config would have nothing left to compute or write."""
         done = {stage: record.settings for stage, record in self.finished.items()}
         wanted = {stage: own_settings(config, stage) for stage in stages_of(config)}
-        return done == wanted and self.report_path.exists()
+        return done == wanted and self.report_path.exists() and not self.analyses_due(config)
+
+    def analyses_due(self, config: RunConfig) -> list[str]:
+        """Those that `train` is to end with, and that the record lacks under these settings."""
+        return [
+            part
+            for part in config.analysis.after_training
+            if read_analysis(self.path)["made"].get(part, {}).get("settings")
+            != settings_of(config, part)
+        ]
 
     def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
         self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint
@@ -180,8 +198,8 @@ class RunFolder:
                 self.started[stage] = self.finished.pop(stage).settings
             self._save()
         if stages_of(config)[-1] not in self.finished:
-            self.results_path.unlink(missing_ok=True)
-            self.report_path.unlink(missing_ok=True)
+            for outdated in (self.results_path, self.analysis_path, self.report_path):
+                outdated.unlink(missing_ok=True)
         for name, planned in METHODS[config.method].stages.items():
             # The backbone's source may be gone, and no budget changes it.
             kept = name in self.finished or (planned.weights == "backbone" and name in self.started)
