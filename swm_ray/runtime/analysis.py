@@ -22,7 +22,7 @@ from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
 from swm_ray.data.analysis_record import read_analysis
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
-from swm_ray.data.files import write_json
+from swm_ray.data.files import write_json, writing
 from swm_ray.data.folders import held
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import source_digest
@@ -45,7 +45,7 @@ def analyse_run(
     """Returns the record of analysis.json."""
     shared = [places.run, *([places.cache] if config.method == "swm" else [])]
     shared += [baseline] if baseline else []
-    with held(places.run):
+    with writing(places.run), held(places.run):
         run = RunFolder(places.run)
         with (
             Tracker(run_entry(run, run.config()), places.tracking) as tracker,
