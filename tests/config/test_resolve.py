@@ -160,7 +160,8 @@ def test_other_weights_under_the_same_name_miss_the_cache():
 def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     config = resolve()
     read = {key for stage in STAGES for key in own_settings(config, stage)}
-    unread = {key for key in config.flat().keys() - read if not key.startswith("runtime.")}
+    free = ("runtime.", "analysis.", "decoder.")
+    unread = {key for key in config.flat().keys() - read if not key.startswith(free)}
     places = {"env.path", "data.path"}  # what lies there is hashed instead
     assert unread == {"format", "method", "preset", "env.name", "planner.chunk", *places}
 

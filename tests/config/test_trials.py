@@ -19,6 +19,7 @@ POINTS = {
     "planners": 3,
     "search": 4,
     "regimes": 9,
+    "active_set": 2,
     "atc_offset": 3,
     "atc_ablation": 3,
     "pixel_noise": 4,

@@ -60,12 +60,15 @@ class TrainingLoop:
         leads = workers.rank == 0
         curves: Curves = {}
         start = self._agree(workers, device, self._newest_checkpoint() if leads else 0)
+        recent: list[torch.Tensor] = []  # the metrics since the curves' last point
+        alone = workers.count == 1  # otherwise the first worker knows its own part of them alone
         if start:
-            curves = learner.restore(self.lineage.checkpoint(start))["curves"]
+            facts = learner.restore(self.lineage.checkpoint(start))
+            curves, rows = facts["curves"], facts.get("recent", ()) if alone else ()
+            recent = [torch.tensor(row, device=device) for row in rows]
         if leads:
             self._tell(start, {})
         saved_at = time.monotonic()
-        recent: list[torch.Tensor] = []
         for batch in self._batches(start, workers, ahead=self.shape.gpu):
             parts = learner.update(batch)
             recent.append(torch.stack([part.float() for part in parts.values()]))
@@ -85,7 +88,7 @@ class TrainingLoop:
                 self._require_finite({name: part.item() for name, part in parts.items()}, step)
                 if not all_finite(learner.model):  # the loss is from before the update
                     raise self._diverged(step)
-                self._save(learner, curves)
+                self._save(learner, curves, recent if alone else [])
                 saved_at = time.monotonic()
         if leads:
             ends = {name: points[-1] for name, points in curves.items() if "held_out" in name}
@@ -129,9 +132,10 @@ class TrainingLoop:
         )
         return next((s for s in steps if usable(self.lineage.checkpoint(s), thorough=True)), 0)
 
-    def _save(self, learner: Learner, curves: Curves) -> None:
+    def _save(self, learner: Learner, curves: Curves, recent: list[torch.Tensor]) -> None:
         """Keep two checkpoints, in case the newer one is damaged, and any of a larger budget."""
-        learner.save(self.lineage.checkpoint(learner.step), curves=curves)
+        rows = [row.tolist() for row in recent]
+        learner.save(self.lineage.checkpoint(learner.step), curves=curves, recent=rows)
         for step in [step for step in self.lineage.checkpoint_steps() if step < learner.step][:-1]:
             remove_bundle(self.lineage.checkpoint(step))
 
