@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import filelock
 
+from swm_ray.config.added import telling_settings
 from swm_ray.config.analysis import PREFIXES
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest
+from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.log import notice
 
@@ -38,9 +40,13 @@ _IDENTITY = "swm_ray.identity"
 
 
 def tracking_uri(folder: Path) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or _database_uri(folder)
+
+
+def _database_uri(folder: Path) -> str:
     # SQLAlchemy would read these characters of a path as the parts of a URL.
     path = str(folder / DATABASE).replace("%", "%25").replace("?", "%3F")
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{path}"
+    return f"sqlite:///{path}"
 
 
 def open_client(uri: str) -> Any:
@@ -49,7 +55,16 @@ def open_client(uri: str) -> Any:
     from mlflow import MlflowClient
 
     logging.getLogger("alembic").setLevel(logging.WARNING)
+    # It logs a traceback with each error that it raises, which gets a warning of ours.
+    logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
     return MlflowClient(uri)
+
+
+def _make_database(folder: Path) -> None:
+    """Its tables take seconds, and MLflow can neither open nor finish a half-made database."""
+    with scratch_folder(folder / DATABASE) as scratch:
+        open_client(_database_uri(scratch))
+        (scratch / DATABASE).rename(folder / DATABASE)
 
 
 class Entry(NamedTuple):
@@ -64,15 +79,23 @@ class Entry(NamedTuple):
 
 def run_entry(run: RunFolder, config: RunConfig) -> Entry:
     """MLflow's parameters cannot change, so an extended run is a new one there."""
-    parameters = {k: v for k, v in config.flat().items() if not k.startswith(_MAY_CHANGE)}
+    parameters, telling = (
+        {key: value for key, value in settings.items() if not key.startswith(_MAY_CHANGE)}
+        for settings in (config.flat(), telling_settings(config))
+    )
     tags = {"swm_ray.run_folder": str(run.path)}
     return Entry(
-        digest(run.id, parameters), run.path.name, config.runtime.experiment, parameters, tags
+        digest(run.id, telling), run.path.name, config.runtime.experiment, parameters, tags
     )
 
 
 def ending_status(kind: type[BaseException] | None) -> str:
     return "FINISHED" if kind is None else "FAILED" if issubclass(kind, Exception) else "KILLED"
+
+
+def patience(hurried: bool) -> float:
+    """Seconds for which a command that is ending waits for MLflow."""
+    return _FLUSH_SECONDS if hurried else _CLOSING_SECONDS
 
 
 class Recorder(ABC):
@@ -116,7 +139,7 @@ class Tracker(Recorder):
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
         self.close(ending_status(kind))
-        self.wait(hurried=kind is not None, warn=kind is None)
+        self.wait(patience(hurried=kind is not None), warn=kind is None)
 
     def start(self) -> Self:
         self._thread.start()
@@ -126,9 +149,9 @@ class Tracker(Recorder):
         self._status, self._last_tags = status, tags or {}
         self._closing.set()
 
-    def wait(self, hurried: bool, warn: bool) -> bool:
+    def wait(self, seconds: float, warn: bool) -> bool:
         """After `close`: whether MLflow has all that was logged."""
-        self._thread.join(_FLUSH_SECONDS if hurried else _CLOSING_SECONDS)
+        self._thread.join(seconds)
         complete = not (self._error or self._thread.is_alive())
         if warn and not complete:
             notice("warning: MLflow's record is incomplete. The same command again completes it")
@@ -200,6 +223,8 @@ class Tracker(Recorder):
         own_database = not os.environ.get("MLFLOW_TRACKING_URI")
         # Runs that create the database or the experiment at the same moment would collide.
         with filelock.FileLock(self.folder / ".mlflow.lock"):
+            if own_database and not (self.folder / DATABASE).exists():
+                _make_database(self.folder)
             client = self._client = open_client(self.uri)
             local = own_database or self.uri.startswith("sqlite:")
             files = (self.folder / "mlflow_artifacts").as_uri() if local else None

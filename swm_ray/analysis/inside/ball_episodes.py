@@ -10,10 +10,12 @@ from scipy.ndimage import binary_dilation
 
 from swm_ray.analysis.inside.finding import UnavailableError
 from swm_ray.envs.ball import Ball
+from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
 from swm_ray.envs.frames import resized
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import hook
+from swm_ray.envs.stream import take_step
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
 
@@ -63,7 +65,8 @@ def ball_episodes(env: Env, layout: Layout, steps: int, seed: int) -> Iterator[E
 def _play(
     env: Env, layout: Layout, longest: int, seed: int | None, rng: np.random.Generator
 ) -> Episode:
-    observation, reward, terminal, truncated = env.reset(seed=seed)[0], 0.0, False, False
+    with in_time():
+        observation, reward, terminal, truncated = env.reset(seed=seed)[0], 0.0, False, False
     action = np.zeros(layout.action_width, np.float32)
     steps: list[dict[str, Any]] = []
     truths = []
@@ -82,8 +85,7 @@ def _play(
             action = layout.random_action(rng)
         else:
             action = np.equal(layout.choices or [], ball.action).astype(np.float32)
-        observation, paid, terminal, truncated, _ = env.step(layout.env_action(action))
-        reward = float(paid)
+        observation, reward, terminal, truncated = take_step(env, layout, action)
 
 
 def _found(answer: Any, clean: NDArray[np.uint8], layout: Layout) -> Ball:

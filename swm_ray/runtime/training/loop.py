@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ import torch
 from swm_ray.allocator import keep_freed_memory
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.data.bundle import remove_bundle, usable
-from swm_ray.data.files import write_bytes
+from swm_ray.data.files import write_bytes, writing
 from swm_ray.errors import InputError, RunError
-from swm_ray.objective import Workers
+from swm_ray.objective import Workers, all_finite
 from swm_ray.runtime.lineage import Curves, Lineage
 from swm_ray.runtime.process_group import ProcessGroup
 from swm_ray.runtime.resources import Shape
@@ -41,9 +42,12 @@ class TrainingLoop:
         if (self.scratch / FAILURE).exists():  # Ray Train retries, but this would fail again
             return
         try:
-            self._train()
+            with writing(self.lineage.root):
+                self._train()
         except (InputError, RunError, torch.OutOfMemoryError, OSError) as error:
-            write_bytes(self.scratch / FAILURE, str(error).encode())
+            # The driver finds the cause in Ray's error too, if the disk has no room for this.
+            with suppress(RunError):
+                write_bytes(self.scratch / FAILURE, str(error).encode())
             raise
 
     def _train(self) -> None:
@@ -56,12 +60,15 @@ class TrainingLoop:
         leads = workers.rank == 0
         curves: Curves = {}
         start = self._agree(workers, device, self._newest_checkpoint() if leads else 0)
+        recent: list[torch.Tensor] = []  # the metrics since the curves' last point
+        alone = workers.count == 1  # otherwise the first worker knows its own part of them alone
         if start:
-            curves = learner.restore(self.lineage.checkpoint(start))["curves"]
+            facts = learner.restore(self.lineage.checkpoint(start))
+            curves, rows = facts["curves"], facts.get("recent", ()) if alone else ()
+            recent = [torch.tensor(row, device=device) for row in rows]
         if leads:
             self._tell(start, {})
         saved_at = time.monotonic()
-        recent: list[torch.Tensor] = []
         for batch in self._batches(start, workers, ahead=self.shape.gpu):
             parts = learner.update(batch)
             recent.append(torch.stack([part.float() for part in parts.values()]))
@@ -79,7 +86,9 @@ class TrainingLoop:
                         curves.setdefault(name, []).append((step, value))
             if leads and (last or time.monotonic() - saved_at >= self.runtime.checkpoint_seconds):
                 self._require_finite({name: part.item() for name, part in parts.items()}, step)
-                self._save(learner, curves)
+                if not all_finite(learner.model):  # the loss is from before the update
+                    raise self._diverged(step)
+                self._save(learner, curves, recent if alone else [])
                 saved_at = time.monotonic()
         if leads:
             ends = {name: points[-1] for name, points in curves.items() if "held_out" in name}
@@ -108,11 +117,14 @@ class TrainingLoop:
 
     def _require_finite(self, metrics: dict[str, float], step: int) -> None:
         if not all(map(math.isfinite, metrics.values())):
-            name = self.task.name
-            raise RunError(
-                f"the {name} loss was no longer finite by update {step}. "
-                f"Lower {name}.learning_rate, or set {name}.clip"
-            )
+            raise self._diverged(step)
+
+    def _diverged(self, step: int) -> RunError:
+        name = self.task.name
+        return RunError(
+            f"the {name} loss was no longer finite by update {step}. "
+            f"Lower {name}.learning_rate, or set {name}.clip"
+        )
 
     def _newest_checkpoint(self) -> int:
         steps = (
@@ -120,9 +132,10 @@ class TrainingLoop:
         )
         return next((s for s in steps if usable(self.lineage.checkpoint(s), thorough=True)), 0)
 
-    def _save(self, learner: Learner, curves: Curves) -> None:
+    def _save(self, learner: Learner, curves: Curves, recent: list[torch.Tensor]) -> None:
         """Keep two checkpoints, in case the newer one is damaged, and any of a larger budget."""
-        learner.save(self.lineage.checkpoint(learner.step), curves=curves)
+        rows = [row.tolist() for row in recent]
+        learner.save(self.lineage.checkpoint(learner.step), curves=curves, recent=rows)
         for step in [step for step in self.lineage.checkpoint_steps() if step < learner.step][:-1]:
             remove_bundle(self.lineage.checkpoint(step))
 
