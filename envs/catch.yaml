@@ -1,4 +1,5 @@
-# A ball falls onto a paddle. `env.kwargs` takes grid, paddle, ball, distractors and continuous.
+# A ball falls onto a paddle. `env.kwargs` takes grid, paddle, ball, distractors, pace and
+# continuous.
 env:
   name: catch
   entry_point: swm_ray.envs.catch:CatchEnv

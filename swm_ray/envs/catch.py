@@ -14,7 +14,7 @@ _CLUTTER = np.array([(200, 60, 60), (60, 200, 60), (60, 60, 200), (200, 200, 60)
 
 
 class CatchEnv(gym.Env[dict[str, NDArray], Any]):
-    """The ball drops one row a step. The last step pays +1 for a catch, and -1 for a miss.
+    """The ball drops a row every `pace` steps. The last step pays +1 for a catch, else -1.
 
     Actions are left, stay and right. With `continuous`, one number chooses among them by the
     third of [-1, 1] that it lies in. Distractors are coloured cells that drift, and do nothing.
@@ -31,6 +31,7 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         distractors: int = 0,
         continuous: bool = False,
         render_mode: str | None = "rgb_array",
+        pace: int = 1,
     ) -> None:
         self.grid = grid = count("grid", grid, 256, least=2)
         size = count("size", size, 1024, least=grid)
@@ -40,6 +41,7 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         self.ball = self.cell if ball is None else count("ball", ball, self.cell)
         self.paddle = count("paddle", paddle, grid - 1)
         self.distractors = count("distractors", distractors, grid * grid, least=0)
+        self.pace = count("pace", pace, 100)
         self.continuous, self.render_mode = switch("continuous", continuous), render_mode
         self.action_space = gym.spaces.Box(-1, 1, (1,)) if continuous else gym.spaces.Discrete(3)
         self.observation_space = gym.spaces.Dict(
@@ -51,7 +53,7 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
     ) -> tuple[dict[str, NDArray], dict[str, Any]]:
         super().reset(seed=seed)
         rng = self.np_random
-        self._row, self._column = 0, int(rng.integers(self.grid))
+        self._steps, self._row, self._column = 0, 0, int(rng.integers(self.grid))
         self._left = int(rng.integers(self.grid - self.paddle + 1))
         self._clutter = rng.integers(self.grid, size=(self.distractors, 2))
         self._drift = rng.choice([-1, 1], size=(self.distractors, 2))
@@ -65,7 +67,8 @@ class CatchEnv(gym.Env[dict[str, NDArray], Any]):
         else:
             raise ValueError(f"Catch's action must be 0, 1 or 2, not {action!r}")
         self._left = min(max(self._left + move, 0), self.grid - self.paddle)
-        self._row += 1
+        self._steps += 1
+        self._row = self._steps // self.pace
         self._clutter = (self._clutter + self._drift) % self.grid
         landed = self._row >= self.grid - 1
         caught = self._left <= self._column < self._left + self.paddle

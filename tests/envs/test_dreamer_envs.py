@@ -50,6 +50,15 @@ def test_catch_draws_a_small_ball_among_moving_distractors():
     assert (coloured[0] != coloured[1]).any()
 
 
+def test_a_slower_ball_lengthens_the_episode_and_not_the_paddles_moves():
+    env = make_env("catch", pace=4)
+    left = env.reset(seed=0)[1]["state"][2]
+    steps = [env.step(0) for _ in range(28)]
+    assert [step[2] for step in steps] == [False] * 27 + [True]
+    assert [step[4]["state"][1] for step in steps[:8]] == [0, 0, 0, 1, 1, 1, 1, 2]
+    assert steps[0][4]["state"][2] == left - 1
+
+
 def test_action_repeat_holds_over_episodes_and_a_time_out_is_not_terminal():
     env = build_env(DreamerEnvConfig(name="c", entry_point="toy_envs:Counting", action_repeat=4))
     stream = Stream(env, Layout.of(env.observation_space, env.action_space), 0)
