@@ -21,6 +21,8 @@ CHECKOUT = FOLDER.parents[1]
 _SWM = """data.frame_stride=5 data.holdout=0.25 sae.steps=6 dynamics.steps=6 dynamics.width=8
 dynamics.head_width=4 dynamics.mlp_width=8 route.landmarks=6 route.components=8 route.width=4
 eval.episodes=2 eval.animations=0""".split()  # noqa: SIM905
+_ANALYSE = """--only overlap,ssim analysis.ssim.windows=1 decoder.image_size=16 decoder.channels=2
+decoder.block_channels=2 decoder.steps=4""".split()  # noqa: SIM905
 _DREAMER = {
     "model": {"recurrent": 4, "latents": 2, "classes": 2, "units": 4, "cnn_depth": 1, "bins": 5},
     "atc": {"projection": 2, "predictor": 2},
@@ -54,6 +56,7 @@ def outputs(root):
         "features": model.features(frames)[:, :, :8],
         "codes": model.encode(frames).to_dense()[:, 0],
         "waypoints": model.waypoints(*frames).sum(axis=(1, 2, 3)),
+        "decoded": model.decode(model.encode(frames)).mean(axis=(1, 2)) / 255,
         "plan": model.plan(*frames),
         "actions": actions,
     }
@@ -92,6 +95,7 @@ def _make():
     smoke = ("train", "--preset", "smoke")
     with local_ray():
         command(*smoke, "--env", "wall", "--data", "dataset", "--out", "swm", *settings)
+        command("analyse", "swm", *_ANALYSE)
         command(*smoke, "--env", spec["env"], "--config", "dreamer.yaml", "--out", "dreamer")
         command("tune", "spec.yaml", "--out", "sweep", "--trials", 1)
     Path("outputs.json").write_text(json.dumps(outputs(Path.cwd())))

@@ -11,6 +11,7 @@ from freeze import outputs
 import swm_ray
 from swm_ray import InputError
 from swm_ray.config.resolve import resolve
+from swm_ray.data.analysis_record import read_analysis
 from swm_ray.data.bundle import read_bundle
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.replay import Replay
@@ -61,6 +62,15 @@ def test_finished_runs_and_trials_are_left_as_they_are(cli, frozen):
         assert json.loads(ending.out)["metrics"] == stored
     trials = json.loads(cli(*tune_again(frozen), "--dry-run", "--json").out)["trials"]
     assert [trial["status"] for trial in trials] == ["finished", "pending"]
+
+
+def test_stored_analyses_are_drawn_again_from_their_bundles(cli, frozen):
+    stored = read_analysis(frozen / "swm")
+    (frozen / "swm/report.html").unlink()
+    ending = cli(*again(frozen, "swm"))
+    assert (ending.status, "Ray:" in ending.err) == (0, False), ending.err
+    assert read_analysis(frozen / "swm") == stored
+    assert "SSIM" in (frozen / "swm/report.html").read_text()
 
 
 def test_swms_stages_are_found_in_the_cache(cli, frozen):
@@ -120,6 +130,7 @@ READERS = {
     "dataset/episodes/*/manifest.json": lambda path: Dataset.open(path.parents[2]).store.verify(),
     "*/config.yaml": lambda path: swm_ray.load(path.parent),
     "*/state.json": lambda path: swm_ray.load(path.parent),
+    "swm/analysis.json": lambda path: read_analysis(path.parent),
     "dreamer/weights/*/manifest.json": lambda path: swm_ray.load(path.parents[2]),
     "dreamer/resume/*/*/*/replay/replay.json": lambda path: Replay(1).load(path.parent, True),
     "sweep/sweep.json": lambda path: SweepFolder.open(path.parent),
