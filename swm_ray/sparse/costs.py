@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -70,10 +71,15 @@ class RolloutCost:
             return torch.cat([self(part) for part in candidates.split(size)])
         actions = map(model.embed_actions, (self.past_actions, candidates))
         final = deque(self.rollout(self.observed, *actions), maxlen=1)[0].under(self.blind)
+        goal = self._dense_goal
         if self.directions is None:
-            cost = terminal_cost(final, self.goal, self.config.proprio_weight).float()
+            cost = terminal_cost(final, goal, self.config.proprio_weight).float()
         else:
-            cost = route_cost(final, self.goal, self.directions, self.config.proprio_weight).float()
+            cost = route_cost(final, goal, self.directions, self.config.proprio_weight).float()
         if weight := self.config.effort_weight:
             cost = cost + weight * model.visual_scale.spread.square() * effort(candidates)
         return cost
+
+    @cached_property
+    def _dense_goal(self) -> Frame:
+        return self.goal._replace(visual=as_dense(self.goal.visual))
