@@ -13,6 +13,7 @@ class Stage(NamedTuple):
     reads: tuple[str, ...]  # keys or sections, apart from those of the stages before it
     budget: str | None = None  # the key whose increase extends it
     weights: str | None = None  # the bundle that it adds to the run folder
+    curves: str | None = None  # the prefix of the training curves in that bundle, if it has any
     ignores: tuple[str, ...] = ()
     aside: bool = False  # whether the last stage alone builds on it
 
@@ -38,11 +39,13 @@ METHODS = {
                 ignores=("env.name", "env.path", "data.path", "data.holdout"),
             ),
             "encode": Stage(("backbone",), weights="backbone"),
-            "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae"),
+            "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae", curves="sae/"),
             "route": Stage(
                 ("data.holdout", "route", "dynamics.frameskip"), weights="route", aside=True
             ),
-            "dynamics": Stage(("data.holdout", "dynamics"), "dynamics.steps", "dynamics"),
+            "dynamics": Stage(
+                ("data.holdout", "dynamics"), "dynamics.steps", "dynamics", curves="dynamics/"
+            ),
             "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("planner.chunk",)),
         },
     ),
@@ -54,6 +57,7 @@ METHODS = {
                 ("seed", "env", "model", "atc", "policy", "train"),
                 "train.steps",
                 "agent",
+                curves="",
                 ignores=("env.name", "env.path"),
             ),
             "evaluate": Stage(("eval",), "eval.episodes"),

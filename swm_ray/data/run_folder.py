@@ -22,7 +22,12 @@ from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
-_CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
+_CURVES = {
+    name: (stage.weights, stage.curves)
+    for method in METHODS.values()
+    for name, stage in method.stages.items()
+    if stage.weights and stage.curves is not None
+}
 _FAULTS_SHOWN = 8
 # `evaluate` writes its episodes without the folder's lock, and a cache has locks of its own.
 _WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "analyses", "earlier")

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swm_ray.config.methods import METHODS
 from swm_ray.config.stages import StageKeys, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
@@ -74,10 +75,11 @@ class Pipeline:
                 notice(f"{stage:<9} already done")
             if stage != "collect":
                 self._ensure_backbone()
-            if stage in ("sae", "route", "dynamics") and stage in self.run.finished:
-                self._ensure_weights(stage)
             if stage not in self.run.finished:
                 compute(self.run, self.keys, stage, getattr(self, f"_{stage}"))
+            elif weights := METHODS["swm"].stages[stage].weights:
+                # Later stages depend on them, so damaged ones are refused, and never trained anew.
+                read_bundle(self.run.weights(weights))
         publish(self.run, self.config, self.tracker)
 
     def _collect(self) -> Measured:
@@ -101,11 +103,11 @@ class Pipeline:
     def _sae(self) -> Measured:
         from swm_ray.runtime.stages.sae import held_out_metrics
 
-        self._ensure_weights("sae")
+        copy_bundle(self._artifacts.sae(), self.run.weights("sae"))
         return {f"sae/{name}": v for name, v in held_out_metrics(self._artifacts.codes).items()}, {}
 
     def _route(self) -> Measured:
-        self._ensure_weights("route")
+        copy_bundle(self._artifacts.route(), self.run.weights("route"))
         metrics = read_bundle(self.run.weights("route"))["metrics"]
         if metrics["connected"] < _WELL_CONNECTED and self.config.planner.cost == "route":
             notice(
@@ -115,7 +117,7 @@ class Pipeline:
         return {f"route/{name}": value for name, value in metrics.items()}, {}
 
     def _dynamics(self) -> Measured:
-        self._ensure_weights("dynamics")
+        copy_bundle(self._artifacts.dynamics(), self.run.weights("dynamics"))
         if self.config.data.path:
             keep_excerpts(self.run.excerpts_path, self._artifacts.episodes, self.config)
         metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
@@ -134,14 +136,6 @@ class Pipeline:
                 raise InputError(f"backbone.weights: {file} is not the file that this run used")
             remove_bundle(bundle)
             convert_backbone(config, file, bundle, source)
-
-    def _ensure_weights(self, stage: str) -> None:
-        """A finished stage's weights are never trained anew, since later ones depend on them."""
-        bundle = self.run.weights(stage)
-        if stage in self.run.finished:
-            read_bundle(bundle)
-        else:
-            copy_bundle(getattr(self._artifacts, stage)(), bundle)
 
     @cached_property
     def _artifacts(self) -> "Artifacts":
