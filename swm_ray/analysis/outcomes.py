@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from swm_ray.analysis.statistics import wilson_interval
 from swm_ray.data.bundle import read_bundle, write_bundle
+
+if TYPE_CHECKING:
+    from swm_ray.sparse.world_model import Plan
 
 ANIMATION = "animation.webp"
 ROUTE = "route.webp"
@@ -25,6 +28,10 @@ class Replan:
     token_ops: int
     flops: int
     model_steps: int
+
+    @classmethod
+    def of(cls, plan: "Plan", solved: bool | None = None, distance: float | None = None) -> Self:
+        return cls(solved, distance, plan.seconds, plan.token_ops, plan.flops, plan.model_steps)
 
 
 @dataclass(frozen=True)

@@ -36,16 +36,16 @@ def play_task(
         for moment in (task.start, task.goal)
     )
     outcome = Outcome(
-        start,
-        goal,
-        task.redrawn,
-        judge.group(task.start, task.goal),
-        judge.distance(task.start, task.goal),
-        replans,
-        {"planner": _ending(judge, attempt, task, len(replans)), **others},
-        device_name(model.device),
-        task.steps,
-        attempt.now.ended and not replans[-1].solved,
+        start=start,
+        goal=goal,
+        redrawn=task.redrawn,
+        group=judge.group(task.start, task.goal),
+        start_distance=judge.distance(task.start, task.goal),
+        replans=replans,
+        endings={"planner": _ending(judge, attempt, task, len(replans)), **others},
+        device=device_name(model.device),
+        goal_steps=task.steps,
+        cut_short=attempt.now.ended and not replans[-1].solved,
     )
     return outcome, attempt
 
@@ -75,7 +75,7 @@ def _pursue(model: WorldModel, judge: Judge, attempt: Attempt, task: Task) -> li
     replans, seed = [], derive_seed(task.seed, "planner")
     for plan in control(model, attempt.now.observation, task.goal.observation, attempt.act, seed):
         solved = judge.solved(attempt.now, task.goal)
-        replans.append(Replan(solved, judge.distance(attempt.now, task.goal), *plan[1:]))
+        replans.append(Replan.of(plan, solved, judge.distance(attempt.now, task.goal)))
         if solved or attempt.now.ended:
             break
     return replans

@@ -183,16 +183,16 @@ class WorldModel:
         generator = torch.Generator().manual_seed(seed)
         first = model.sizes.first_choice
         search = Search(
-            cost,
-            low,
-            high,
-            steps,
-            config.chunk,
-            generator,
-            start,
-            first is not None,
-            config.action_limit,
-            frameskip,
+            cost=cost,
+            low=low,
+            high=high,
+            steps=steps,
+            chunk=config.chunk,
+            generator=generator,
+            warm_start=start,
+            discrete=first is not None,
+            limit=config.action_limit,
+            frameskip=frameskip,
         )
         with autocast(self.device):
             actions = model.action_scale.restore(solve(search, config))

@@ -89,9 +89,8 @@ class RecoverActions:
                 who: action_scores(guess, recorded, spread, bool(actions.choices))
                 for who, guess in guesses.items()
             }
-            effort = Replan(None, None, *plan[1:])
             animation = animate(frames, frames[-1]) if index < config.eval.animations else None
-            recovery = Recovery(scores, effort, device_name(model.device))
+            recovery = Recovery(scores, Replan.of(plan), device_name(model.device))
             recovery.save(episode_path(self.evaluation, index), animation)
 
         return recover
