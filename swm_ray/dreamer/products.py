@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from swm_ray.gathers import sum_by_unit
+
 # Below these sizes, Python's overhead is more than the saving.
 FEWEST_CLASSES, FEWEST_ROWS, FEWEST_WEIGHTS = 16, 128, 2**12
 
@@ -92,10 +94,7 @@ class _Gather(torch.autograd.Function):
         if context.needs_input_grad[0]:
             to_values = (gradient @ weight).view(context.shape)
         if context.needs_input_grad[2]:
-            rows = places.flatten().int().argsort(stable=True) // places.shape[1]
-            counts = places.flatten().bincount(minlength=weight.shape[1])
-            starts = counts.cumsum(dim=0) - counts
-            to_weight = functional.embedding_bag(rows, gradient.contiguous(), starts, mode="sum").T
+            to_weight = sum_by_unit(places, None, gradient, weight.shape[1]).T
         return to_values, None, to_weight
 
 

@@ -3,12 +3,12 @@
 import warnings
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from swm_ray.gathers import sum_by_unit
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, in_cpu_floats, select_top_k
 
 _CACHED_COLUMNS = 384  # of a table, whose rows are read in no order
@@ -38,20 +38,6 @@ def _sum_by_row(indices: Tensor, values: Tensor, table: Tensor) -> Tensor:
     """Z @ table, for the sparse [B, L] matrix Z."""
     return functional.embedding_bag(
         indices, table.detach(), per_sample_weights=values.detach(), mode="sum"
-    )
-
-
-def _sum_by_unit(indices: Tensor, values: Tensor, rows: Tensor, latents: int) -> Tensor:
-    """Z^T @ rows. NumPy sorts small integers by radix."""
-    units = indices.numpy().ravel().astype(np.min_scalar_type(latents))
-    order = torch.from_numpy(np.argsort(units, kind="stable"))
-    counts = torch.bincount(indices.flatten(), minlength=latents)
-    return functional.embedding_bag(
-        order // indices.shape[1],
-        rows.detach().contiguous(),
-        offsets=counts.cumsum(dim=0) - counts,
-        per_sample_weights=values.detach().take(order),
-        mode="sum",
     )
 
 
@@ -85,7 +71,7 @@ class _WeightedSum(torch.autograd.Function):
         return (
             None,
             _active_products(indices, gradient, table) if to_values else None,
-            _sum_by_unit(indices, values, gradient, len(table)) if to_table else None,
+            sum_by_unit(indices, values, gradient, len(table)) if to_table else None,
         )
 
 
@@ -107,7 +93,7 @@ class _TopKLinear(torch.autograd.Function):
         gradient, latents = gradient * (values > 0), len(weight)
         return (
             _sum_by_row(indices, gradient, weight) if to_inputs else None,
-            _sum_by_unit(indices, gradient, inputs, latents) if to_weight else None,
+            sum_by_unit(indices, gradient, inputs, latents) if to_weight else None,
             indices.flatten().bincount(gradient.flatten(), latents) if to_bias else None,
             None,
         )
