@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.util.debug import log_once
 
 from swm_ray.config.cards import is_shipped
 from swm_ray.config.dreamer import DreamerConfig
@@ -117,6 +118,8 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
                 )
             if foreign and key.startswith("env.") and key not in _WRAPPERS:
                 raise InputError(f"'{key}' needs a card. Use environment(env_config=...)")
+        # This uses up RLlib's warning, whose advice is the old API stack that is refused above.
+        log_once(f"{self.algo_class.__name__}_on_new_api_stack")
         super().validate()
 
     def get_default_learner_class(self) -> type:
