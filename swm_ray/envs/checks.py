@@ -24,6 +24,8 @@ from swm_ray.envs.stream import Stream
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
+ANY_GROUP = "GROUP"  # in a metric's name, where the environment does not list its groups
+
 _STEPS = 75
 _EPISODES = 200
 
@@ -106,10 +108,7 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
         "proprio" in start.observation or not config.dynamics.proprio,
         "numbers beside its image for dynamics.proprio. Set that to false",
     )
-    judge = Judge(env, config.eval)
-    judge.group(start, end)
-    metrics = [f"plan/final_{name}" for name in judge.errors(start, end)]
-    metrics += [] if judge.solved(start, end) is None else ["plan/success_rate"]
+    metrics = _metric_names(env, Judge(env, config.eval), start, end)
     if sample_task := hook(env, "sample_task"):
         for state in sample_task(np.random.default_rng(0)):
             require(sets_state(env, state), "reset() to go to options['state'], and info['state']")
@@ -121,6 +120,14 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
     return start.observation, metrics
+
+
+def _metric_names(env: Env, judge: Judge, start: Moment, end: Moment) -> list[str]:
+    groups = [] if judge.group(start, end) is None else hook(env, "task_groups") or [ANY_GROUP]
+    names = [f"final_{name}" for name in judge.errors(start, end)]
+    names += [] if judge.solved(start, end) is None else ["success_rate"]
+    folders = ["plan", *(f"plan/{group}" for group in groups)]
+    return [f"{folder}/{name}" for folder in folders for name in names]
 
 
 def _moments(env: Env, data: DataConfig, index: int, steps: int) -> list[Moment]:

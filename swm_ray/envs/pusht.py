@@ -87,6 +87,7 @@ class PushTEnv(PlanarEnv):
         "agent x velocity",
         "agent y velocity",
     )
+    task_groups = ("moving", "still")
     max_action = MAX_ACTION
     proprio_bounds = ([-math.inf] * 4, [math.inf] * 4)
     state_rule = "seven finite numbers: [x, y, block x, block y, block angle, vx, vy]"

@@ -1,10 +1,12 @@
 """The metrics that a run will end with, known before it starts."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
 from swm_ray.config.methods import RunConfig
 from swm_ray.envs.atari100k import GAMES
+from swm_ray.envs.checks import ANY_GROUP
 from swm_ray.errors import InputError, suggest
 from swm_ray.runtime.preflight import Sample
 
@@ -49,7 +51,6 @@ def _analysed(config: RunConfig) -> Iterator[str]:
 
 
 def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
-    """`plan/GROUP/NAME` passes if `plan/NAME` does, since the groups show only in the tasks."""
     known = {*sample.metrics, *_analysed(config)}
     if config.method == "dreamer":
         known |= {*_DREAMER, *(["held_out/atc_accuracy"] if config.atc.enabled else [])}
@@ -58,7 +59,6 @@ def check_metric(config: RunConfig, sample: Sample, name: str) -> None:
     else:
         known |= {*_SWM, *(f"sae/{part}" for part in _SAE if config.dynamics.sparse)}
         if config.planner.cost == "route" and config.eval.terminal_baseline:
-            known |= {own.replace("plan/", "plan/terminal_") for own in sample.metrics}
-    parts = name.split("/")
-    if name not in known and not (len(parts) == 3 and "/".join(parts[::2]) in sample.metrics):
+            known |= {"/terminal_".join(own.rsplit("/", 1)) for own in sample.metrics}
+    if not known & {name, re.sub("^plan/[^/]+/", f"plan/{ANY_GROUP}/", name)}:
         raise InputError(f"metric: '{name}' is not one that can rank it. {suggest(name, known)}")

@@ -120,6 +120,8 @@ def test_values_that_look_alike_in_a_name_get_folders_of_their_own(spec):
         ("search: {algorithm: optuna, space: {sae.top_k: {low: 1, high: 2000}}}", [], "exceed"),
         ("grid: {sae.top_k: [8]}\nvariants: [{sae.top_k: 9}]", [], "under both"),
         ("{metric: plan/sucess_rate, mode: max}", [], "Did you mean 'plan/success_rate'?"),
+        ("{metric: plan/moving/success_rate, mode: max}", [], "Did you mean 'plan/success_rate'?"),
+        ("{env: pusht, metric: plan/stil/success_rate, mode: max}", [], "mean 'plan/still/success"),
         ("{metric: sae/dead_fraction, mode: min}", ["dynamics.regime=dense"], "not one that can"),
         ("metric: plan/flops", [], "both a metric and a mode"),
         ("asha: {metric: held_out/return, mode: max}", [], "is no curve of a trial"),
@@ -135,6 +137,16 @@ def test_a_faulty_spec_is_refused_and_nothing_is_written(cli, spec, tmp_path, te
     ending = cli("tune", path, *words)
     assert (ending.status, cause in ending.err) == (2, True), ending.err
     assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(("listed", "group"), [(("moving", "still"), "still"), (None, "far")])
+def test_a_listed_group_ranks_trials_and_any_does_without_a_list(
+    cli, spec, monkeypatch, listed, group
+):
+    monkeypatch.setattr("swm_ray.envs.pusht.PushTEnv.task_groups", listed)
+    for name in ("success_rate", "terminal_final_distance"):
+        path = spec(f"{{env: pusht, metric: plan/{group}/{name}, mode: max}}")
+        assert cli("tune", path, "--dry-run").status == 0
 
 
 def test_too_many_trials_are_refused_without_loading_torch_or_ray(spec):
