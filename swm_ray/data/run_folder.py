@@ -78,6 +78,11 @@ class RunFolder:
     def weights_digest(self, name: str) -> str:
         return digest(read_bundle(self.weights(name))["files"])
 
+    def trained_digests(self, config: RunConfig) -> list[str]:
+        """Of the weights of every stage."""
+        names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
+        return [self.weights_digest(name) for name in names if name]
+
     def metrics(self, stages: Iterable[str] | None = None) -> dict[str, float]:
         records = map(self.finished.__getitem__, stages or self.finished)
         return {name: value for done in records for name, value in done.metrics.items()}

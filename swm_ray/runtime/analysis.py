@@ -6,12 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swm_ray import __version__
-from swm_ray.analysis.inside.brief import (
-    SPLITS,
-    WITHOUT_DYNAMICS,
-    Brief,
-    trained_digest,
-)
+from swm_ray.analysis.inside.brief import SPLITS, WITHOUT_DYNAMICS, Brief
 from swm_ray.analysis.inside.finding import Finding
 from swm_ray.analysis.inside.request import describe_baseline
 from swm_ray.analysis.outcomes import episode_path
@@ -87,7 +82,7 @@ def _analyse(
 
 
 def _find_ball(run: RunFolder, config: DreamerConfig, session: Session) -> Path:
-    inputs = trained_digest(run), settings_of(config, "ball"), source_digest(config.env)
+    inputs = run.trained_digests(config), settings_of(config, "ball"), source_digest(config.env)
     path = run.analyses_path / f"ball-{digest(*inputs, __version__)}"
     if not usable(path):
         from swm_ray.runtime.stages.analyses import FindBall

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swm_ray import __version__
 from swm_ray.analysis.outcomes import episode_path
-from swm_ray.config.methods import METHODS, RunConfig
+from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import writing
@@ -43,8 +43,7 @@ def _key(run: RunFolder, config: RunConfig) -> str:
     *_, trained, last = stages_of(config)
     settings = own_settings(config, last)
     del settings["eval.episodes"], settings["eval.animations"]
-    names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
-    weights = [run.weights_digest(name) for name in names if name]
+    weights = run.trained_digests(config)
     rule = function_digest("eval.success_rule", settings.get("eval.success_rule"), config.env.path)
     world = config.env.model_dump(exclude={"path"}), source_digest(config.env), rule
     return digest(

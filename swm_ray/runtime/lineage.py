@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.data.bundle import remove_bundle
+
 Curves = dict[str, list[tuple[int, float]]]
 
 
@@ -23,3 +25,8 @@ class Lineage(NamedTuple):
 
     def checkpoint_steps(self) -> list[int]:
         return sorted(int(path.name) for path in (self.root / "checkpoints").glob("[0-9]*"))
+
+    def prune(self, newest: int) -> None:
+        """Keep one earlier checkpoint, in case that one is damaged, and any of a larger budget."""
+        for step in [step for step in self.checkpoint_steps() if step < newest][:-1]:
+            remove_bundle(self.checkpoint(step))

@@ -48,3 +48,12 @@ def prepare_torch(shape: Shape) -> "torch.device":
         )
     torch.set_float32_matmul_precision("high")
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def seed_torch(seed: int, device: "torch.device") -> None:
+    """The CPU and this device alone, where `torch.manual_seed` would seed every device."""
+    import torch
+
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)

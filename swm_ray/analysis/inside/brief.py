@@ -9,8 +9,7 @@ import numpy as np
 
 from swm_ray.analysis.inside.conditions import EDITS, Condition
 from swm_ray.config.analysis_keys import PLANNING, SAMPLED, settings_of, settings_under
-from swm_ray.config.methods import METHODS
-from swm_ray.config.stages import digest, stages_of
+from swm_ray.config.stages import digest
 from swm_ray.config.swm import PlannerConfig, SwmConfig
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.hub import names_repository, weights_file
@@ -30,12 +29,6 @@ NOT_VGG = "does not hold VGG-16's `features`. Name torchvision's or timm's weigh
 
 _SHARD_CLIPS = 16
 WITHOUT_DYNAMICS = ("probes", "atlas")
-
-
-def trained_digest(run: RunFolder) -> list[str]:
-    config = run.config()
-    names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
-    return [run.weights_digest(name) for name in names if name]
 
 
 def looks_of(config: SwmConfig) -> list[str]:
@@ -163,7 +156,8 @@ class Brief:
 
     @cached_property
     def _digests(self) -> dict[Path, list[str]]:
-        return {run: trained_digest(RunFolder(run)) for run in self.models.values()}
+        runs = map(RunFolder, self.models.values())
+        return {run.path: run.trained_digests(run.config()) for run in runs}
 
     @cached_property
     def _rule(self) -> str:

@@ -22,7 +22,7 @@ _RECORD = "progress.json"
 
 
 def save(algorithm: DreamerATC, lineage: Lineage, progress: dict[str, Any]) -> None:
-    """Two are kept, in case the newer one is damaged. They share the replay's files."""
+    """The two that are kept share the replay's files."""
     path = lineage.checkpoint(algorithm.agent_steps)
     partial = temporary_name(path)
     try:
@@ -39,8 +39,7 @@ def save(algorithm: DreamerATC, lineage: Lineage, progress: dict[str, Any]) -> N
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     algorithm.replay.moved(partial, path)
-    for step in [step for step in lineage.checkpoint_steps() if step < algorithm.agent_steps][:-1]:
-        remove_bundle(lineage.checkpoint(step))
+    lineage.prune(algorithm.agent_steps)
 
 
 def restore(algorithm: DreamerATC, lineage: Lineage) -> tuple[dict[str, Any] | None, list[str]]:

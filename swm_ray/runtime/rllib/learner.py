@@ -12,6 +12,7 @@ from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.update import Update
 from swm_ray.objective import Loss, Workers
 from swm_ray.runtime.process_group import ProcessGroup
+from swm_ray.runtime.worker import seed_torch
 from swm_ray.seeds import derive_seed
 
 
@@ -50,9 +51,7 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
 
     def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
         seed = derive_seed(self._run_seed, "update", self._weights_seq_no, self._workers.rank)
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        seed_torch(seed, self.device)
         metrics = self._descend(
             Sequences._make(map(batch[DEFAULT_MODULE_ID].get, Sequences._fields))
         )

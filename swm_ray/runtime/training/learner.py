@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from swm_ray.objective import Workers
 from swm_ray.precision import autocast
 from swm_ray.runtime.training.task import TrainingTask, to_device
+from swm_ray.runtime.worker import seed_torch
 from swm_ray.seeds import derive_seed
 from swm_ray.weights import load_tensors, save_tensors
 
@@ -96,6 +97,4 @@ class Learner:
 
     def _seed_dropout(self) -> None:
         seed = derive_seed(self.task.seed, self.task.name, "dropout", self.step, self.workers.rank)
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        seed_torch(seed, self.device)

@@ -14,7 +14,7 @@ import torch
 
 from swm_ray.allocator import keep_freed_memory
 from swm_ray.config.common import RuntimeConfig
-from swm_ray.data.bundle import remove_bundle, usable
+from swm_ray.data.bundle import usable
 from swm_ray.data.files import write_bytes, writing
 from swm_ray.errors import InputError, RunError
 from swm_ray.objective import Workers, all_finite
@@ -133,11 +133,9 @@ class TrainingLoop:
         return next((s for s in steps if usable(self.lineage.checkpoint(s), thorough=True)), 0)
 
     def _save(self, learner: Learner, curves: Curves, recent: list[torch.Tensor]) -> None:
-        """Keep two checkpoints, in case the newer one is damaged, and any of a larger budget."""
         rows = [row.tolist() for row in recent]
         learner.save(self.lineage.checkpoint(learner.step), curves=curves, recent=rows)
-        for step in [step for step in self.lineage.checkpoint_steps() if step < learner.step][:-1]:
-            remove_bundle(self.lineage.checkpoint(step))
+        self.lineage.prune(learner.step)
 
     def _tell(self, step: int, point: dict[str, float]) -> None:
         with (self.scratch / JOURNAL).open("a") as journal:
