@@ -46,6 +46,11 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or else the closest folder above it that exists."""
+    return next(place for place in (path, *path.parents) if place.exists())
+
+
 def temporary_name(path: Path) -> Path:
     return path.with_name(f"{TEMPORARY}{secrets.token_hex(6)}-{path.name}")
 

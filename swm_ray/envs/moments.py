@@ -1,6 +1,6 @@
 """Stepping an environment for SWM: what is seen, and the true state behind it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,15 @@ def step(env: Env, action: Any, look: bool = True) -> Moment:
         env.blind = not look
     observation, _, terminated, truncated, info = env.step(action)
     return _moment(observation, info, bool(terminated or truncated))
+
+
+def observed(moments: Sequence[Moment]) -> tuple[list[NDArray], NDArray, NDArray]:
+    """Frames, proprioception and states, as they are stored. A state of pixels is left empty."""
+    return (
+        [moment.observation["image"] for moment in moments],
+        np.array([moment.observation.get("proprio", ()) for moment in moments], np.float32),
+        np.array([() if m.source == "pixels" else m.state.ravel() for m in moments], np.float32),
+    )
 
 
 def _moment(observation: Mapping[str, Any], info: Mapping[str, Any], ended: bool) -> Moment:

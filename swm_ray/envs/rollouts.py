@@ -76,13 +76,11 @@ def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Roll
         if step % stride == 0:
             kept.append(moment)
     rollout = Rollout(
-        [moment.observation["image"] for moment in kept],
-        np.array([moment.observation.get("proprio", ()) for moment in kept], np.float32),
-        np.array([() if m.source == "pixels" else m.state.ravel() for m in kept], np.float32),
+        *moments.observed(kept),
         Actions.of(env.action_space).rows(actions[: (len(kept) - 1) * stride]),
         events,
         len(actions),
     )
-    if not all(np.isfinite(numbers).all() for numbers in rollout[1:3]):
+    if not all(np.isfinite(numbers).all() for numbers in (rollout.proprio, rollout.states)):
         raise RunError(f"episode {index}: the environment gave a state that is not finite")
     return rollout

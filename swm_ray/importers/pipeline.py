@@ -10,7 +10,7 @@ from typing import Protocol
 
 from swm_ray.data.dataset import EPISODES, RECORD, Dataset
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.files import read_json, write_json, writing
+from swm_ray.data.files import nearest_existing, read_json, write_json, writing
 from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.shards import cut
 from swm_ray.errors import InputError, RunError
@@ -91,7 +91,7 @@ def _make_stage(out: Path, stack: ExitStack) -> Path:
         raise InputError(f"--out: {out} holds {holds}. Name a new folder, or delete that one")
     if out.is_mount() or out == Path.cwd():
         raise InputError(f"--out: {out} is in use, and cannot be replaced. Name a folder inside it")
-    nearest = next(folder for folder in out.parents if folder.exists())
+    nearest = nearest_existing(out.parent)
     try:
         return stack.enter_context(scratch_folder(nearest / out.name)) / "dataset"
     except OSError as error:

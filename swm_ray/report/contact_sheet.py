@@ -9,7 +9,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.inspection import Inspection, shard_alone
-from swm_ray.report.frames import as_picture
+from swm_ray.report.frames import as_picture, evenly_spaced
 
 _ROWS, _FAULTY_ROWS, _COLUMNS = 8, 4, 8
 _CELL, _WIDEST, _GAP, _CAPTION, _MARGIN = 112, 224, 6, 20, 130
@@ -29,7 +29,7 @@ def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
     readable = list(found.lengths)
     examples = [fault.episodes[0] for fault in found.faults if fault.episodes]
     faulty = [episode for episode in examples if episode in found.lengths][:_FAULTY_ROWS]
-    episodes = sorted({*(readable[n] for n in _spaced(len(readable), _ROWS)), *faulty})
+    episodes = sorted({*(readable[n] for n in evenly_spaced(len(readable), _ROWS)), *faulty})
     rows, columns = dataset.frame_shape[:2]
     height = max(1, min(_CELL, _WIDEST * rows // columns))
     across = max(round(height * columns / rows), 32) + _GAP
@@ -45,7 +45,7 @@ def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
         ]
         pen.text((_GAP, top + 2 * _CAPTION), "\n".join(kinds), "#b3261e", font)
         store, number = shard_alone(dataset, episode)
-        steps = _spaced(length, _COLUMNS)
+        steps = evenly_spaced(length, _COLUMNS)
         if (blank := found.blank_steps.get(episode)) is not None:
             steps[int(np.abs(np.subtract(steps, blank)).argmin())] = blank
         for column, step in enumerate(steps):
@@ -57,7 +57,3 @@ def contact_sheet(dataset: Dataset, found: Inspection) -> bytes:
     notes.add_text("Title", _TITLE)
     sheet.save(file, "PNG", pnginfo=notes)
     return file.getvalue()
-
-
-def _spaced(count: int, most: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

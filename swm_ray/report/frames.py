@@ -19,9 +19,14 @@ def as_picture(frame: NDArray[np.uint8], height: int) -> Image.Image:
     return picture.convert("RGB").resize(size, Image.Resampling.NEAREST if sharp else None)
 
 
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """Up to `most` indices below `count`, with both ends."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
 def strip(frames: Sequence[NDArray[np.uint8]]) -> bytes:
     """A WebP of frames side by side. Of very many, evenly spaced ones and both ends are shown."""
-    shown = np.linspace(0, len(frames) - 1, min(len(frames), _MOST_IN_STRIP)).round().astype(int)
+    shown = evenly_spaced(len(frames), _MOST_IN_STRIP)
     size = as_picture(frames[0], _CELL).size
     sheet = Image.new("RGB", ((size[0] + _GAP) * len(shown) - _GAP, _CELL), "white")
     for column, index in enumerate(shown):

@@ -7,6 +7,7 @@ from pathlib import Path
 from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.methods import RunConfig
 from swm_ray.data.episodes import pack_frame
+from swm_ray.data.files import nearest_existing
 from swm_ray.log import notice
 from swm_ray.runtime.backbone_source import architecture
 from swm_ray.runtime.preflight import Sample
@@ -38,7 +39,7 @@ def describe_disk(sizes: dict[str, int]) -> str:
 
 def warn_if_disk_is_short(sizes: dict[str, int], folder: Path) -> None:
     """A warning alone, because the cache may already hold much of it."""
-    free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+    free = shutil.disk_usage(nearest_existing(folder)).free
     if sum(sizes.values()) > free:
         notice(f"warning: {folder} has {_amount(free)} free. The run needs {describe_disk(sizes)}")
 

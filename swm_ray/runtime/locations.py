@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swm_ray.config.methods import RunConfig
+from swm_ray.data.files import nearest_existing
 from swm_ray.data.sweep_folder import INDEX
 from swm_ray.errors import InputError
 
@@ -39,8 +40,7 @@ def tracking_folder(run: Path) -> Path:
     """Beside the run, or inside it where its parent is read-only, as above a mounted volume."""
     if (run.parent / INDEX).exists():  # a trial shares its sweep's
         return tracking_folder(run.parent)
-    parent = next((folder for folder in run.parents if folder.exists()), run)
-    return run.parent if os.access(parent, os.W_OK) else run
+    return run.parent if os.access(nearest_existing(run.parent), os.W_OK) else run
 
 
 def locate(config: RunConfig, out: str | Path) -> Locations:
@@ -49,7 +49,7 @@ def locate(config: RunConfig, out: str | Path) -> Locations:
     named = getattr(config.runtime, "cache", None)
     cache = anchor(named) if named else shared / "swm_cache"
     for name, path in (("--out", run), ("runtime.cache", cache)):
-        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        nearest = nearest_existing(path)
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"{name}: {nearest} is not a folder that can be written to")
     return Locations(run, cache, shared)

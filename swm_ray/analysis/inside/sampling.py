@@ -87,9 +87,7 @@ class Sampler:
                 kept.append(moment)
                 masks += [self._masks()] if masked else []
         return _Clip(
-            [moment.observation["image"] for moment in kept],
-            np.array([moment.observation.get("proprio", ()) for moment in kept], np.float32),
-            np.array([() if m.source == "pixels" else m.state.ravel() for m in kept], np.float32),
+            *moments.observed(kept),
             self.actions.rows(actions[1 : (len(kept) - 1) * self.frameskip + 1]),
             masks,
         )

@@ -57,6 +57,7 @@ def run(arguments: Namespace) -> Answer:
 
 
 def _sheet_path(folder: Path, out: str | None) -> Path:
+    from swm_ray.data.files import nearest_existing
     from swm_ray.report.contact_sheet import is_contact_sheet
     from swm_ray.runtime.locations import anchor
 
@@ -67,7 +68,7 @@ def _sheet_path(folder: Path, out: str | None) -> Path:
         raise InputError(f"--out: {out} is not a folder or a PNG file. End its name in .png")
     if sheet.exists() and not is_contact_sheet(sheet):
         raise InputError(f"{sheet}: is there, and is no contact sheet. Name another with --out")
-    nearest = next(parent for parent in sheet.parents if parent.exists())
+    nearest = nearest_existing(sheet.parent)
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"{nearest}: cannot be written to. Put the sheet elsewhere with --out")
     return sheet
