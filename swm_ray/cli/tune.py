@@ -2,10 +2,14 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError
+
+if TYPE_CHECKING:
+    from swm_ray.config.specs import Ranking
+    from swm_ray.runtime.sweep.planning import Listed
 
 
 def declare(parser: Parser) -> None:
@@ -57,13 +61,10 @@ def run(arguments: Namespace) -> Answer:
     out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")
     if arguments.dry_run:
         queue = open_queue(design, listed, ranking, out)
-        record = {
-            "trials": listing(queue),
-            "total": queue.total,
-            "metric": ranking[0],
-            "mode": ranking[1],
-        }
-        return Answer.of_json(record) if arguments.json else Answer(_table(record))
+        if not arguments.json:
+            return Answer(_table(listing(queue), queue.total, ranking))
+        trials = [trial._asdict() for trial in listing(queue)]
+        return Answer.of_json({"trials": trials, "total": queue.total, **ranking._asdict()})
 
     queue, written = run_sweep(design, listed, ranking, out, arguments.trials)
     records = [queue.record(name) for name in queue.trials]
@@ -78,22 +79,21 @@ def run(arguments: Namespace) -> Answer:
     return Answer(f"{written.text}\n\n{Answer.of_rows(rows).text}", bool(failed))
 
 
-def _table(record: dict[str, Any]) -> str:
+def _table(rows: list["Listed"], total: int, ranking: "Ranking") -> str:
     from swm_ray.config.methods import METHODS
 
-    rows, total = record["trials"], record["total"]
-    lines = [f"{total} trials, ranked by {record['mode']} {record['metric']}."]
+    lines = [f"{total} trials, ranked by {ranking.mode} {ranking.metric}."]
     if len(rows) < total:
         lines.append(f"Optuna chooses {total - len(rows)} of them as results come in.")
     if rows:
-        used = {stage for row in rows for stage in row["stages"]}
-        stages = [stage for m in METHODS.values() for stage in m.stages if stage in used]
+        used = {stage for row in rows for stage in row.stages}
+        stages = [stage for method in METHODS.values() for stage in method.stages if stage in used]
         cells = [["trial", *stages, "status"]]
         cells += [
-            [row["name"], *(str(row["stages"].get(s, "-")) for s in stages), row["status"]]
+            [row.name, *(str(row.stages.get(stage, "-")) for stage in stages), row.status]
             for row in rows
         ]
-        counts = (str(max(row["stages"].get(s, 0) for row in rows)) for s in stages)
+        counts = (str(max(row.stages.get(stage, 0) for row in rows)) for stage in stages)
         cells.append(["times computed", *counts, ""])
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += ["Trials with the same number under a stage share its output.", ""]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -17,6 +17,13 @@ MAX_TRIALS = 10_000
 
 Mode = Literal["max", "min"]
 Trials = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+
+
+class Ranking(NamedTuple):
+    """The metric that ranks a sweep's trials, and its better direction."""
+
+    metric: str
+    mode: Mode
 
 
 class Range(Section):
@@ -130,10 +137,8 @@ def read_spec(path: Path, flags: Mapping[str, Any], settings: Path | None = None
                     f"{', '.join(PRESETS)}"
                 )
             sections[preset] = make_layer(Spec, source, section.items())
-    own, given = (
-        make_layer(Spec, source, tree.items()),
-        make_layer(Spec, COMMAND_LINE, flags.items()),
-    )
+    own = make_layer(Spec, source, tree.items())
+    given = make_layer(Spec, COMMAND_LINE, flags.items())
     named = {k.strip().lower(): v for k, v in (read_yaml(settings) if settings else {}).items()}
     if "seed" in named:
         notice(f"warning: {settings}: a sweep takes its seeds from the spec or from --seed")

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from swm_ray.config.methods import RunConfig
+from swm_ray.config.specs import Ranking
 from swm_ray.envs.atari100k import GAMES
 from swm_ray.envs.checks import ANY_GROUP
 from swm_ray.errors import InputError, suggest
@@ -35,13 +35,14 @@ _ANALYSED = {
 _SAE = ("explained_variance", "explained_variance_within_patch", "dead_fraction", "active_units")
 
 
-def usual_metric(config: RunConfig, sample: Sample) -> tuple[str, Literal["max", "min"]]:
+def usual_metric(config: RunConfig, sample: Sample) -> Ranking:
     if config.method == "dreamer":
-        return "eval/return_mean", "max"
+        return Ranking("eval/return_mean", "max")
     if not config.env.entry_point:
-        return "plan/action_error", "min"
-    judged = "plan/success_rate" in sample.metrics
-    return ("plan/success_rate", "max") if judged else ("plan/final_distance", "min")
+        return Ranking("plan/action_error", "min")
+    if "plan/success_rate" in sample.metrics:
+        return Ranking("plan/success_rate", "max")
+    return Ranking("plan/final_distance", "min")
 
 
 def _analysed(config: RunConfig) -> Iterator[str]:

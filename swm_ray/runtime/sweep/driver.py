@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
 
+from swm_ray.config.specs import Ranking
 from swm_ray.config.swm import SwmConfig
 from swm_ray.config.trials import Design, Trial
 from swm_ray.data.files import writing
@@ -23,8 +23,6 @@ from swm_ray.runtime.resources import this_machine
 from swm_ray.runtime.sweep.ledger import Ledger
 from swm_ray.runtime.sweep.queue import Queue
 from swm_ray.runtime.sweep.sizes import trial_size
-
-Ranking = tuple[str, Literal["max", "min"]]
 
 
 def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Queue:

@@ -1,12 +1,13 @@
 """All that is settled about a sweep before Ray starts."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from swm_ray.config.methods import RunConfig
-from swm_ray.config.specs import Spec
+from swm_ray.config.specs import Ranking, Spec
 from swm_ray.config.stages import StageKeys, digest, stages_of
 from swm_ray.config.trials import Trial
+from swm_ray.data.sweep_folder import Status
 from swm_ray.errors import InputError
 from swm_ray.runtime import preflight
 from swm_ray.runtime.metric_names import check_metric, usual_metric
@@ -16,8 +17,18 @@ from swm_ray.runtime.sweep.queue import Queue
 from swm_ray.runtime.sweep.sizes import trial_size
 
 
-def check_trials(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Literal["max", "min"]]:
-    """Returns the metric that ranks the trials, and its better direction."""
+class Listed(NamedTuple):
+    """A trial, as a dry run shows it."""
+
+    name: str
+    env: str
+    seed: int
+    settings: dict[str, Any]  # the swept keys
+    stages: dict[str, int]  # as `shared_stages` numbers them
+    status: Status
+
+
+def check_trials(spec: Spec, trials: Sequence[Trial]) -> Ranking:
     trial_size(spec.resources, [trial.config for trial in trials], [Node(2**20, 1)], 1)
     usual, checked, played = {}, set(), preflight.Played()
     for trial in trials:
@@ -35,7 +46,7 @@ def check_trials(spec: Spec, trials: Sequence[Trial]) -> tuple[str, Literal["max
             raise InputError(f"trial {trial.name}: {error}") from None
         usual[usual_metric(config, sample)] = trial.name
     if spec.metric and spec.mode:
-        return spec.metric, spec.mode
+        return Ranking(spec.metric, spec.mode)
     if len(usual) > 1:
         kinds = " and ".join(f"{name} by {metric}" for (metric, _), name in usual.items())
         raise InputError(f"the trials are scored differently: {kinds}. Give a metric and a mode")
@@ -58,17 +69,10 @@ def shared_stages(trials: Sequence[Trial]) -> list[dict[str, int]]:
     return rows
 
 
-def listing(queue: Queue) -> list[dict[str, Any]]:
+def listing(queue: Queue) -> list[Listed]:
     queue.settle()
     trials = list(queue.trials.values())
     return [
-        {
-            "name": trial.name,
-            "env": trial.config.env.name,
-            "seed": trial.config.seed,
-            "settings": trial.settings,
-            "stages": stages,
-            "status": queue.record(trial.name).status,
-        }
-        for trial, stages in zip(trials, shared_stages(trials), strict=True)
+        Listed(name, config.env.name, config.seed, settings, stages, queue.record(name).status)
+        for (name, settings, config), stages in zip(trials, shared_stages(trials), strict=True)
     ]
