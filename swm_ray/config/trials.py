@@ -42,6 +42,14 @@ class Span(NamedTuple):
     log: bool
     whole: bool
 
+    @property
+    def size(self) -> float:
+        return self.high - self.low + 1 if self.whole else math.inf
+
+    @property
+    def ends(self) -> list[float]:
+        return [self.rounded(self.low), self.rounded(self.high)]
+
     def rounded(self, value: float) -> float:
         """To three digits, so that names and tables show the very value that ran."""
         value = min(max(value if self.whole else float(f"{value:.3g}"), self.low), self.high)
@@ -94,8 +102,8 @@ class Design:
     def samples(self) -> int:
         """Fewer than the spec's if its space holds fewer points."""
         sizes = (
-            (d.high - d.low + 1 if d.whole else math.inf) if isinstance(d, Span) else len(d)
-            for d in self.space.values()
+            dimension.size if isinstance(dimension, Span) else len(dimension)
+            for dimension in self.space.values()
         )
         return int(min(self.spec.search.samples, math.prod(sizes)))
 
@@ -149,7 +157,10 @@ class Design:
 
     def draw(self, rng: random.Random) -> Point:
         space = sorted(self.space.items())
-        return {key: d.draw(rng) if isinstance(d, Span) else rng.choice(d) for key, d in space}
+        return {
+            key: dimension.draw(rng) if isinstance(dimension, Span) else rng.choice(dimension)
+            for key, dimension in space
+        }
 
     def _fitting(self, fixed: Point, rng: random.Random, taken: set[str]) -> list[Trial]:
         """The trials of a new point whose values fit together. None if the space is used up."""
@@ -171,8 +182,8 @@ class Design:
         return []
 
     def _ends(self) -> Iterator[Point]:
-        for key, d in self.space.items():
-            values = [d.rounded(d.low), d.rounded(d.high)] if isinstance(d, Span) else d
+        for key, dimension in self.space.items():
+            values = dimension.ends if isinstance(dimension, Span) else dimension
             yield from ({key: value} for value in values)
 
     def _dotted(self, pairs: Iterable[tuple[str, Any]], source: str | None = None) -> Point:

@@ -54,7 +54,7 @@ _MODEL = """
 
 class MazeScene:
     def __init__(self, look: Look) -> None:
-        self.backend = prepare_mujoco()
+        prepare_mujoco()
         from dm_control.mujoco import Camera, Physics
 
         self._physics = Physics.from_xml_string(_model(look))

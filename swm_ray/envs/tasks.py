@@ -70,10 +70,8 @@ def replayed_goals(
         index = int(rng.choice(episodes))
         _, *actions = (action for action, _ in play(env, data, data_seed, index, look=False))
         del actions[len(actions) // data.frame_stride * data.frame_stride :]  # as it was stored
-        first, seed = (
-            int(rng.integers(max(0, len(actions) - steps) + 1)),
-            reset_seed(data_seed, index),
-        )
+        first = int(rng.integers(max(0, len(actions) - steps) + 1))
+        seed = reset_seed(data_seed, index)
         return Route(seed, None, actions[:first]), Route(seed, None, actions[: first + steps])
 
     return draw

@@ -54,7 +54,11 @@ _DREAMER: list[Chart] = [
     (
         "ATC accuracy",
         "share",
-        _both("", "", "atc_accuracy")[2] | {"chance": "held_out/atc_chance"},
+        {
+            "training": "train/atc_accuracy",
+            "held out": "held_out/atc_accuracy",
+            "chance": "held_out/atc_chance",
+        },
     ),
     _both("Policy entropy", "linear", "entropy"),
 ]

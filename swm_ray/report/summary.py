@@ -14,24 +14,25 @@ def summary(metrics: Mapping[str, float], config: RunConfig) -> Lines:
     return _swm(metrics, config) if isinstance(config, SwmConfig) else _dreamer(metrics, config)
 
 
-def _dreamer(m: Mapping[str, float], config: DreamerConfig) -> Lines:
+def _dreamer(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
     lines = []
-    if "eval/return_mean" in m:
-        text = f"{m['eval/return_mean']:.4g}, the mean of {m['eval/episodes']:.0f} episodes"
-        if "eval/return_std" in m:
-            text += f" (standard deviation {m['eval/return_std']:.3g})"
-        if "eval/human_normalised" in m:
-            text += f"; human-normalised {m['eval/human_normalised']:.3f}"
+    if "eval/return_mean" in metrics:
+        mean, count = metrics["eval/return_mean"], metrics["eval/episodes"]
+        text = f"{mean:.4g}, the mean of {count:.0f} episodes"
+        if "eval/return_std" in metrics:
+            text += f" (standard deviation {metrics['eval/return_std']:.3g})"
+        if "eval/human_normalised" in metrics:
+            text += f"; human-normalised {metrics['eval/human_normalised']:.3f}"
         lines.append(("Return", text))
-    counts = (m[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates"))
+    counts = (metrics[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates"))
     lines.append(
         ("Training", "{:,.0f} agent steps, {:,.0f} frames, {:,.0f} updates".format(*counts))
     )
-    lines.append(("Model", f"held-out world-model loss {m['held_out/world_model_loss']:.4g}"))
+    lines.append(("Model", f"held-out world-model loss {metrics['held_out/world_model_loss']:.4g}"))
     if not config.atc.enabled:
         lines.append(("ATC", "off"))
-    elif m["held_out/atc_pairs"]:
-        right, chance = m["held_out/atc_accuracy"], m["held_out/atc_chance"]
+    elif metrics["held_out/atc_pairs"]:
+        right, chance = metrics["held_out/atc_accuracy"], metrics["held_out/atc_chance"]
         text = f"picks {right:.1%} of held-out positives, where chance is {chance:.1%}"
         lines.append(("ATC", f"K = {config.atc.offset}; {text}"))
     else:
@@ -51,81 +52,88 @@ def _planner(config: SwmConfig) -> str:
     return f"{search}, {planner.cost} cost, {senses}"
 
 
-def _swm(m: Mapping[str, float], config: SwmConfig) -> Lines:
+def _swm(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
     lines = []
-    if "plan/episodes" in m:
-        lines += _tasks(m) if config.env.entry_point else _recovery(m)
+    if "plan/episodes" in metrics:
+        lines += _tasks(metrics) if config.env.entry_point else _recovery(metrics)
         effort = (
-            f"{m['plan/seconds_per_plan']:.2f} s, {m['plan/token_ops']:.3g} token_ops, "
-            f"{m['plan/flops'] / 1e9:,.1f} GFLOPs"
+            f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/token_ops']:.3g} token_ops, "
+            f"{metrics['plan/flops'] / 1e9:,.1f} GFLOPs"
         )
         lines += [("Planner", _planner(config)), ("One plan", effort)]
-    if events := {name[5:]: share for name, share in m.items() if name.startswith("data/")}:
+    if events := {name[5:]: share for name, share in metrics.items() if name.startswith("data/")}:
         shares = ", ".join(f"{name} {share:.1%}" for name, share in events.items())
         lines.append(("Data", f"share of the steps: {shares}"))
-    if "sae/explained_variance" in m:
-        text = f"explains {m['sae/explained_variance']:.2%} of held-out variance"
-        lines.append(("SAE", f"{text}; {m['sae/dead_fraction']:.1%} of its units are dead"))
-    if "dynamics/rollout_error" in m:
-        text = f"held-out rollout error {m['dynamics/rollout_error']:.2f}"
+    if "sae/explained_variance" in metrics:
+        text = f"explains {metrics['sae/explained_variance']:.2%} of held-out variance"
+        lines.append(("SAE", f"{text}; {metrics['sae/dead_fraction']:.1%} of its units are dead"))
+    if "dynamics/rollout_error" in metrics:
+        text = f"held-out rollout error {metrics['dynamics/rollout_error']:.2f}"
         lines.append(("Dynamics", f"{text}, where predicting no change scores 1"))
     return lines
 
 
-def _tasks(m: Mapping[str, float]) -> Lines:
-    redrawn = f"{m['plan/solved_at_start']:.0f} draws were solved at the start and replaced"
-    lines = [("Success", f"has no rule here. Distances are over {m['plan/episodes']:.0f} tasks")]
-    if "plan/success_rate" in m:
+def _tasks(metrics: Mapping[str, float]) -> Lines:
+    redrawn = f"{metrics['plan/solved_at_start']:.0f} draws were solved at the start and replaced"
+    lines = [
+        ("Success", f"has no rule here. Distances are over {metrics['plan/episodes']:.0f} tasks")
+    ]
+    if "plan/success_rate" in metrics:
         lines = [
-            ("Success", _success(m, "plan")),
-            ("Random", f"{m['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
+            ("Success", _success(metrics, "plan")),
+            ("Random", f"{metrics['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
         ]
-    if "plan/terminal_success_rate" in m:
-        text = f"{_success(m, 'plan', 'terminal_')} with the terminal cost in place of the route"
+    if "plan/terminal_success_rate" in metrics:
+        text = (
+            f"{_success(metrics, 'plan', 'terminal_')} with the terminal cost in place of the route"
+        )
         lines.insert(1, ("Terminal", text))
-    if m["plan/cut_short"]:
-        text = f"{m['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
+    if metrics["plan/cut_short"]:
+        text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))
-    if "plan/goal_steps" in m:
-        lines.append(("Goals", f"a mean of {m['plan/goal_steps']:.3g} held-out steps away"))
-    lines.append(("Distance", _distances(m, "plan")))
-    for name in m:
+    if "plan/goal_steps" in metrics:
+        lines.append(("Goals", f"a mean of {metrics['plan/goal_steps']:.3g} held-out steps away"))
+    lines.append(("Distance", _distances(metrics, "plan")))
+    for name in metrics:
         folder, _, last = name.rpartition("/")
         if last == "episodes" and folder.startswith("plan/"):
-            judged = f"{folder}/success_rate" in m
-            tally = _success(m, folder) if judged else f"{m[name]:.0f} tasks"
-            lines.append((f"  {folder[5:]}", f"{tally}; distance {_distances(m, folder)}"))
+            judged = f"{folder}/success_rate" in metrics
+            tally = _success(metrics, folder) if judged else f"{metrics[name]:.0f} tasks"
+            lines.append((f"  {folder[5:]}", f"{tally}; distance {_distances(metrics, folder)}"))
     return lines
 
 
-def _success(m: Mapping[str, float], folder: str, who: str = "") -> str:
-    rate, low, high = (m[f"{folder}/{who}success_{name}"] for name in ("rate", "low", "high"))
-    count = m[f"{folder}/episodes"]
+def _success(metrics: Mapping[str, float], folder: str, who: str = "") -> str:
+    rate, low, high = (metrics[f"{folder}/{who}success_{name}"] for name in ("rate", "low", "high"))
+    count = metrics[f"{folder}/episodes"]
     interval = f"95% interval {low:.2f} to {high:.2f}"
     return f"{rate:.2f} ({rate * count:.0f} of {count:.0f} tasks; {interval})"
 
 
-def _distances(m: Mapping[str, float], folder: str) -> str:
-    text = f"{m[f'{folder}/start_distance']:.3g} at the start, {m[f'{folder}/final_distance']:.3g}"
-    text += f" at the end; random actions {m[f'{folder}/random_final_distance']:.3g}"
-    if (idle := m.get(f"{folder}/idle_final_distance")) is not None:
+def _distances(metrics: Mapping[str, float], folder: str) -> str:
+    start, end, random = (
+        metrics[f"{folder}/{name}_distance"] for name in ("start", "final", "random_final")
+    )
+    text = f"{start:.3g} at the start, {end:.3g} at the end; random actions {random:.3g}"
+    if (idle := metrics.get(f"{folder}/idle_final_distance")) is not None:
         text += f", no action {idle:.3g}"
-    rival = m.get(f"{folder}/terminal_final_distance")
+    rival = metrics.get(f"{folder}/terminal_final_distance")
     return text if rival is None else f"{text}; {rival:.3g} under the terminal cost"
 
 
-def _recovery(m: Mapping[str, float]) -> Lines:
+def _recovery(metrics: Mapping[str, float]) -> Lines:
     parts = (
-        ("Actions", "action_error", f"error over {m['plan/episodes']:.0f} held-out windows"),
+        ("Actions", "action_error", f"error over {metrics['plan/episodes']:.0f} held-out windows"),
         ("Net", "net_action_error", "error of their mean over the horizon"),
         ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
     )
     return [
         (
             label,
-            f"{m[f'plan/{name}']:.2f} {meaning}; the average action "
-            f"{m[f'plan/average_{name}']:.2f}, random ones {m[f'plan/random_{name}']:.2f}",
+            f"{metrics[f'plan/{name}']:.2f} {meaning}; the average action "
+            f"{metrics[f'plan/average_{name}']:.2f}, "
+            f"random ones {metrics[f'plan/random_{name}']:.2f}",
         )
         for label, name, meaning in parts
-        if f"plan/{name}" in m
+        if f"plan/{name}" in metrics
     ]

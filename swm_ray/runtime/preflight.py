@@ -43,7 +43,7 @@ class _Simulator(NamedTuple):
     actions: Actions
 
 
-class Played:
+class TriedEnvs:
     """Environments that have been tried, each under the settings that its check reads."""
 
     def __init__(self) -> None:
@@ -75,16 +75,16 @@ def check_machine(config: RunConfig) -> None:
 
 def check_evaluation(config: RunConfig) -> None:
     if isinstance(config, DreamerConfig):
-        Played().agent(config)
+        TriedEnvs().agent(config)
     elif config.env.entry_point:
-        Played().simulator(config)
+        TriedEnvs().simulator(config)
 
 
-def check_training(config: RunConfig, has_backbone: bool, played: Played | None = None) -> Sample:
-    played = played or Played()
+def check_training(config: RunConfig, has_backbone: bool, envs: TriedEnvs | None = None) -> Sample:
+    envs = envs or TriedEnvs()
     if isinstance(config, DreamerConfig):
-        return Sample(played.agent(config), min(config.train.steps, config.train.capacity))
-    data, simulated = config.data, played.simulator(config) if config.env.entry_point else None
+        return Sample(envs.agent(config), min(config.train.steps, config.train.capacity))
+    data, simulated = config.data, envs.simulator(config) if config.env.entry_point else None
     if data.path:
         sample = _check_dataset(config, Dataset.open(data.path), simulated)
     else:

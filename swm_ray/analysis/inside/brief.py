@@ -94,10 +94,8 @@ class Brief:
     def pieces(self) -> dict[str, list[Piece]]:
         """The clips of each split. Of recordings they don't overlap, and are drawn at random."""
         data, settings = self.config.data, self.config.analysis
-        held, frameskip = (
-            held_out(range(data.episodes), data.holdout),
-            self.config.dynamics.frameskip,
-        )
+        held = held_out(range(data.episodes), data.holdout)
+        frameskip = self.config.dynamics.frameskip
         lengths = Dataset.open(data.path).store.lengths if data.path else None
 
         def draw(episodes: list[int], most: int) -> list[Piece]:

@@ -6,10 +6,8 @@ from swm_ray.report.inside.cells import INTERVALS, Contents, Numbers, estimate
 
 
 def ball_table(numbers: Numbers) -> Contents:
-    probe, parts = (
-        numbers["probe"],
-        {"error": "error in pixels", "r2_x": "R² of x", "r2_y": "R² of y"},
-    )
+    probe = numbers["probe"]
+    parts = {"error": "error in pixels", "r2_x": "R² of x", "r2_y": "R² of y"}
     controls = {
         "erased": "ball erased",
         "untrained": "untrained",

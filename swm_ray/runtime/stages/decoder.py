@@ -51,10 +51,8 @@ class DecoderTask(TrainingTask[ImageDecoder]):
         return [torch.optim.Adam(model.parameters(), fused=True)]
 
     def batch(self, step: int, workers: Workers) -> Pairs:
-        rng, size = (
-            np.random.default_rng(derive_seed(self.seed, self.name, step)),
-            self.config.batch,
-        )
+        rng = np.random.default_rng(derive_seed(self.seed, self.name, step))
+        size = self.config.batch
         return Pairs.read(self._clips, rng.choice(self._clips.rows, size)[workers.rows(size)])
 
     def validate(self, model: ImageDecoder, device: torch.device) -> dict[str, float]:

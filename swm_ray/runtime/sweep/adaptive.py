@@ -20,7 +20,9 @@ class Adviser:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._space, told = design.space, list(told)
         # Choices go by their number, because a choice may be a list.
-        self._distributions = {key: _distribution(d) for key, d in design.space.items()}
+        self._distributions = {
+            key: _distribution(dimension) for key, dimension in design.space.items()
+        }
         sampler = optuna.samplers.TPESampler(
             n_startup_trials=min(10, max(3, design.samples // 4)),
             seed=derive_seed(design.spec.search.seed, "optuna", len(told)) % 2**32,
@@ -35,14 +37,16 @@ class Adviser:
         asked = self._study.ask(self._distributions)
         self._study.tell(asked, state=optuna.trial.TrialState.FAIL)  # it comes back rounded
         return {
-            key: d.rounded(asked.params[key]) if isinstance(d, Span) else d[asked.params[key]]
-            for key, d in self._space.items()
+            key: dimension.rounded(asked.params[key])
+            if isinstance(dimension, Span)
+            else dimension[asked.params[key]]
+            for key, dimension in self._space.items()
         }
 
     def tell(self, point: Point, score: float) -> None:
         numbers = {
-            key: point[key] if isinstance(d, Span) else d.index(point[key])
-            for key, d in self._space.items()
+            key: point[key] if isinstance(dimension, Span) else dimension.index(point[key])
+            for key, dimension in self._space.items()
         }
         self._study.add_trial(
             optuna.trial.create_trial(

@@ -30,14 +30,14 @@ class Listed(NamedTuple):
 
 def check_trials(spec: Spec, trials: Sequence[Trial]) -> Ranking:
     trial_size(spec.resources, [trial.config for trial in trials], [Node(2**20, 1)], 1)
-    usual, checked, played = {}, set(), preflight.Played()
+    usual, checked, envs = {}, set(), preflight.TriedEnvs()
     for trial in trials:
         config = trial.config
         if (key := digest(config.model_dump(mode="json", exclude={"seed"}))) in checked:
             continue
         checked.add(key)
         try:
-            sample = preflight.check_training(config, has_backbone=False, played=played)
+            sample = preflight.check_training(config, has_backbone=False, envs=envs)
             if spec.metric:
                 check_metric(config, sample, spec.metric)
             if spec.asha.metric:

@@ -136,6 +136,8 @@ class Queue:
     def _in_space(self, point: Point) -> bool:
         space = self.design.space
         return point.keys() == space.keys() and all(
-            d.low <= point[key] <= d.high if isinstance(d, Span) else point[key] in d
-            for key, d in space.items()
+            dimension.low <= point[key] <= dimension.high
+            if isinstance(dimension, Span)
+            else point[key] in dimension
+            for key, dimension in space.items()
         )
