@@ -22,7 +22,12 @@ from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
-_CURVES = {"sae": ("sae", "sae/"), "dynamics": ("dynamics", "dynamics/"), "train": ("agent", "")}
+_CURVES = {
+    name: (stage.weights, stage.curves)
+    for method in METHODS.values()
+    for name, stage in method.stages.items()
+    if stage.weights and stage.curves is not None
+}
 _FAULTS_SHOWN = 8
 # `evaluate` writes its episodes without the folder's lock, and a cache has locks of its own.
 _WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "analyses", "earlier")
@@ -72,6 +77,11 @@ class RunFolder:
 
     def weights_digest(self, name: str) -> str:
         return digest(read_bundle(self.weights(name))["files"])
+
+    def trained_digests(self, config: RunConfig) -> list[str]:
+        """Of the weights of every stage."""
+        names = (METHODS[config.method].stages[stage].weights for stage in stages_of(config))
+        return [self.weights_digest(name) for name in names if name]
 
     def metrics(self, stages: Iterable[str] | None = None) -> dict[str, float]:
         records = map(self.finished.__getitem__, stages or self.finished)
