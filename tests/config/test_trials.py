@@ -69,7 +69,7 @@ def test_the_command_line_beats_the_spec_and_pins_a_swept_key():
     path = find_spec("atc_ablation")
     listed = trials(path, [("atc.enabled", False), ("train.steps", 7)], seeds=[4])
     assert [(t.name, t.config.train.steps) for t in listed] == [
-        ("catch-atc.enabled=false-seed=4", 7)
+        ("catch_hard-atc.enabled=false-seed=4", 7)
     ]
     (one,) = trials(find_spec("sae_top_k"), [("sae.top_k", 48)], preset="smoke")
     assert (one.settings, one.config.sae.top_k) == ({"sae.top_k": 48}, 48)
