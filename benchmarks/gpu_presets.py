@@ -78,7 +78,7 @@ def time_encoding(stages):
 def time_training(name, stages, task):
     """Through the training loop, compiled and not. Returns the trained model's path."""
     config, constrain = stages.config, task.constrain_weights
-    for compiled in sorted({False, config.runtime.compile}):
+    for compiled in sorted({False, config.runtime.compile and task.compiles}):
         runtime, ends = config.runtime.model_copy(update={"compile": compiled}), []
         stages.config = config.model_copy(update={"runtime": runtime})
         task.constrain_weights = lambda model, ends=ends: (

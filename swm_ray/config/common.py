@@ -77,4 +77,6 @@ class RuntimeConfig(MachineConfig):
         None, description="Folder of stage outputs. Null: `swm_cache` beside the run folder."
     )
     encode_batch: Count = Field(64, description="Frames in one pass through the backbone.")
-    compile: bool = Field(True, description="Train through `torch.compile` on a GPU.")
+    compile: bool = Field(
+        True, description="Train through `torch.compile` on a GPU, except `full` dynamics."
+    )

@@ -40,6 +40,11 @@ class DynamicsTask(TrainingTask[Dynamics]):
     holdout: float
     name: str = "dynamics"
 
+    @property
+    def compiles(self) -> bool:
+        """At the paper's width, `full`'s compiled update ends in an illegal memory access."""
+        return self.config.regime != "full"
+
     def build(self) -> Dynamics:
         rng = self._stream("normalisers")
         index = self._index(self.config.window_frames, held=False)

@@ -35,11 +35,8 @@ class Learner:
         self._forward: Any = self.objective
         if workers.count > 1:
             self._forward = DistributedDataParallel(self.objective)
-        if compiled:
-            # With those reductions, `full`'s backward pass at the paper's width faults on an H100.
-            self._forward = torch.compile(
-                self._forward, options={"triton.mix_order_reduction": False}
-            )
+        if compiled and task.compiles:
+            self._forward = torch.compile(self._forward)
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
 
     def update(self, batch: Any) -> dict[str, Tensor]:

@@ -43,6 +43,10 @@ class TrainingTask(ABC, Generic[Model]):
     def smallest_batch(self) -> int:
         return self.config.batch
 
+    @property
+    def compiles(self) -> bool:
+        return True
+
     def constrain_gradients(self, model: Model) -> None:
         """Called before each update."""
 
