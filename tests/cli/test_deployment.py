@@ -25,19 +25,37 @@ def run(*command, **options):
     return subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
 
 
-def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_run, tmp_path):
+@pytest.fixture
+def site(tmp_path):
     build = run(sys.executable, "-m", "build", "--wheel", "-n", "-o", tmp_path, CHECKOUT)
     assert build.returncode == 0, build.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
-    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["swm_ray"]
+    return site
+
+
+@pytest.fixture
+def place(site, tmp_path):
     (empty := tmp_path / "empty").mkdir()
-    place = {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
+    return {"cwd": empty, "env": os.environ | {"PYTHONPATH": str(site)}}
+
+
+def files(folder):
+    found = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder) for path in found}
+
+
+def test_a_wheel_is_one_package_with_its_pages_cards_and_specs(site, place):
+    assert [path.name for path in site.iterdir() if path.suffix != ".dist-info"] == ["swm_ray"]
+    assert files(site / "swm_ray") >= files(CHECKOUT / "swm_ray")
     found = run(sys.executable, "-c", "import swm_ray; print(swm_ray.__file__)", **place)
     assert found.stdout.startswith(str(site))
     listed = run(sys.executable, "-m", "swm_ray", "tune", "planners", "--dry-run", **place)
     assert listed.stdout.startswith("9 trials"), listed.stderr
 
+
+@pytest.mark.slow
+def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_run, place):
     command = [sys.executable, "-m", "swm_ray.train", "--preset", "smoke", "--json"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **place) as first:
         assert any(line.startswith("sae ") for line in first.stderr)
@@ -51,7 +69,7 @@ def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_ru
         json.loads(second.stdout),
         json.loads((smoke_run / "results.json").read_text()),
     )
-    assert answer["out"] == str(empty / "runs/wall-smoke")
+    assert answer["out"] == str(place["cwd"] / "runs/wall-smoke")
     name = "plan/final_distance"
     assert answer["metrics"][name] == pytest.approx(unbroken["metrics"][name])
 
