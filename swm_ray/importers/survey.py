@@ -11,7 +11,7 @@ from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import Scale, infer_scale
 from swm_ray.importers.source import Source, blame
 from swm_ray.importers.steps import Steps, column, read_steps
-from swm_ray.log import notice
+from swm_ray.log import counted, notice
 
 _NAMED_SKIPS = 5
 
@@ -65,7 +65,7 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
                 break
     if episodes < 2 or keys is None or first is None:
         raise InputError(
-            f"has {episodes} episode{'s' * (episodes != 1)} of two or more frames. Training holds "
+            f"has {counted(episodes, 'episode')} of two or more frames. Training holds "
             "episodes out, so it needs at least 2. Name the folder that holds them all"
         )
     widths = first.proprio.shape[1], first.states.shape[1]

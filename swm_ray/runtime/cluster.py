@@ -13,7 +13,7 @@ from typing import Any
 from swm_ray import __version__
 from swm_ray.config.common import MachineConfig
 from swm_ray.errors import InputError, RunError
-from swm_ray.log import notice
+from swm_ray.log import counted, notice
 from swm_ray.runtime.local import joins_cluster, local_ray, prepare_environment
 from swm_ray.runtime.resources import NODE_LABEL, Node, Resources
 
@@ -42,7 +42,9 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
             for has in (node["Resources"] for node in nodes)
         ]
         cpus, gpus, _ = map(sum, zip(*sizes, strict=True))
-        notice(f"Ray: {len(nodes)} node{'s' * (len(nodes) > 1)}, {cpus} CPUs, {gpus} GPUs")
+        notice(
+            f"Ray: {counted(len(nodes), 'node')}, {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"
+        )
         resources = Resources(sizes, runtime)
         if len(nodes) > 1:
             _check_nodes(nodes, shared)

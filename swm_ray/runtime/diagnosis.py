@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.config.swm import BackboneConfig
 from swm_ray.envs.headless import find_backend
+from swm_ray.log import counted
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.local import joins_cluster
@@ -33,7 +34,8 @@ def _devices() -> str:
     import torch
 
     gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-    return f"{os.cpu_count()} CPUs, {', '.join(gpus) or 'no GPU'}; torch {torch.__version__}"
+    cpus = counted(os.cpu_count() or 1, "CPU")
+    return f"{cpus}, {', '.join(gpus) or 'no GPU'}; torch {torch.__version__}"
 
 
 def _renderer() -> str:
@@ -60,4 +62,4 @@ def _cluster() -> str:
         ray.get(ray.remote(lambda: None).options(num_cpus=0).remote(), timeout=120)
     cpus, gpus, _ = map(sum, zip(*resources.nodes, strict=True))
     where = "the cluster at RAY_ADDRESS" if joins_cluster() else "a private Ray on this machine"
-    return f"{where} ran a task; {cpus} CPUs, {gpus} GPUs"
+    return f"{where} ran a task; {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"

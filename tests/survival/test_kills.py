@@ -185,7 +185,7 @@ def test_a_sweep_ends_with_each_trial_once_after_five_kills(joined, start, tmp_p
         kill(command)
 
     for moment in (
-        at_once("trials to run", rng),
+        at_once(" to run, ", rng),
         at_step(sweep, "*offset=2*/resume/*", rng.randint(50, 300)),
         at_step(sweep, "*offset=2*/resume/*", rng.randint(400, 600), in_a_write=True),
         after_the_first_trial,

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from swm_ray.analysis.comparison.entries import Entry
-from swm_ray.analysis.comparison.phrases import counted, quoted, some
+from swm_ray.analysis.comparison.phrases import quoted, some
 from swm_ray.analysis.comparison.published import AGENT_STEPS
 from swm_ray.analysis.comparison.scale import Scale
 from swm_ray.envs.atari100k import GAMES
+from swm_ray.log import counted
 
 Cells = Mapping[str, Mapping[str, Sequence[Entry]]]  # scored entries by method and task
 

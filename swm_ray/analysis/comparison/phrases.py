@@ -19,7 +19,3 @@ def some(names: Iterable[str], most: int = 4, separator: str = ", ") -> str:
 
 def quoted(methods: Iterable[str]) -> str:
     return some(f"'{method}'" for method in methods)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,9 +7,9 @@ from pathlib import Path
 import jinja2
 
 from swm_ray import __version__
-from swm_ray.analysis.comparison.phrases import counted
 from swm_ray.analysis.comparison.ranking import Comparison
 from swm_ray.data.files import FORMAT
+from swm_ray.log import counted
 from swm_ray.report.comparison import tables
 from swm_ray.report.comparison.figures import Drawn, figures
 from swm_ray.report.comparison.folder import PAGE, RECORD

@@ -2,9 +2,10 @@
 
 from swm_ray.analysis.comparison.bootstrap import CONFIDENCE, RESAMPLES
 from swm_ray.analysis.comparison.metric import NORMALISED, RETURN, SUCCESS
-from swm_ray.analysis.comparison.phrases import counted, some
+from swm_ray.analysis.comparison.phrases import some
 from swm_ray.analysis.comparison.ranking import Comparison
 from swm_ray.data.labels import label
+from swm_ray.log import counted
 
 TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "Optimality gap"}
 

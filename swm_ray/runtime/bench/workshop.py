@@ -21,6 +21,7 @@ from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
 from swm_ray.errors import InputError
+from swm_ray.log import counted
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.cluster import connect
 from swm_ray.runtime.local import joins_cluster
@@ -135,7 +136,9 @@ def open_workshop(request: Request, workers: int = 1) -> Iterator[Workshop]:
         # Ray heeds a container's quota of CPUs, which a process cannot tell from its affinity.
         if (cpus := resources.actors(runs_model=False).workers) < host.threads:
             if request.threads:
-                raise InputError(f"--threads is {request.threads}, but Ray has {cpus} CPUs")
+                raise InputError(
+                    f"--threads is {request.threads}, but Ray has {counted(cpus, 'CPU')}"
+                )
             _require_cpus(cpus, workers)
             host = prepare_host(request._replace(threads=cpus))
         pool = ActorPool(runtime.retries)

@@ -13,7 +13,7 @@ from swm_ray.data.folders import check_empty, held
 from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.data.sweep_folder import INDEX, SweepFolder
 from swm_ray.errors import InputError
-from swm_ray.log import notice
+from swm_ray.log import counted, notice
 from swm_ray.report.comparison import Written, write_comparison
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.cluster import connect
@@ -64,8 +64,9 @@ def run_sweep(
                     at_once = queue.at_once(left)
                     size = trial_size(spec.resources, configs, resources.nodes, at_once)
                     notice(
-                        f"{left} trials to run, {min(at_once, size.places)} at a time, each on "
-                        f"{size.cpus} CPUs and {size.gpus:g} GPUs. Logs: {queue.folder.log('*')}"
+                        f"{counted(left, 'trial')} to run, {min(at_once, size.places)} at a time, "
+                        f"each on {counted(size.cpus, 'CPU')} and {counted(size.gpus, 'GPU')}. "
+                        f"Logs: {queue.folder.log('*')}"
                     )
                     run_trials(queue, ledger, size, left, runtime.retries)
             queue.settle()

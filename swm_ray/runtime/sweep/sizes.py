@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.specs import TrialResources
 from swm_ray.errors import InputError
+from swm_ray.log import counted
 from swm_ray.runtime.resources import MOST_THREADS, Node
 
 
@@ -58,8 +59,8 @@ def trial_size(
     if not places(cpus):
         memory = f" and {asked.memory_gb:g} GB" if asked.memory_gb else ""
         raise InputError(
-            f"resources: a trial needs {cpus} CPUs, {gpus:g} GPUs{memory} on one node, and no "
-            "node has that. Ask for less with --cpus or --gpus"
+            f"resources: a trial needs {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}{memory} on "
+            "one node, and no node has that. Ask for less with --cpus or --gpus"
         )
     if not asked.cpus:
         wanted = min(at_once, places(cpus))
