@@ -61,7 +61,7 @@ def train(task, folder, **runtime):
 )
 def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, settings):
     """The batches are odd, so the workers' shares are unequal."""
-    task = with_settings(tasks[name], steps=1, optimiser="adamw", **settings)
+    task = with_settings(tasks[name], steps=1, warmup=0, optimiser="adamw", **settings)
     train(task, tmp_path, train_workers=2)
     two, facts = load_tensors(Lineage(tmp_path).checkpoint(1))
     learner = Learner(task, Workers(), CPU)
@@ -76,7 +76,10 @@ def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, setting
         largest = moment.abs().max().item()
         assert_close(two[f"optimiser/{index}/exp_avg"], moment, atol=1e-4 * largest, rtol=0)
         clear = moment.abs() > 1e-3 * largest
-        assert_close(two[f"objective/model.{key}"][clear], weight[clear], atol=2e-6, rtol=0)
+        # Rounding decides the unclear signs, and they reach the SAE's other weights through the
+        # decoder's unit norm. A wrong or missing step would be a whole learning rate off.
+        near = task.config.learning_rate / 10
+        assert_close(two[f"objective/model.{key}"][clear], weight[clear], atol=near, rtol=0)
 
 
 def test_a_killed_worker_resumes_to_the_same_weights(tasks, smoke_run, tmp_path, capsys):
