@@ -24,6 +24,7 @@ def test_rivals_alternate_after_a_warm_up_and_their_flops_are_counted():
     assert [(t.flops, len(t.seconds)) for t in timings.values()] == [(54, 3), (108, 3)]
 
 
+@pytest.mark.slow
 def test_plan_and_sae_run_without_ray_and_report_ratios_of_their_medians():
     script = f"""
 import sys

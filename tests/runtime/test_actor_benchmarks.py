@@ -22,6 +22,7 @@ def benchmark(cli, name):
     return record, {name: timing["median"] for name, timing in record["timings"].items()}
 
 
+@pytest.mark.slow
 def test_encode_gives_the_actors_and_timm_the_same_frames(cli, cluster):
     record, seconds = benchmark(cli, "encode")
     assert record["speedup"] == seconds["wall_28px_timm"] / seconds["wall_28px_actors"]
@@ -32,6 +33,7 @@ def test_encode_gives_the_actors_and_timm_the_same_frames(cli, cluster):
     assert any("linear" in name for name in ours["profile"])
 
 
+@pytest.mark.slow
 def test_scale_reports_its_slowest_stage_and_the_share_of_reading(cli, cluster):
     record, seconds = benchmark(cli, "scale")
     ratios = {

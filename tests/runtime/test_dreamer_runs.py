@@ -88,6 +88,7 @@ def test_a_larger_budget_goes_on_from_the_last_whole_checkpoint(cli, run, tmp_pa
     assert results(copy / "earlier/1") == results(run)
 
 
+@pytest.mark.slow
 def test_a_killed_trainer_is_restarted_from_its_checkpoint(cli, cluster, tmp_path):
     card = tmp_path / "card.yaml"
     card.write_text(f"env: {{entry_point: 'toy_envs:DiesLate', kwargs: {{flag: {tmp_path}/flag}}}}")

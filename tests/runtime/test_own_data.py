@@ -50,6 +50,7 @@ def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monke
         swm_ray.make_env(run)
 
 
+@pytest.mark.slow
 def test_recordings_without_states_are_analysed_as_far_as_they_can_be(cli, cluster, tmp_path):
     rng = np.random.default_rng(0)
     (source := tmp_path / "recordings").mkdir()

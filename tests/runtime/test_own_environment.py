@@ -26,6 +26,7 @@ def train(cli, card, line):
     return card.parent / out, json.loads((card.parent / out / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_swm_plans_discrete_actions_to_replayed_goals(cli, card):
     run, results = train(cli, card, 0)
     assert 0 <= results["metrics"]["plan/success_rate"] <= 1

@@ -105,6 +105,7 @@ def test_the_terminal_baseline_is_the_same_planner_under_that_cost(cli, smoke_ru
     assert "plan/terminal_final_distance" not in alone
 
 
+@pytest.mark.slow
 def test_an_extended_run_equals_the_unbroken_one(cli, smoke_run, tmp_path, monkeypatch):
     """It also shows that one seed gives one result, and that no tracking server is needed."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonesuch://outage")
@@ -133,6 +134,7 @@ def test_another_planner_trains_nothing(cli, smoke_run, tmp_path):
     assert "Ray:" not in ending.err
 
 
+@pytest.mark.slow
 def test_a_users_card_trains_dense_with_proprioception(cli, cluster, tmp_path):
     card = tmp_path / "slider.yaml"
     card.write_text(
