@@ -12,10 +12,10 @@ class RunError(RuntimeError):
     """A failure whose cause is known, such as a diverged loss or a lost worker."""
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that was most likely meant, whatever the letter case."""
     spelled = {name.lower(): name for name in known}
-    return next(map(spelled.get, difflib.get_close_matches(word.lower(), spelled, n=1)), None)
+    return next(map(spelled.get, difflib.get_close_matches(word.lower(), spelled, 1, cutoff)), None)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ _DREAMER = {
 # Pages and pictures are only ever written, and would be most of the archive.
 _EMPTIED = (".html", ".png", ".webp", ".svg", ".pdf")
 _LEFT_OUT = (".lock", ".locks", "logs", "comparison")
-_KEPT = ("dataset", "swm", "swm_cache", "dreamer", "sweep", "outputs.json")
+_KEPT = ("dataset", "swm", "swm_cache", "dreamer", "sweep", "compared", "outputs.json")
 
 
 def outputs(root):
@@ -98,14 +98,22 @@ def _make():
         command("analyse", "swm", *_ANALYSE)
         command(*smoke, "--env", spec["env"], "--config", "dreamer.yaml", "--out", "dreamer")
         command("tune", "spec.yaml", "--out", "sweep", "--trials", 1)
+    command("compare", "dreamer", "--out", "compared")
     Path("outputs.json").write_text(json.dumps(outputs(Path.cwd())))
 
 
 def _pack(root, archive):
+    from swm_ray.report.comparison.folder import OutputFolder
+
     private = [str(path).encode() for path in (root, CHECKOUT, sys.prefix, f"{Path.home()}/")]
     private += [name.encode() for name in [socket.gethostname()] if len(name) > 5]
     config = root / "swm/config.yaml"
     config.write_text(config.read_text().replace(str(root), "/elsewhere"))
+    # Written through its ledger, or `compare` would take the files for edited ones.
+    tables = [file for file in root.glob("compared/[!.]*") if file.suffix not in _EMPTIED]
+    OutputFolder(root / "compared").write(
+        {file.name: file.read_bytes().replace(bytes(root), b"/elsewhere") for file in tables}
+    )
 
     def anonymous(entry):
         if (path := root / entry.name).name in _LEFT_OUT:

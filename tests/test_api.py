@@ -99,6 +99,12 @@ def test_planning_uses_the_history_of_training(smoke_run, tmp_path, history):
     assert lengths == [1, *[history] * 4] * 2 + [history] * 10
 
 
+def test_a_history_without_its_actions_is_refused(smoke_run):
+    frame = np.zeros((224, 224, 3), np.uint8)
+    with pytest.raises(swm_ray.InputError, match="history: needs pairs"):
+        swm_ray.load(smoke_run).plan(frame, frame, history=[frame])
+
+
 def test_twenty_replans_end_and_keep_memory_flat(smoke_run):
     planner = {"max_replans": 20, "mpc": {"inner": "gd", "execute": 1}, "gd": {"steps": 1}}
     model, env = swm_ray.load(smoke_run, planner=planner), swm_ray.make_env("wall")

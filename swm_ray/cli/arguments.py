@@ -65,5 +65,7 @@ class Parser(argparse.ArgumentParser):
                 hint = suggest(flag, self._option_string_actions)
                 if "." in flag:
                     hint = f"A setting has no dashes: {flag[2:]}=VALUE"
+                if flag in ("--resume", "--continue"):
+                    hint = "The same command resumes without it"
                 raise InputError(f"unknown flag '{flag}'. {hint}")
         return self.parse_intermixed_args(words)

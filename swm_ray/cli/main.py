@@ -70,5 +70,8 @@ def _dispatch(words: list[str]) -> int:
     with redirect_stdout(sys.stderr):
         answer = verb.run(arguments)
     if answer.text:
-        print(answer.text, flush=True)
+        try:
+            print(answer.text, flush=True)
+        except BrokenPipeError:  # as under `| head`. Python would flush again at its exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return int(answer.status)

@@ -9,7 +9,7 @@ from swm_ray.config.layers import Layer, make_layer
 from swm_ray.config.methods import METHODS
 from swm_ray.config.section import plain_name
 from swm_ray.config.yaml_text import read_yaml
-from swm_ray.errors import InputError, suggest
+from swm_ray.errors import InputError, nearest, suggest
 
 PRESETS = ("smoke", "cpu", "paper")
 
@@ -26,6 +26,20 @@ def shipped_cards() -> dict[str, Path]:
 
 def is_shipped(name: str) -> bool:
     return name.strip().lower().partition("/")[0] in shipped_cards()
+
+
+def _hint(name: str) -> str:
+    if re.fullmatch(r"\S+-v\d+", name):
+        return f"Did you mean 'gym:{name}'?"
+    forms = {}
+    for stem, path in shipped_cards().items():
+        card = read_yaml(path)
+        if member := nearest(name, map(str, card.get("spellings", ())), cutoff=0.8):
+            return f"Did you mean '{stem}/{member}'?"
+        forms[stem] = f"{stem}/<{card['member']}>" if "member" in card else stem
+    if close := nearest(name.partition("/")[0], forms):
+        return f"Did you mean '{forms[close]}'?"
+    return f"Choose from: {', '.join(sorted(forms.values()))}."
 
 
 class Card:
@@ -50,12 +64,17 @@ class Card:
             self._member = ""
         elif is_shipped(name):
             self.path = shipped_cards()[suite.lower()]
+        elif self.path.suffix.lower() == ".py":
+            raise InputError(
+                f"{name}: is code, not a card. Name an id that it registers, as "
+                f"gym:{self.path.stem}:<id>, or write a card whose env.entry_point is "
+                f"{self.path.stem}:<Class>"
+            )
         elif self.path.is_file():
             self._member = ""
         else:
-            hint = suggest(suite, shipped_cards())
             raise InputError(
-                f"unknown environment '{name}'. {hint} "
+                f"unknown environment '{name}'. {_hint(name.strip())} "
                 "A card's path works too, and so do gym:<id> and gym:<module>:<id>"
             )
         self._top = self._parts(

@@ -153,7 +153,7 @@ class DreamerConfig(Section):
 
     @property
     def agent(self) -> AgentConfig:
-        return AgentConfig(model=self.model, atc=self.atc, policy=self.policy)
+        return AgentConfig(**{name: getattr(self, name) for name in AgentConfig.model_fields})
 
     @property
     def eval_seed(self) -> int:

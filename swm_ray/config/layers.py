@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, get_origin
 
 from pydantic import ValidationError
 
+from swm_ray.config.methods import METHODS
 from swm_ray.config.section import Section
 from swm_ray.config.yaml_text import parse_yaml, plain_scalar
 from swm_ray.errors import InputError, nearest, suggest
@@ -127,6 +128,10 @@ def _leaves(
 
 def _unknown(root: type[Section], source: str, dotted: str) -> InputError:
     known = list(all_keys(root))
+    if any(root is method.schema for method in METHODS.values()):
+        for name, method in METHODS.items():
+            if dotted in all_keys(method.schema):
+                return InputError(f"{source}: unknown key '{dotted}'. It is for `train {name}`")
     tail = "." + dotted.rpartition(".")[2].lower().replace("-", "_")
     misplaced = [key for key in known if f".{key}".endswith(tail)]
     word = dotted if nearest(dotted, known) else dotted.partition(".")[0]

@@ -37,6 +37,8 @@ def resolve(
     tree = read_yaml(file) if file else {}
     if file and not tree:
         notice(f"warning: {file} holds no settings")
+    if "env" in tree and tree.keys() & {"member", "presets", *METHODS}:
+        raise InputError(f"{file}: is an environment's card. Name it with --env")
     for key in [k for k, v in tree.items() if k.strip().lower() == "env" and isinstance(v, str)]:
         named = tree.pop(key)
         env = env or (

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -131,9 +131,16 @@ class RunFolder:
                 if old != new and not extends:
                     faults[key] = f"  {key} is {old} there, and {new} here"
         if faults:
-            listed = "\n".join(list(faults.values())[:_FAULTS_SHOWN])
+            lines = list(faults.values())
+            with suppress(InputError):  # the stored config may be missing or damaged
+                if (preset := self.config().preset) != config.preset:
+                    lines.insert(0, f"  the preset is {preset} there, and {config.preset} here")
+            if len(lines) > _FAULTS_SHOWN + 1:
+                lines[_FAULTS_SHOWN:] = [f"  and {len(lines) - _FAULTS_SHOWN} more"]
+            listed = "\n".join(lines)
             raise InputError(
-                f"{self.path}: was computed with other settings:\n{listed}\nChoose another --out. "
+                f"{self.path}: was computed with other settings:\n{listed}\nChoose another --out, "
+                f"or resume it with --config {self.config_path}. "
                 f"Only a larger {', '.join(method.budgets)} extends a run, and "
                 "`swm-ray evaluate` measures it under other settings"
             )

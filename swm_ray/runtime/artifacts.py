@@ -120,5 +120,5 @@ class Artifacts:
         if missing := store.missing():
             job = Shared(job, store)
             self.session.work(label, job, missing, len(store.spans), runs_model=runs_model)
-        else:
+        elif label not in self.run.finished:
             notice(f"{label:<9} taken from the cache")

@@ -215,7 +215,10 @@ class WorldModel:
     def _recent(self, history: History) -> tuple[list[Observation], Tensor]:
         """The earlier observations that the model reads, and their standardised actions."""
         model, frameskip = self.dynamics, self.dynamics.config.frameskip
-        history = list(history)[max(0, len(history) - model.config.history + 1) :]
+        history = list(history)
+        if not all(isinstance(step, tuple | list) and len(step) == 2 for step in history):
+            raise InputError("history: needs pairs of an observation and the actions taken from it")
+        history = history[max(0, len(history) - model.config.history + 1) :]
         past = [self._standardised(taken, "history", frameskip, frameskip) for _, taken in history]
         return [earlier for earlier, _ in history], torch.cat([model.action_bounds[:0], *past])
 

@@ -182,14 +182,22 @@ def test_unfinished_runs_and_damaged_trials_are_listed(tmp_path):
 
 
 def test_a_run_without_the_usual_score_is_refused_with_the_metrics_that_it_has(tmp_path):
-    make_run(tmp_path, 0, metrics={"plan/final_distance": 3, "sae/dead_fraction": 0})
-    with pytest.raises(
-        InputError, match=r"no plan/success_rate.*--metric.*: plan/final_distance, s"
-    ):
+    make_run(tmp_path, 0, metrics={"dynamics/rollout_error": 3, "sae/dead_fraction": 0})
+    with pytest.raises(InputError, match=r"no plan/success_rate.*--metric: dynamics/roll.*, sae"):
         compared(tmp_path)
-    with pytest.raises(InputError, match="Did you mean 'plan/final_distance'"):
-        compared(tmp_path, metric="final_distance")
-    assert "add --mode min" in warned(compared(tmp_path, metric="plan/final_distance"), "Higher")
+    with pytest.raises(InputError, match="Did you mean 'sae/dead_fraction'"):
+        compared(tmp_path, metric="dead_fraction")
+
+
+@pytest.mark.parametrize("name", ["plan/final_distance", "plan/action_error"])
+def test_runs_without_a_success_rate_rank_as_their_sweep_would(tmp_path, name):
+    paths = [
+        make_run(tmp_path / str(top_k), 0, metrics={name: score}, settings={"sae.top_k": top_k})
+        for top_k, score in ((32, 3), (64, 1))
+    ]
+    assert list(means(compared(*paths)).values()) == [1, 3]
+    assert list(means(compared(*paths, metric=name)).values()) == [1, 3]
+    assert list(means(compared(*paths, mode="max")).values()) == [3, 1]
 
 
 def test_success_rates_and_returns_are_not_ranked_together(tmp_path):

@@ -10,12 +10,21 @@ from pathlib import Path
 import pytest
 import yaml
 
+from swm_ray.config.cards import shipped_cards
 from swm_ray.config.resolve import resolve
 
 REFUSALS = {
     "trian": "Did you mean 'train'",
     "train smw": "Did you mean 'swm'",
     "train --env wal": "Did you mean 'wall'",
+    "train --env Breakout": "Did you mean 'atari/breakout'",
+    "train --env atary/pong": "Did you mean 'atari/<game>'",
+    "train --env Pendulum-v1": "Did you mean 'gym:Pendulum-v1'",
+    "train --env xyz": "Choose from: atari/<game>, catch,",
+    "train --env lamp.py": "gym:lamp:<id>",
+    "train train.steps=100": "It is for `train dreamer`",
+    "train dreamer sae.top_k=8": "It is for `train swm`",
+    "train --resume": "The same command resumes",
     "train --env missing.yaml": "missing.yaml: cannot be read",
     "train --config missing.yaml": "missing.yaml: cannot be read",
     "train --presett smoke": "Did you mean '--preset'",
@@ -63,6 +72,20 @@ print(sorted(statuses), [name for name in ("torch", "ray", "mlflow") if name in 
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
+
+
+def test_a_card_is_not_taken_for_a_settings_file(cli):
+    ending = cli("train", "--config", shipped_cards()["wall"])
+    assert (ending.status, "Name it with --env" in ending.err) == (2, True)
+
+
+def test_a_reader_that_leaves_early_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "swm_ray", "tune", "atc_offset", "--dry-run"]
+    ending = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (ending.returncode, "Broken pipe" in ending.stderr) == (0, False)
 
 
 @pytest.mark.parametrize("command", REFUSALS)

@@ -1,4 +1,4 @@
-"""Each formula against values worked out by hand, or by another library."""
+"""Each formula against values worked out independently, or by another library."""
 
 import math
 

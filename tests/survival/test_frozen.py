@@ -18,6 +18,7 @@ from swm_ray.data.replay import Replay
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.sweep_folder import SweepFolder
 from swm_ray.objective import Workers
+from swm_ray.report.comparison.folder import OutputFolder
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.training.learner import Learner
 from swm_ray.weights import load_tensors
@@ -62,6 +63,22 @@ def test_finished_runs_and_trials_are_left_as_they_are(cli, frozen):
         assert json.loads(ending.out)["metrics"] == stored
     trials = json.loads(cli(*tune_again(frozen), "--dry-run", "--json").out)["trials"]
     assert [trial["status"] for trial in trials] == ["finished", "pending"]
+
+
+def test_a_comparison_is_read_as_scores_and_written_again(cli, frozen):
+    stored = json.loads((frozen / "compared/comparison.json").read_text())["methods"]
+    ending = cli("compare", frozen / "compared/scores.csv", "--out", frozen / "other", "--json")
+    found = json.loads(ending.out)["methods"]
+    assert {name: one["mean"] for name, one in found.items()} == {
+        name: one["mean"] for name, one in stored.items()
+    }
+    assert cli("compare", frozen / "dreamer", "--out", frozen / "compared").status == 0
+
+
+def test_a_resume_under_another_preset_is_told_so(cli, frozen):
+    ending = cli("train", "--env", "catch_continuous", "--out", frozen / "dreamer")
+    assert "the preset is smoke there, and cpu here" in ending.err
+    assert re.search(r"and \d+ more\n.*--config \S+/dreamer/config.yaml", ending.err)
 
 
 def test_stored_analyses_are_drawn_again_from_their_bundles(cli, frozen):
@@ -133,6 +150,7 @@ READERS = {
     "swm/analysis.json": lambda path: read_analysis(path.parent),
     "dreamer/weights/*/manifest.json": lambda path: swm_ray.load(path.parents[2]),
     "dreamer/resume/*/*/*/replay/replay.json": lambda path: Replay(1).load(path.parent, True),
+    "compared/.comparison-files.json": lambda path: OutputFolder(path.parent),
     "sweep/sweep.json": lambda path: SweepFolder.open(path.parent),
 }
 

@@ -14,7 +14,8 @@ RETURN = "eval/return_mean"
 SUCCESS = "plan/success_rate"
 NORMALISED = "eval/human_normalised"
 
-_USUAL = {"swm": SUCCESS, "dreamer": RETURN}
+# A run with no success rule has only a distance, and one with no simulator only an action error.
+_USUAL = {"swm": (SUCCESS, "plan/final_distance", "plan/action_error"), "dreamer": (RETURN,)}
 _COSTS = ("loss", "error", "distance", "seconds", "token_ops", "flops", "dead_fraction")
 
 
@@ -25,10 +26,6 @@ class Metric(NamedTuple):
     @property
     def is_return(self) -> bool:
         return self.name in (None, RETURN, "held_out/return")
-
-    @property
-    def looks_like_cost(self) -> bool:
-        return any(word in (self.name or "") for word in _COSTS)
 
 
 def choose_metric(
@@ -42,11 +39,8 @@ def choose_metric(
     loose = [run for run in loose if run.results]
     finished = [*trials, *loose]
     if name is None:
-        usual = {run: _USUAL.get(run.results["method"], "score") for run in loose}
-        for run, wanted in usual.items():
-            if wanted not in run.metrics:
-                raise InputError(f"{run.path}: has no {wanted}. {_choices(finished)}")
-        names = sorted({*usual.values(), *(sweep.metric for sweep in sweeps)})
+        usual = {_usual(run, finished) for run in loose}
+        names = sorted({*usual, *(sweep.metric for sweep in sweeps)})
         if len(names) > 1:
             raise InputError(
                 f"the sources are scored by {' and '.join(names)}, which cannot be ranked "
@@ -60,7 +54,16 @@ def choose_metric(
     modes = {mode} if mode else {sweep.mode for sweep in sweeps if sweep.metric == name}
     if len(modes) > 1:
         raise InputError(f"the sweeps disagree on whether {name} should be high. Add --mode")
-    return Metric(name, modes.pop() if modes else "max")
+    is_cost = any(word in (name or "") for word in _COSTS)
+    return Metric(name, modes.pop() if modes else "min" if is_cost else "max")
+
+
+def _usual(run: Run, runs: Sequence[Run]) -> str:
+    names = _USUAL.get(run.results["method"], ("score",))
+    for name in names:
+        if name in run.metrics:
+            return name
+    raise InputError(f"{run.path}: has no {names[0]}. {_choices(runs)}")
 
 
 def _choices(runs: Sequence[Run]) -> str:
@@ -69,4 +72,4 @@ def _choices(runs: Sequence[Run]) -> str:
         return "The runs have no metric in common, so compare them apart"
     listed = [name for name in shared if all(name in run.results["metrics"] for run in runs)]
     more = ", or a number of analysis.json" if listed != shared else ""
-    return f"Choose one with --metric, and --mode min if lower is better: {', '.join(listed)}{more}"
+    return f"Choose one with --metric: {', '.join(listed)}{more}"

@@ -130,8 +130,6 @@ def compare(paths: Sequence[Path], options: Options) -> Comparison:
         *protocol_warnings(gathered, timed="seconds" in (metric.name or "")),
         *coverage.published_warnings(entries if published else []),
     ]
-    if metric.looks_like_cost and metric.mode == "max" and not options.mode:
-        warnings.append(f"Higher {metric.name} ranks first. If lower is better, add --mode min")
     pairs = list(_pairs(standings[:LEADERS], scale, options.seed))
     return Comparison(
         options, scale, entries, tasks, standings, pairs, published, list(map(label, warnings))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from swm_ray.log import counted
 from swm_ray.report.inside.ball_table import ball_table
 from swm_ray.report.inside.cells import (
     INTERVALS,
@@ -214,9 +215,10 @@ def _shifts(numbers: Numbers) -> Contents:
     plain = next(iter(spaces.values()))["looks"]["none"]["all_units"]
     solve = f"solve {plain['random_success_rate']:.2f}, and " if "success_rate" in plain else ""
     rule = (
-        f"The same {plain['tasks']} tasks under each look, goal image included. The last columns "
-        f"keep in the cost only the units that actions move: {kept}. Random actions {solve}end "
-        f"at a distance of {plain['random_distance']:.3g}. Planner: {numbers['planner']}. " + WILSON
+        f"The same {counted(plain['tasks'], 'task')} under each look, goal image included. The "
+        f"last columns keep in the cost only the units that actions move: {kept}. Random actions "
+        f"{solve}end at a distance of {plain['random_distance']:.3g}. "
+        f"Planner: {numbers['planner']}. {WILSON}"
     )
     return rule, ["Look", "Model", "Success", "Distance", "Moved units: success", "Distance"], rows
 
