@@ -1,4 +1,4 @@
-"""SIGKILL at twenty seeded moments. Each run is killed several times on its way to its end."""
+"""SIGKILL at seeded moments. Each run is killed several times on its way to its end."""
 
 import json
 import os
@@ -206,4 +206,23 @@ def test_a_sweep_ends_with_each_trial_once_after_five_kills(joined, start, tmp_p
         1000,
     ]
     assert (sweep / "comparison/comparison.html").exists()
+    assert not leftovers(tmp_path)
+
+
+def test_trials_that_share_a_cache_train_one_model_across_two_kills(joined, start, tmp_path):
+    sweep, rng = tmp_path / "sweep", random.Random(3)
+    (path := tmp_path / "spec.yaml").write_text(json.dumps({"grid": {"eval.episodes": [1, 2]}}))
+    words = ("tune", path, "--preset", "smoke", "--out", sweep, ALWAYS, "dynamics.steps=150")
+    words += (*write_tiny_backbone(tmp_path / "tiny.safetensors"), "eval.animations=0")
+    for moment in (
+        at_count(tmp_path, "**/swm_cache/features/*/[0-9]*", 1),
+        at_step(tmp_path, "**/swm_cache/dynamics/*", rng.randint(2, 60)),
+    ):
+        moment(start(*words, env=joined))
+    completed(*words, env=joined)
+
+    runs = [RunFolder(sweep / trial.name) for trial in SweepFolder.open(sweep).trials]
+    assert [run.metrics()["plan/episodes"] for run in runs] == [1, 2]
+    assert len({run.weights_digest("dynamics") for run in runs}) == 1
+    assert len(list(tmp_path.glob("**/swm_cache/dynamics/*/checkpoints"))) == 1
     assert not leftovers(tmp_path)

@@ -56,12 +56,14 @@ def test_ctrl_c_while_dreamers_environment_is_deadlocked(tmp_path):
     assert (newest_step(tmp_path, "run/resume/*"), leftovers(tmp_path)) == (200, [])
 
 
-def test_sigterm_during_a_sweep(tmp_path):
+def test_sigterm_during_a_sweep_and_a_second_command_in_the_folder(cli, tmp_path):
     (spec := tmp_path / "spec.yaml").write_text("method: dreamer")
     words = ("tune", spec, "--preset", "smoke", "--out", tmp_path / "sweep", ALWAYS)
     words += ("train.steps=1000", "train.ratio=4")
     with Command(*words) as command:
         command.until(lambda: newest_step(tmp_path, "sweep/*/resume/*") >= 300)
+        second = cli(*words)
+        assert (second.status, "another command is working there" in second.err) == (2, True)
         stop(command, signal.SIGTERM)
     assert [run.info.status for run in tracked_runs(tracking_uri(tmp_path))] == ["KILLED"] * 2
     completed(*words)
