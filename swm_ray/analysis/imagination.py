@@ -50,6 +50,14 @@ def held_out_metrics(model: Dreamer, steps: Mapping[str, NDArray]) -> dict[str, 
     return {name: value.item() for name, value in metrics.items()}
 
 
+def liveliest_start(frames: NDArray[np.uint8]) -> int:
+    """Where the shown frames begin. Some games open on a still screen, which any model predicts."""
+    latest = max(0, len(frames) - _SHOWN)
+    moved = (frames[1:] != frames[:-1]).any(axis=(1, 2, 3))
+    starts = range(min(_LEAD_STEPS, latest), latest + 1)
+    return max(starts, key=lambda start: moved[start : start + _SHOWN - 1].sum())
+
+
 @torch.no_grad()
 def imagined_frames(agent: Agent, env: Env, seed: int) -> tuple[NDArray[np.uint8], int]:
     """True, reconstructed and imagined frames [3, T, ...] of the agent's own play.
@@ -59,14 +67,16 @@ def imagined_frames(agent: Agent, env: Env, seed: int) -> tuple[NDArray[np.uint8
     stream, world = Stream(env, agent.layout, seed), agent.model.world
     agent.reset(seed)
     length = 1
-    while length < _LEAD_STEPS + _SHOWN:
+    while length < _LATEST_START + _SHOWN:
         length += 1
         if stream.step(agent.choose(stream.latest)):
             break
-    steps = {name: values[None, :length] for name, values in stream.drain().items()}
+    played = stream.drain()
+    first = liveliest_start(played["image"][:length])
+    length = min(length, first + _SHOWN)
+    steps = {name: values[None, :length] for name, values in played.items()}
     batch = as_sequences(steps, agent.model.device)
     assert batch.image is not None
-    first = max(0, length - _SHOWN)
     context = min(_CONTEXT, length - first - 1)
     generator = torch.Generator(agent.model.device).manual_seed(seed)
     embeddings = world.encoder(batch.observations)
