@@ -17,7 +17,7 @@ from swm_ray.objective import Workers
 from swm_ray.seeds import derive_seed
 
 _LATEST_START = 200
-_LEAD_STEPS = 48
+_LEAD_STEPS, _LATEST_SHOWN = 48, 200
 _SHOWN, _CONTEXT = 12, 3
 
 
@@ -67,7 +67,7 @@ def imagined_frames(agent: Agent, env: Env, seed: int) -> tuple[NDArray[np.uint8
     stream, world = Stream(env, agent.layout, seed), agent.model.world
     agent.reset(seed)
     length = 1
-    while length < _LATEST_START + _SHOWN:
+    while length < _LATEST_SHOWN + _SHOWN:
         length += 1
         if stream.step(agent.choose(stream.latest)):
             break
