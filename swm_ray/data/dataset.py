@@ -29,6 +29,7 @@ class Dataset:
     proprio_width: int
     state_width: int
     hash: str
+    validation: list[int]  # the episodes that the source itself keeps out of training, in order
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
@@ -40,7 +41,7 @@ class Dataset:
                 f"{path}: {cause}, so it is not an imported data set. "
                 "Make one with `swm-ray dataset import SRC --out DIR`"
             )
-        record = read_json(folder / RECORD)
+        record = {"validation": []} | read_json(folder / RECORD)
         names = [field.name for field in fields(cls) if field.name != "path"]
         if lacking := [name for name in names if name not in record]:
             raise DamagedError(f"{folder / RECORD}: lacks '{lacking[0]}'. Import the data again")

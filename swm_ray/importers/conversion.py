@@ -25,7 +25,7 @@ class Conversion:
     def episodes(self, source: Source) -> Generator[Excerpt, None, None]:
         keys = self._found.keys
         with closing(source.recordings()) as recordings:
-            for name, columns in recordings:
+            for name, columns, _ in recordings:
                 with blame(name):
                     pictures = column(columns, keys.image)
                     if pictures.length < 2:

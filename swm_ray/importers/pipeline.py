@@ -74,6 +74,7 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
             "proprio_width": found.proprio_width,
             "state_width": found.state_width,
             "hash": store.content_hash(),
+            "validation": found.validation,
             "keys": found.keys._asdict(),
             "pixel_range": found.scale[:2],
             "skipped": found.skipped,

@@ -46,6 +46,7 @@ class Recording(NamedTuple):
 
     name: str
     columns: Columns
+    validation: bool = False  # whether the source keeps it out of training
 
 
 Recordings = Generator[Recording, None, None]

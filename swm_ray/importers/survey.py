@@ -27,14 +27,16 @@ class Survey(NamedTuple):
     longest: int
     proprio_width: int
     state_width: int
+    validation: list[int]
 
 
 def survey(source: Source, options: Options, advance: Callable[[int], None]) -> Survey:
     first: Steps | None = None
     keys: Keys | None = None
     episodes = skipped = frames = longest = 0
+    validation = []
     with closing(source.recordings()) as recordings:
-        for name, columns in recordings:
+        for name, columns, held_out in recordings:
             with blame(name):
                 refuse_pickles(columns, options)
                 if keys is None:
@@ -58,6 +60,8 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
                 for difference in _differences(steps, first):
                     raise InputError(difference)
                 tally.add(steps.actions)
+            if held_out:
+                validation.append(episodes)
             episodes, frames = episodes + 1, frames + pictures.length
             longest = max(longest, pictures.length)
             advance(episodes)
@@ -69,7 +73,8 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
             "episodes out, so it needs at least 2. Name the folder that holds them all"
         )
     widths = first.proprio.shape[1], first.states.shape[1]
-    return Survey(keys, unused, scale, tally.space(), episodes, skipped, frames, longest, *widths)
+    counts = episodes, skipped, frames, longest
+    return Survey(keys, unused, scale, tally.space(), *counts, *widths, validation)
 
 
 def _differences(steps: Steps, first: Steps) -> Iterator[str]:

@@ -62,14 +62,16 @@ def test_maze_drops_the_padding(cli, tmp_path):
     assert (dataset.source, dataset.proprio_width, dataset.state_width) == ("dino-wm", 4, 4)
 
 
-def test_pusht_joins_train_and_val_or_takes_either(cli, tmp_path):
+def test_pusht_keeps_val_apart_or_takes_it_alone(cli, tmp_path):
     episodes, folder = takes((5, 9, 3, 4, 6)), tmp_path / "pusht_noise"
     train, val = (
         write_pusht(folder / "train", episodes[:3]),
         write_pusht(folder / "val", episodes[3:]),
     )
-    assert_holds(imported(cli, folder), train + val)
-    assert_holds(imported(cli, folder / "val"), val)
+    both, alone = imported(cli, folder), imported(cli, folder / "val")
+    assert_holds(both, train + val)
+    assert_holds(alone, val)
+    assert (both.validation, alone.validation) == ([3, 4], [])
 
 
 def test_faults_name_their_episode(cli, tmp_path):

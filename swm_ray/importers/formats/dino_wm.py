@@ -24,8 +24,9 @@ def read(path: Path) -> Source:
     splits = [_Split(folder) for folder in dino_wm_folders(path)]
 
     def recordings() -> Recordings:
-        for split in splits:
-            yield from map(split.recording, range(len(split.lengths)))
+        for place, split in enumerate(splits):  # `train`, and then `val`
+            for number in range(len(split.lengths)):
+                yield split.recording(number)._replace(validation=place > 0)
 
     # Wall's frames are floats from 0 to 255.
     return Source(recordings, sum(len(split.lengths) for split in splits), pixel_range=(0, 255))
