@@ -1,13 +1,17 @@
-"""Text files as editors and spreadsheets save them."""
+"""A user's file, up to a limit, as text. Errors leave the path out, for the caller to add."""
 
 import codecs
+import logging
 from pathlib import Path
+
+from bs4.dammit import UnicodeDammit
 
 from swm_ray.errors import InputError
 
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of every empty file
+
 
 def read_limited(path: Path, limit: int, remedy: str) -> bytes:
-    """Errors leave the path out, for the caller to add."""
     try:
         with path.open("rb") as file:
             raw = file.read(limit + 1)
@@ -17,6 +21,11 @@ def read_limited(path: Path, limit: int, remedy: str) -> bytes:
         size = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} KB"
         raise InputError(f"is over the limit of {size}. {remedy}")
     return raw
+
+
+def as_text(raw: bytes) -> str:
+    """As its byte-order mark says, else UTF-8, else Windows-1252."""
+    return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def decode(raw: bytes, errors: str = "strict") -> str:
