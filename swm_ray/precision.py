@@ -24,3 +24,8 @@ def autocast(device: torch.device) -> AbstractContextManager[Any]:
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def weights_device(model: torch.nn.Module) -> str:
+    """The name of the device that a model is on, whichever was asked for."""
+    return device_name(next(model.parameters()).device)

@@ -26,6 +26,9 @@ def write_results(run: RunFolder, config: RunConfig) -> dict[str, Any]:
             "seed": config.seed,
             "metrics": run.metrics(),
             "seconds": seconds | {"total": round(sum(seconds.values()), 2)},
+            "devices": {
+                s: d.facts["device"] for s, d in run.finished.items() if "device" in d.facts
+            },
             **{key: facts[key] for key in _FACTS if key in facts},
             "versions": versions | {name: metadata.version(name) for name in _PACKAGES},
         }

@@ -11,7 +11,6 @@ from swm_ray.log import notice
 from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.local import NO_NAME_SERVER, is_private
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, publish
 from swm_ray.runtime.progress import Progress
@@ -121,8 +120,5 @@ def _train(
 def _start_holder(shape: DreamerShape) -> Any:
     import ray
 
-    private_group = shape.learner.workers > 1 and is_private()
-    environment = {"env_vars": NO_NAME_SERVER} if private_group else None
-    return (
-        ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=environment).remote()
-    )
+    inherited = shape.learner.runtime_env(process_group=shape.learner.workers > 1)
+    return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=inherited).remote()

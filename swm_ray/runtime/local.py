@@ -21,6 +21,11 @@ _QUIET = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # a thread that outlives a stopped Ray would start a stock one
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
+# Idle threads spin by default, on the cores that the working ones need when the machine is busy.
+_PASSIVE = {
+    "OMP_WAIT_POLICY": "PASSIVE",
+    "OPENBLAS_THREAD_TIMEOUT": "4",  # a power of two, in cycles, and the least that it takes
+}
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
@@ -39,9 +44,14 @@ def is_private() -> bool:
     return USER_HOME in os.environ
 
 
+def waiting_settings() -> dict[str, str]:
+    """How idle threads wait: asleep, unless the user chose otherwise."""
+    return {name: os.environ.get(name, value) for name, value in _PASSIVE.items()}
+
+
 def prepare_environment() -> None:
-    """Ray reads some of these when it is imported, so this comes first."""
-    for name, value in _QUIET.items():
+    """Ray, torch and NumPy read some of these when they are imported, so this comes first."""
+    for name, value in (_QUIET | _PASSIVE).items():
         os.environ.setdefault(name, value)
     if not joins_cluster():
         os.environ.update(_PRIVATE)

@@ -1,7 +1,7 @@
 """What every method's pipeline does around its stages."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -42,6 +42,12 @@ def compute(run: RunFolder, keys: StageKeys, stage: str, work: Callable[[], Meas
         raise
     settings, seconds = own_settings(keys.config, stage), time.monotonic() - began
     run.finish(stage, StageRecord(keys.output(stage), settings, seconds, metrics, facts))
+
+
+def device_fact(outputs: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """The devices that workers noted in a stage's outputs. Those of release 0.1.0 name none."""
+    names = sorted({facts["device"] for facts in outputs if "device" in facts})
+    return {"device": ", ".join(names)} if names else {}
 
 
 def publish(run: RunFolder, config: RunConfig, tracker: Recorder) -> None:

@@ -124,7 +124,8 @@ class ActorPool:
         return self._actors[:count]
 
     def _start(self, shape: Shape) -> Any:
-        return ray.remote(StageWorker).options(**shape.actor_options()).remote(shape, self.watch)
+        options = shape.actor_options() | {"runtime_env": shape.runtime_env()}
+        return ray.remote(StageWorker).options(**options).remote(shape, self.watch)
 
     @staticmethod
     def _next(calls: dict[Any, Any], started: bool) -> Any:

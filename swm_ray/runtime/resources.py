@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from swm_ray.config.common import MachineConfig, RuntimeConfig
 from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.errors import InputError
+from swm_ray.runtime.local import NO_NAME_SERVER, is_private, waiting_settings
 
 NODE_LABEL = "ray.io/node-id"
 MOST_THREADS = 8  # more do not speed up models of this size
@@ -39,6 +40,17 @@ class Shape(NamedTuple):
         if self.loan:
             return {"num_cpus": 0, "label_selector": {NODE_LABEL: self.loan.node}}
         return {"num_cpus": self.cpus, "num_gpus": int(self.gpu)}
+
+    def runtime_env(self, process_group: bool = False) -> dict[str, Any] | None:
+        """Variables that libraries read once, as they load, so a worker must start with them."""
+        if not is_private():
+            variables = waiting_settings()
+        else:  # its workers inherit the rest
+            variables = dict(NO_NAME_SERVER) if process_group else {}
+        if self.loan and self.gpu:
+            variables["CUDA_VISIBLE_DEVICES"] = self.loan.devices
+            variables["RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO"] = "0"  # or Ray may empty that list
+        return {"env_vars": variables} if variables else None
 
 
 class DreamerShape(NamedTuple):

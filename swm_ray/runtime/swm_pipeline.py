@@ -19,7 +19,7 @@ from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, publish
+from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, device_fact, publish
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Recorder
 
@@ -87,24 +87,28 @@ class Pipeline:
 
         episodes, data = self._artifacts.episodes, self.config.data
         return {f"data/{name}": share for name, share in event_shares(episodes).items()}, {
+            "device": "cpu",
             "dataset": {
                 "collector": episodes.facts(0)["collector"],
                 "hash": episodes.content_hash(),
                 "episodes": data.episodes,
                 "held_out_episodes": int(held_out(range(data.episodes), data.holdout).sum()),
                 "frames": int(episodes.lengths.sum()),
-            }
+            },
         }
 
     def _encode(self) -> Measured:
-        _, patches, width = self._artifacts.features.array(0, "tokens").shape
-        return {}, {"patches": patches, "width": width}
+        features = self._artifacts.features
+        _, patches, width = features.array(0, "tokens").shape
+        shards = map(features.facts, range(len(features.spans)))
+        return {}, {"patches": patches, "width": width} | device_fact(shards)
 
     def _sae(self) -> Measured:
         from swm_ray.runtime.stages.sae import held_out_metrics
 
         copy_bundle(self._artifacts.sae(), self.run.weights("sae"))
-        return {f"sae/{name}": v for name, v in held_out_metrics(self._artifacts.codes).items()}, {}
+        metrics = held_out_metrics(self._artifacts.codes)
+        return {f"sae/{name}": value for name, value in metrics.items()}, self._device("sae")
 
     def _route(self) -> Measured:
         copy_bundle(self._artifacts.route(), self.run.weights("route"))
@@ -114,17 +118,21 @@ class Pipeline:
                 f"warning: paths in the data join only {metrics['connected']:.0%} of the route's "
                 "pairs of landmarks. Collect more, or plan with planner.cost=terminal"
             )
-        return {f"route/{name}": value for name, value in metrics.items()}, {}
+        return {f"route/{name}": value for name, value in metrics.items()}, self._device("route")
 
     def _dynamics(self) -> Measured:
         copy_bundle(self._artifacts.dynamics(), self.run.weights("dynamics"))
         if self.config.data.path:
             keep_excerpts(self.run.excerpts_path, self._artifacts.episodes, self.config)
         metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
-        return {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}, {}
+        named = {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}
+        return named, self._device("dynamics")
 
     def _plan(self) -> Measured:
         return evaluation_stage(self.run, self.config, self.session)
+
+    def _device(self, weights: str) -> dict[str, str]:
+        return device_fact([read_bundle(self.run.weights(weights))])
 
     def _ensure_backbone(self) -> None:
         bundle, source = self.run.weights("backbone"), self.keys.inputs["encode"]

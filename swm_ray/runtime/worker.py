@@ -37,14 +37,17 @@ def prepare_torch(shape: Shape) -> "torch.device":
     import torch
 
     torch.set_num_threads(max(1, shape.cpus))
-    if not shape.gpu:
-        return torch.device("cpu")
-    if shape.loan:
-        os.environ["CUDA_VISIBLE_DEVICES"] = shape.loan.devices
+    return use_gpu() if shape.gpu else torch.device("cpu")
+
+
+def use_gpu() -> "torch.device":
+    """The GPU that this worker holds. It never falls back on the CPU."""
+    import torch
+
     if not torch.cuda.is_available():
         raise RunError(
-            "Ray found a GPU, but this build of torch cannot use it. "
-            "Install a CUDA build, or set runtime.device=cpu"
+            "Ray gave a worker a GPU, but torch cannot use it. Install NVIDIA's driver and a "
+            "CUDA build of torch on that node, or set runtime.device=cpu"
         )
     torch.set_float32_matmul_precision("high")
     return torch.device("cuda", torch.cuda.current_device())

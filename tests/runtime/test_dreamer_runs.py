@@ -47,6 +47,7 @@ def test_results_report_and_mlflow_hold_the_run(run):
     metrics = results(run)["metrics"]
     counts = [metrics[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates")]
     assert (counts, metrics["eval/episodes"]) == ([290, 290, 20], 12)
+    assert results(run)["devices"] == {"train": "cpu", "evaluate": "cpu"}
     page = (run / "report.html").read_text()
     for shown in ("True, reconstructed and imagined frames", 'alt="Return"', "data:image/webp"):
         assert shown in page

@@ -27,6 +27,7 @@ from swm_ray.envs.deadline import Watch
 from swm_ray.envs.stream import Finished
 from swm_ray.errors import InputError, RunError
 from swm_ray.objective import all_finite
+from swm_ray.precision import weights_device
 from swm_ray.runtime.rllib.config import DreamerATCConfig
 from swm_ray.runtime.rllib.runner import DreamerEnvRunner, Fragment
 from swm_ray.seeds import derive_seed
@@ -99,6 +100,10 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
 
     def has_finite_weights(self) -> bool:
         return all(self._on_learners(lambda one: all_finite(one.module[DEFAULT_MODULE_ID].model)))
+
+    def devices(self) -> list[str]:
+        """Where each learner's weights are."""
+        return self._on_learners(lambda one: weights_device(one.module[DEFAULT_MODULE_ID]))
 
     def get_agent(self) -> Agent:
         """A copy of the agent as it stands, on the CPU. It acts as `swm_ray.load`'s does."""

@@ -103,6 +103,11 @@ class DreamerATCConfig(AlgorithmConfig):  # type: ignore[misc]
             raise InputError("Dreamer trains a single agent, online")
         if self.env is None and "env.entry_point" not in self.settings:
             raise InputError("Dreamer needs an environment. Call .environment(...)")
+        if self.num_gpus:
+            raise InputError(
+                "RLlib's 'num_gpus' would leave Dreamer on the CPU. "
+                "Use learners(num_gpus_per_learner=...)"
+            )
         stock = AlgorithmConfig()
         for name in _UNREAD:
             if getattr(self, name) != getattr(stock, name):

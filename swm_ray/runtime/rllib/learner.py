@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ray
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
@@ -12,11 +13,12 @@ from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.update import Update
 from swm_ray.objective import Loss, Workers
 from swm_ray.runtime.process_group import ProcessGroup
-from swm_ray.runtime.worker import seed_torch
+from swm_ray.runtime.worker import seed_torch, use_gpu
 from swm_ray.seeds import derive_seed
 
 
 class DreamerLearner(TorchLearner):  # type: ignore[misc]
+    _device: torch.device
     _weights_seq_no: int  # RLlib's count of updates, which its checkpoints restore
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
@@ -48,6 +50,13 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
         super().set_state(state)
         self.optimisers.reset_settings()
         self._descend.restart()
+
+    def _make_module(self) -> Any:
+        """RLlib picks the CPU in an actor whose GPU is lent, or was not asked for by its config."""
+        if self.config.num_gpus_per_learner or ray.get_gpu_ids():
+            held = use_gpu()
+            self._device = held if self._device.type == "cpu" else self._device
+        return super()._make_module()
 
     def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
         seed = derive_seed(self._run_seed, "update", self._weights_seq_no, self._workers.rank)

@@ -23,7 +23,7 @@ from swm_ray.analysis.playing import episode_seed, play_episode
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import build_env, wrap_env
 from swm_ray.envs.stream import Finished, Stream
-from swm_ray.runtime.worker import restore_home
+from swm_ray.runtime.worker import restore_home, use_gpu
 from swm_ray.seeds import derive_seed
 
 FOREIGN_ENV = "rllib:env"  # the entry point of an environment that RLlib's registry builds
@@ -55,6 +55,8 @@ class DreamerEnvRunner(EnvRunner):  # type: ignore[misc]
         self._evaluated = self._turn = 0
         spec = config.get_rl_module_spec(spaces=self.get_spaces(), inference_only=True)
         self.module = spec.build()
+        if self.worker_index and config.num_gpus_per_env_runner:
+            self.module.to(use_gpu())
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = self._envs[0].observation_space, self._envs[0].action_space

@@ -102,7 +102,8 @@ class Trainer:
     def finish(self) -> tuple[dict[str, float], dict[str, Any]]:
         """Export the agent, and return the run's metrics and facts."""
         agent, env = self._agent(), self.runner.evaluation_env
-        facts: dict[str, Any] = {"protocol": protocol(env)}
+        device = ", ".join(sorted(set(self.algorithm.devices())))
+        facts: dict[str, Any] = {"protocol": protocol(env), "device": device}
         if agent.layout.image_shape:
             frames, context = imagined_frames(
                 agent, env, episode_seed(self.config.seed, "shown", 0)

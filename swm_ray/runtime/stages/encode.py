@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.errors import RunError
-from swm_ray.precision import autocast
+from swm_ray.precision import autocast, weights_device
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
 from swm_ray.seeds import derive_seed
@@ -40,6 +40,7 @@ class Encode:
 
         def encode(shard: int) -> None:
             with self.features.write(shard) as writer, torch.inference_mode(), autocast(device):
+                writer.facts["device"] = weights_device(backbone)
                 for frames in self.episodes.shard_frames(shard, self.batch):
                     writer.append("tokens", to_half(backbone(torch.from_numpy(frames).to(device))))
 

@@ -12,6 +12,7 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
 from swm_ray.data.splits import WindowIndex, held_out
 from swm_ray.errors import RunError
+from swm_ray.precision import device_name
 from swm_ray.report.frames import as_picture
 from swm_ray.runtime.resources import Shape
 from swm_ray.runtime.worker import prepare_torch
@@ -36,7 +37,8 @@ class FitRoute:
 
         def fit(shard: int) -> None:
             rows, numbers = np.unique(self._samples(seed), return_inverse=True)
-            parts = cut(len(rows), max(1, _VALUES_AT_ONCE // self._read(rows[:1], device).numel()))
+            first = self._read(rows[:1], device)
+            parts = cut(len(rows), max(1, _VALUES_AT_ONCE // first.numel()))
 
             def batches() -> Iterator[torch.Tensor]:
                 return (self._read(rows[part], device) for part in parts)
@@ -48,7 +50,9 @@ class FitRoute:
             route = fit_route(self.config.route, batches, torch.from_numpy(numbers), pictures, seed)
             counts = {"transitions": len(numbers), "landmarks": route.sizes.landmarks}
             metrics = counts | {"connected": route.connected()}
-            save_model(self.routes.path(shard), route, metrics=metrics)
+            save_model(
+                self.routes.path(shard), route, metrics=metrics, device=device_name(first.device)
+            )
 
         return fit
 

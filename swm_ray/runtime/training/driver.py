@@ -23,7 +23,6 @@ from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.errors import RunError
 from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.local import NO_NAME_SERVER, is_private
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
 from swm_ray.runtime.training.loop import FAILURE, JOURNAL, TrainingLoop
@@ -97,7 +96,7 @@ def _launch(loop: TrainingLoop) -> Future[Any]:
             name=f"swm-{loop.task.name}-{loop.scratch.name.split('-')[1]}",
             storage_path=str(loop.scratch),
             failure_config=FailureConfig(max_failures=loop.runtime.retries),
-            worker_runtime_env={"env_vars": NO_NAME_SERVER} if is_private() else None,
+            worker_runtime_env=shape.runtime_env(process_group=shape.workers > 1),
         ),
     )
     outcome: Future[Any] = Future()

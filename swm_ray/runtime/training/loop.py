@@ -18,6 +18,7 @@ from swm_ray.data.bundle import usable
 from swm_ray.data.files import write_bytes, writing
 from swm_ray.errors import InputError, RunError
 from swm_ray.objective import Workers, all_finite
+from swm_ray.precision import weights_device
 from swm_ray.runtime.lineage import Curves, Lineage
 from swm_ray.runtime.process_group import ProcessGroup
 from swm_ray.runtime.resources import Shape
@@ -94,7 +95,8 @@ class TrainingLoop:
             ends = {name: points[-1] for name, points in curves.items() if "held_out" in name}
             final = {name: value for name, (step, value) in ends.items() if step == config.steps}
             final, path = final or self._validate(learner), self.lineage.export(config.steps)
-            save_model(path, learner.finished_model(), metrics=final, curves=curves)
+            used = weights_device(learner.model)
+            save_model(path, learner.finished_model(), metrics=final, curves=curves, device=used)
         self._agree(workers, device, 0)
 
     def _batches(self, start: int, workers: Workers, ahead: bool) -> Iterator[Any]:
