@@ -98,13 +98,15 @@ def cut_short(path, share=0.6):
     path.write_bytes(content[: int(share * len(content))])
 
 
-def write_video(path, frames, codec="lossless", **container_options):
+def write_video(path, frames, codec="lossless", rate=FPS, prepare=None, **container_options):
     path.parent.mkdir(parents=True, exist_ok=True)
     name, pixel_format, options = CODECS[codec]
     with av.open(str(path), "w", container_options=container_options) as container:
-        stream = container.add_stream(name, FPS, options)
+        stream = container.add_stream(name, rate, options)
         stream.height, stream.width = frames.shape[1:3]
         stream.pix_fmt = pixel_format
+        if prepare:
+            prepare(stream)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
@@ -118,9 +120,9 @@ def write_npz(folder, episodes):
     return folder
 
 
-def png(frame):
+def png(frame, **options):
     file = io.BytesIO()
-    Image.fromarray(frame).save(file, "PNG")
+    Image.fromarray(frame).save(file, "PNG", **options)
     return file.getvalue()
 
 
@@ -140,6 +142,7 @@ def write_lerobot(root, episodes, version, codec, per_file=2):
         "codebase_version": version,
         "total_episodes": len(episodes),
         "chunks_size": 2,
+        "splits": {"train": f"0:{len(episodes)}"},
         "fps": FPS,
         "data_path": f"data/{place}.parquet" if shared else f"data/{chunk}/{stem}.parquet",
         "video_path": (
@@ -162,6 +165,8 @@ def write_lerobot(root, episodes, version, codec, per_file=2):
         names = dict(episode_chunk=first // 2, episode_index=first, **file)
         table = {key: list(getattr(whole, name)) for key, name in fields.items()}
         table["episode_index"] = np.repeat(first + np.arange(len(group)), lengths)
+        table["frame_index"] = np.concatenate([*map(np.arange, lengths)])
+        table["timestamp"] = np.float32(table["frame_index"] / FPS)
         for key, view in cameras.items():
             if codec:
                 video = root / info["video_path"].format(video_key=key, **names)
@@ -175,6 +180,7 @@ def write_lerobot(root, episodes, version, codec, per_file=2):
                 entry |= {f"{prefix}/{name}": value for name, value in file.items()}
                 if prefix != "data":
                     entry[f"{prefix}/from_timestamp"] = sum(lengths[:number]) / FPS
+                    entry[f"{prefix}/to_timestamp"] = sum(lengths[: number + 1]) / FPS
             entries.append(entry)
     (root / "meta").mkdir()
     (root / "meta/info.json").write_text(json.dumps(info))

@@ -24,7 +24,7 @@ _MESSAGES = {
     "dynamics.frameskip or dynamics.history to train on them",
     "blank": "frames of one colour. Check the camera, and --pixel-range",
     "frozen": "one frame repeats for over half the episode. Check the camera",
-    "duplicate": "equal to an earlier episode, so held-out figures may flatter. Remove the copies",
+    "duplicate": "equal to an earlier episode, so it counts twice. Remove the copies",
     "out_of_bounds": "actions outside the declared bounds, which plans never leave",
 }
 
@@ -50,6 +50,7 @@ class Inspection(NamedTuple):
     pixels: list[int] | None  # the lowest and the highest
     faults: list[Fault]
     blank_steps: dict[int, int]  # by episode, its first blank frame
+    twins: list[list[int]]  # each group of equal episodes
 
 
 class _Moments:
@@ -90,7 +91,7 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
     blank_steps: dict[int, int] = {}
     faulty: dict[str, list[int]] = defaultdict(list)
     moments: dict[str, _Moments] = defaultdict(_Moments)
-    seen: set[bytes] = set()
+    equals: dict[str, list[int]] = defaultdict(list)
     firsts: set[bytes] = set()
     seconds: set[bytes] = set()
     darkest, brightest = 255, 0
@@ -111,18 +112,17 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
             darkest, brightest = min(darkest, looks.darkest), max(brightest, looks.brightest)
             if looks.blank is not None:
                 blank_steps[episode] = looks.blank
-            digest = bytes.fromhex(digests[number])
+            equals[digests[number]].append(episode)
             found = {
                 "short": length < needed,
                 "blank": episode in blank_steps,
                 "frozen": looks.still == length
                 or (looks.still > _FROZEN_SHARE * length and looks.still >= _FROZEN_FRAMES),
-                "duplicate": digest in seen,
+                "duplicate": len(equals[digests[number]]) > 1,
                 "out_of_bounds": ((stored.actions < low) | (stored.actions > high)).any(),
             }
             for kind in filter(found.get, found):
                 faulty[kind].append(episode)
-            seen.add(digest)
             firsts.add(stored.actions[0].tobytes())
             seconds.update(action.tobytes() for action in stored.actions[1:2])
             advance(episode + 1)
@@ -140,7 +140,8 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
         )
         faults.append(Fault("late_actions", message, []))
     pixels = [darkest, brightest] if lengths else None
-    return Inspection(lengths, ranges, pixels, faults, blank_steps)
+    twins = [group for group in equals.values() if len(group) > 1]
+    return Inspection(lengths, ranges, pixels, faults, blank_steps, twins)
 
 
 class _Looks(NamedTuple):

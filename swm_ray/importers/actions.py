@@ -1,5 +1,6 @@
 """The space of a data set's actions, from what the source declares and what its episodes hold."""
 
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 from swm_ray.config.common import MAX_CHOICES
 from swm_ray.errors import InputError
 from swm_ray.importers.source import Source
+
+_RISES = 8  # fewer in a row happen by chance
 
 
 class ActionSpace(NamedTuple):
@@ -22,18 +25,28 @@ class ActionSpace(NamedTuple):
 
 
 class ActionTally:
-    def __init__(self, source: Source, keys: list[str], discrete: bool | None) -> None:
+    """`unnamed` actions are a table's columns that no flag named, so one may be a clock."""
+
+    def __init__(
+        self, source: Source, keys: list[str], discrete: bool | None, unnamed: bool
+    ) -> None:
         self._source, self._keys, self._discrete = source, keys, discrete
         self._declared = None
         if len(keys) == 1 and discrete is not False:
             self._declared = source.choices.get(keys[0])
         self._low, self._high = np.array(np.inf), np.array(-np.inf)
         self._integers = self._one_hot = True
+        self._rising = self._counting = np.array(unnamed)
+        self._changes = 0
 
     def add(self, actions: NDArray) -> None:
         values = actions.astype(np.float64)
         self._low = np.minimum(self._low, values.min(0))
         self._high = np.maximum(self._high, values.max(0))
+        changes = np.diff(values, axis=0)
+        self._rising = self._rising & (changes > 0).all(0)
+        self._counting = self._counting & (changes == 1).all(0)
+        self._changes += len(changes)
         single = values.shape[1] == 1
         one_hot = not single and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
         self._one_hot &= bool(one_hot)
@@ -49,7 +62,19 @@ class ActionTally:
                 f"{self._declared[0]} to {self._declared[-1]}. Repair or remove the episode"
             )
 
+    def _refuse_clocks(self) -> None:
+        clocks = self._rising if self._changes >= _RISES else self._counting
+        if clocks.any() and not clocks.all():
+            names = self._keys if len(self._keys) > 1 else list(map(str, range(len(clocks))))
+            others = ",".join(np.array(names)[~clocks])
+            raise InputError(
+                f"column '{names[clocks.argmax()]}' of its tables rises at every step, as an index "
+                "or a clock does. Name the columns of actions with --action, as in "
+                f"--action {shlex.quote(others)}"
+            )
+
     def space(self) -> ActionSpace:
+        self._refuse_clocks()
         bounded = all(key in self._source.bounds for key in self._keys)
         discrete = self._discrete
         if discrete is None:
@@ -66,7 +91,6 @@ class ActionTally:
         ends = np.stack([self._low, self._high])
         if bounded:
             declared = np.hstack([np.stack(self._source.bounds[key]) for key in self._keys])
-            # Gymnasium's environments often write the largest float for "no bound".
-            ends = np.where(np.abs(declared) < np.finfo(np.float32).max / 2, declared, ends)
+            ends = np.where(np.isfinite(declared), declared, ends)
         low, high = ends.astype(np.float32).tolist()
         return ActionSpace(low, high, None)

@@ -64,4 +64,4 @@ class Conversion:
                 f"is {rgb.shape[0]}x{rgb.shape[1]}, and earlier frames are "
                 f"{self._shape[0]}x{self._shape[1]}. Give them one size with --size"
             )
-        return rgb
+        return rgb[..., ::-1] if self._options.bgr else rgb

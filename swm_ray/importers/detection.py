@@ -7,17 +7,16 @@ from pathlib import Path
 
 from swm_ray.data.dataset import RECORD
 from swm_ray.errors import InputError
-from swm_ray.importers.source import Source, entries, files
+from swm_ray.importers.options import Options
+from swm_ray.importers.source import Source, blame, entries, files
+from swm_ray.importers.splits import joined, split_folders
 
 HDF5 = (".h5", ".hdf5", ".hdf")
 VIDEOS = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi")
 
 
-def dino_wm_folders(path: Path) -> list[Path]:
-    for folders in ([path], [path / "train", path / "val"]):
-        if found := [f for f in folders if (f / "states.pth").exists() or (f / "obses").is_dir()]:
-            return found
-    return []
+def _is_dino_wm(path: Path) -> bool:
+    return (path / "states.pth").exists() or (path / "obses").is_dir()
 
 
 def minari_folder(path: Path) -> Path | None:
@@ -29,11 +28,12 @@ def minari_folder(path: Path) -> Path | None:
 
 
 def video_folders(path: Path) -> list[Path]:
-    return [folder for folder in entries(path) if folder.is_dir() and files(folder, VIDEOS)]
+    found = [folder for folder in entries(path) if folder.is_dir() and files(folder, VIDEOS)]
+    return [] if set(found) <= set(split_folders(path)) else found
 
 
 _LAYOUTS: dict[str, tuple[Callable[[Path], object], str]] = {
-    "dino-wm": (dino_wm_folders, "states.pth and obses/, or train/ and val/ with them"),
+    "dino-wm": (_is_dino_wm, "states.pth and obses/"),
     "minari": (minari_folder, "data/metadata.json beside the episodes"),
     "lerobot": (lambda path: (path / "meta/info.json").is_file(), "meta/info.json"),
     "hdf5": (lambda path: files(path, HDF5), ".h5 or .hdf5 files"),
@@ -45,14 +45,28 @@ _LAYOUTS: dict[str, tuple[Callable[[Path], object], str]] = {
 }
 
 
-def detect(path: Path, stated: str | None) -> str:
+def open_source(path: Path, options: Options) -> tuple[str, Source]:
+    """The format, and the episodes in `path` or else in its `train`, `val` and `test` folders."""
     if not path.exists():
         raise InputError("does not exist. Name the data set's folder or file")
     if not os.access(path, os.R_OK):
         raise InputError("may not be read. Change its permissions")
+    kind = options.format
+    layouts = [_LAYOUTS[kind]] if kind else _LAYOUTS.values()
+    whole = any(matches(path) for matches, _ in layouts)
+    parts = {}
+    for folder in [path] if whole else split_folders(path) or [path]:
+        with blame(folder):
+            kind = _detect(folder, kind)
+            reader = import_module(f"swm_ray.importers.formats.{kind.replace('-', '_')}")
+            parts[folder.name] = reader.read(folder, options)
+    return str(kind), joined(parts)
+
+
+def _detect(path: Path, stated: str | None) -> str:
     if stated:
         if not (_LAYOUTS[stated][0](path) or (stated == "hdf5" and path.is_file())):
-            raise InputError(f"--format {stated} needs {_LAYOUTS[stated][1]}, and there are none")
+            raise InputError(f"the format {stated} needs {_LAYOUTS[stated][1]}, and there are none")
         return stated
     if (path / RECORD).exists():
         raise InputError("is an imported data set already. Pass it to `train swm --data`")
@@ -69,7 +83,3 @@ def detect(path: Path, stated: str | None) -> str:
         layouts = "".join(f"\n  {name:<8} {needs}" for name, (_, needs) in _LAYOUTS.items())
         raise InputError(f"has no known layout. Name a folder that holds one of these:{layouts}")
     return found[0]
-
-
-def open_source(kind: str, path: Path) -> Source:
-    return import_module(f"swm_ray.importers.formats.{kind.replace('-', '_')}").read(path)

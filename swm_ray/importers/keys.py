@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from swm_ray.errors import InputError
+from swm_ray.importers.fields import named_fields, remaining_fields
 from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import is_picture
-from swm_ray.importers.source import Columns, numeric_order
+from swm_ray.importers.source import Columns
 
 # LeRobot's `observation.state` is what the robot senses of itself.
 _USUAL = {
@@ -16,11 +17,6 @@ _USUAL = {
     "state": r"(.*/)?states?|observation\.environment_state",
 }
 _FOLLOWING = re.compile(r"(.*/)?next[_.].*", re.IGNORECASE)
-_BOOKKEEPING = re.compile(
-    r"|unnamed.*|#|t|i|id|idx|index|rewards?|dones?|terminals?|terminated|truncated"
-    r"|(time|frame|step|episode)s?([ _.(\[].*|stamp.*|step)?",
-    re.IGNORECASE,
-)
 _LISTED = 40
 
 
@@ -68,8 +64,10 @@ def choose(columns: Columns, options: Options) -> Keys:
     state = _role(numeric, "state", options.state)
     action = _role(numeric, "action", options.action)
     if not action and options.action is None:
-        fields = (key for key, column in numeric.items() if column.kind == "field")
-        action = [k for k in fields if not _BOOKKEEPING.fullmatch(k) and k not in proprio + state]
+        taken = {*proprio, *state}
+        rest = [key for key in numeric if key not in taken and numeric[key].kind != "part"]
+        rest = [key for key in rest if not key.startswith(("proprio:", "state:"))]
+        action = remaining_fields(numeric, "action", rest)
     if not action:
         raise InputError(
             f"has no actions among {_listing(columns, numeric)}. Name their key with --action"
@@ -85,13 +83,14 @@ def _role(columns: Columns, role: str, named: str | None) -> list[str]:
     if named is not None:
         names = [] if named.lower() == "none" else named.split(",")
         return [_find(columns, role, name.strip()) for name in names]
-    family = re.compile(rf"{role}s?([^a-z].*)?", re.IGNORECASE)
-    if fields := [k for k in columns if columns[k].kind == "field" and family.fullmatch(k)]:
-        # action_0, action_1, ... mean the same whatever the order of a spreadsheet's columns.
-        numbered = len({re.sub("[0-9]+", "", key) for key in fields}) == 1
-        return sorted(fields, key=numeric_order) if numbered else fields
+    if fields := named_fields(columns, role):
+        return fields
+    own = [key for key in columns if key.startswith(f"{role}:")]
+    if fields := remaining_fields(columns, role, own):
+        return fields
     usual = re.compile(_USUAL[role], re.IGNORECASE)
     found = [key for key in columns if usual.fullmatch(key) and not _FOLLOWING.fullmatch(key)]
+    found = [key for key in found if columns[key].kind not in ("text", "part")]
     if len(found) > 1:
         raise InputError(
             f"several keys could be the {role}: {_listing(columns, found)}. Name one with "
@@ -104,9 +103,10 @@ def _find(columns: Columns, role: str, name: str) -> str:
     """The key itself, or else the only key that ends in it."""
     if name in columns:
         return name
-    ending = re.compile(rf"(.*[/.])?{re.escape(name)}", re.IGNORECASE)
+    ending = re.compile(rf"(.*[/.:])?{re.escape(name)}", re.IGNORECASE)
     found = [key for key in columns if ending.fullmatch(key)]
     found = [key for key in found if not _FOLLOWING.fullmatch(key)] or found
+    found = [key for key in found if re.match(f"{role}s?[.:]", key)] or found  # its own table's
     if len(found) != 1:
         cause = "several keys end in" if found else "there is no key"
         raise InputError(

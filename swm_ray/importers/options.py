@@ -19,3 +19,5 @@ class Options:
     pixel_range: tuple[float, float] | None = None
     discrete: bool | None = None
     dummy_action: str | None = None  # "first" or "last"
+    bgr: bool = False
+    header: bool | None = None  # whether a table's first row of numbers names its columns

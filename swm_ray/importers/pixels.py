@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from swm_ray.errors import InputError
 
@@ -39,7 +39,8 @@ def decode(content: bytes) -> NDArray[np.uint8]:
     with Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as picture:
         if picture.mode.startswith(("I", "F")):
             raise InputError("its pictures have over 8 bits, as depth does. Choose another --image")
-        return np.asarray(picture.convert("RGB"))[None]
+        ImageOps.exif_transpose(picture, in_place=True)
+        return np.asarray(picture.convert("RGBA" if picture.has_transparency_data else "RGB"))[None]
 
 
 def infer_scale(blocks: Iterable[NDArray]) -> Scale:

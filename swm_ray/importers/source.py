@@ -14,18 +14,21 @@ from swm_ray.errors import InputError
 
 _BLOCK_BYTES = 2**22
 
+Kind = Literal["array", "encoded", "field", "text", "table", "part", "pickled"]
+
 
 class Column(NamedTuple):
     """One value a step.
 
-    `encoded` pictures come as uint8 RGB, and what is `pickled` cannot be read. A CSV file with a
-    header has a `field` for each column of numbers, and `text` for the others.
+    `encoded` pictures come as uint8 RGB, and what is `pickled` cannot be read. A table with a
+    header has a `field` for each column of numbers, and `text` for the others. One without is a
+    `table`, with a `part` for each column.
     """
 
     length: int
     row: tuple[int, ...]
     blocks: Callable[[], Iterable[NDArray]]  # consecutive rows, a few megabytes at a time
-    kind: Literal["array", "encoded", "field", "text", "pickled"] = "array"
+    kind: Kind = "array"
 
     @classmethod
     def of(cls, array: NDArray) -> "Column":

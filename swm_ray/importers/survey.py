@@ -9,7 +9,7 @@ from swm_ray.importers.actions import ActionSpace, ActionTally
 from swm_ray.importers.keys import Keys, choose, refuse_pickles
 from swm_ray.importers.options import Options
 from swm_ray.importers.pixels import Scale, infer_scale
-from swm_ray.importers.source import Source, blame
+from swm_ray.importers.source import Columns, Source, blame
 from swm_ray.importers.steps import Steps, column, read_steps
 from swm_ray.log import counted, notice
 
@@ -42,8 +42,13 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
                 if keys is None:
                     keys = choose(columns, options)
                     used = {keys.image, *keys.action, *keys.proprio, *keys.state}
-                    unused = [key for key in columns if key not in used]
-                    tally = ActionTally(source, keys.action, options.discrete)
+                    unused = _unused(columns, used)
+                    tabled = columns[keys.action[0]].kind in ("table", "field")
+                    unnamed = tabled and options.action is None
+                    tally = ActionTally(source, keys.action, options.discrete, unnamed)
+                    known = set(columns)
+                if any(columns[key].kind == "field" for key in columns.keys() - known):
+                    _check_same_choice(choose(columns, options), keys)
                 steps = read_steps(columns, keys, options.dummy_action)
                 pictures = column(columns, keys.image)
                 if pictures.length < 2:
@@ -72,9 +77,28 @@ def survey(source: Source, options: Options, advance: Callable[[int], None]) -> 
             f"has {counted(episodes, 'episode')} of two or more frames. Training holds "
             "episodes out, so it needs at least 2. Name the folder that holds them all"
         )
+    if len(validation) == episodes:
+        remedy = "Raise --episodes" if options.episodes else "Add those for training"
+        raise InputError(f"all {episodes} episodes that were read are for validation. {remedy}")
     widths = first.proprio.shape[1], first.states.shape[1]
     counts = episodes, skipped, frames, longest
     return Survey(keys, unused, scale, tally.space(), *counts, *widths, validation)
+
+
+def _unused(columns: Columns, used: set[str]) -> list[str]:
+    """A table and its parts are the same numbers, so only one of them is listed."""
+    split = {key.rpartition(".")[0] for key in used if columns[key].kind == "part"}
+    listed = (k for k in columns if columns[k].kind != "part" or k.rpartition(".")[0] in split)
+    return [key for key in listed if key and key not in used | split]
+
+
+def _check_same_choice(here: Keys, first: Keys) -> None:
+    for role, mine, usual in zip(Keys._fields[1:], here[1:], first[1:], strict=True):
+        if usual and mine != usual:
+            raise InputError(
+                f"its {role} is {','.join(mine)}, and the first episode's is {','.join(usual)}. "
+                f"Import them apart, or name the common columns with --{role}"
+            )
 
 
 def _differences(steps: Steps, first: Steps) -> Iterator[str]:

@@ -244,3 +244,25 @@ def test_refusals_load_neither_torch_nor_ray(tmp_path):
     for error, message in zip(ending.stderr.split("error: ")[1:], REFUSALS.values(), strict=True):
         assert message in error
     assert sorted(os.listdir(tmp_path)) == ["mixed", "source"]
+
+
+@pytest.mark.parametrize("name", ["frames", "actions"])
+def test_a_repeated_import_goes_by_content_and_not_by_dates(cli, tmp_path, name):
+    episodes = takes()
+    command = ("dataset", "import", tmp_path / "source", "--out", tmp_path / "out")
+
+    def save(date):
+        for number, take in enumerate(episodes):
+            np.savez(tmp_path / f"source/{number}.npz", **take._asdict())
+            os.utime(tmp_path / f"source/{number}.npz", (date, date))
+
+    (tmp_path / "source").mkdir()
+    save(0)
+    assert cli(*command).status == 0
+    values = getattr(episodes[2], name)
+    values[:2] = values[1::-1].copy()
+    save(0)
+    assert "holds a data set from other files or flags" in cli(*command).err
+    values[:2] = values[1::-1].copy()
+    save(1000)
+    assert "already imported" in cli(*command).out

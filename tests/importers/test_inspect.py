@@ -96,3 +96,16 @@ def test_the_sheet_shows_first_and_last_frames_and_replaces_only_a_sheet(cli, tm
     Image.new("RGB", (4, 4)).save(path)
     assert "is no contact sheet" in cli("dataset", "inspect", dataset.path, "--out", path).err
     assert Image.open(path).size == (4, 4)
+
+
+def test_the_validation_split_and_twins_are_shown(cli, tmp_path):
+    first, second, third = takes()
+    (tmp_path / "source").mkdir()
+    write_npz(tmp_path / "source/train", [first, second, first])
+    write_npz(tmp_path / "source/val", [third, first])
+    dataset = imported(cli, tmp_path / "source")
+    report, _ = inspected(cli, dataset)
+    assert (report["validation"], report["twins"]) == ([3, 4], [[0, 2, 4]])
+    text = cli("dataset", "inspect", dataset.path).out
+    assert "2, the source's validation split: 3, 4\n" in text
+    assert "3 episodes, in 1 group of equal ones\n" in text

@@ -92,3 +92,16 @@ def test_a_data_set_without_pictures_is_refused_with_its_keys(cli, write, tmp_pa
     message = refusal(cli, tmp_path / "toy-v0")
     assert "has no pictures" in message
     assert "'observations' [3]" in message
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32, np.int64])
+def test_a_types_largest_value_is_no_bound(cli, write, tmp_path, dtype):
+    limits = (np.finfo if np.issubdtype(dtype, np.floating) else np.iinfo)(dtype)
+    actions = np.array([[-2, 1], [3, 2], [0, 0]], dtype)
+    write(
+        [take._replace(actions=actions) for take in takes((3, 3))],
+        lambda take: take.frames,
+        spaces.Box(0, 255, (16, 24, 3), np.uint8),
+        spaces.Box(np.array([limits.min, -5], dtype), np.full(2, limits.max, dtype), dtype=dtype),
+    )
+    assert imported(cli, tmp_path / "toy-v0").action_bounds == [[-2, -5], [3, 2]]

@@ -26,6 +26,13 @@ def declare(parser: Parser) -> None:
     add("--episodes", type=int, metavar="N", help="take the first N alone")
     add("--size", metavar="N|HxW", help="resize the frames")
     add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="as stored in SRC")
+    add("--bgr", action="store_true", help="red and blue are swapped in SRC, as OpenCV has them")
+    add(
+        "--header",
+        type=str.lower,
+        choices=("yes", "no"),
+        help="whether a table's first row of 0, 1, ... names its columns, as pandas' does",
+    )
     add(
         "--action-type",
         type=str.lower,
@@ -65,9 +72,11 @@ def run(arguments: Namespace) -> Answer:
     if choices:
         actions = f"discrete, {choices[0]} to {choices[-1]}"
     skipped = f", {record['skipped']} left out" if record["skipped"] else ""
+    held_out = len(record.get("validation", ()))
+    validation = f", {held_out} for validation" if held_out else ""
     rows = [
         ("Data set", f"{out}{'' if imported else ', already imported'}"),
-        ("Episodes", f"{record['episodes']}, from {record['source']}{skipped}"),
+        ("Episodes", f"{record['episodes']}, from {record['source']}{validation}{skipped}"),
         ("Frames", f"{record['frames']} of {height}x{width}, from {keys['image']}"),
         ("Actions", f"{actions}, from {', '.join(keys['action'])}"),
     ]
@@ -99,6 +108,8 @@ def _options(arguments: Namespace) -> Options:
         pixel_range=ends and (ends[0], ends[1]),
         discrete=arguments.action_type and arguments.action_type == "discrete",
         dummy_action=arguments.dummy_action,
+        bgr=arguments.bgr,
+        header=arguments.header and arguments.header == "yes",
         **keys,
     )
 

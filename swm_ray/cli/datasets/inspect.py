@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from swm_ray.cli.arguments import Answer, Parser
 from swm_ray.errors import InputError
+from swm_ray.log import counted
 
 if TYPE_CHECKING:
     from swm_ray.data.dataset import Dataset
@@ -49,6 +50,7 @@ def run(arguments: Namespace) -> Answer:
     record |= {
         "lengths": _lengths(found),
         "pixels": found.pixels,
+        "twins": found.twins,
         "ranges": {name: spread._asdict() for name, spread in found.ranges.items()},
         "faults": [fault._asdict() for fault in found.faults],
         "contact_sheet": str(sheet) if found.lengths else None,
@@ -83,6 +85,12 @@ def _rows(dataset: "Dataset", found: "Inspection") -> Iterator[tuple[str, str]]:
     height, width, _ = dataset.frame_shape
     yield "Data set", f"{dataset.name}, from {dataset.source}, hash {dataset.hash[:12]}"
     yield "Episodes", str(dataset.episodes)
+    if dataset.validation:
+        numbers = ", ".join(_few([str(episode) for episode in dataset.validation]))
+        yield "Held out", f"{len(dataset.validation)}, the source's validation split: {numbers}"
+    if found.twins:
+        groups = counted(len(found.twins), "group")
+        yield "Twins", f"{sum(map(len, found.twins))} episodes, in {groups} of equal ones"
     yield "Frames", f"{dataset.frames} of {height}x{width}"
     if (lengths := _lengths(found)) and found.pixels:
         yield (

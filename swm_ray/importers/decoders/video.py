@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from swm_ray.errors import InputError
+from swm_ray.importers.decoders.display import Display
 
 # FFmpeg goes by a file's content, and would follow a playlist to other files and hosts.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
@@ -19,19 +21,30 @@ _CONTAINERS = {"format_whitelist": "mov,matroska,avi"}
 _SLACK_FRAMES, _SLACK_SECONDS = 1.5, 0.05
 
 
+class Timing(NamedTuple):
+    seconds: NDArray[np.float64]  # at which each frame is shown, in order
+    rate: float
+
+
 def count_frames(path: Path) -> int:
-    """Counts without decoding, and refuses a file that holds less than its header promises."""
+    return len(read_timing(path).seconds)
+
+
+def read_timing(path: Path) -> Timing:
+    """Decodes nothing, and refuses a file that holds less than its header promises."""
     with _opened(path) as container:
         video = container.streams.video[0]
-        stored = shown = 0
-        end = 0.0
+        shown: list[float] = []
+        stored, end = 0, 0.0
         for packet in container.demux():
             if packet.is_corrupt:
-                raise _damaged(path, f"it breaks off after {shown} frames")
+                raise _damaged(path, f"it breaks off after {len(shown)} frames")
             if packet.pts is not None and packet.time_base:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
             if packet.stream.index == video.index and packet.size:
-                stored, shown = stored + 1, shown + (not packet.is_discard)
+                stored += 1
+                if not packet.is_discard:
+                    shown.append(float((packet.pts or 0) * (packet.time_base or 0)))
         promised = (container.duration or 0) / av.time_base
         # An edit list hides frames at a clip's end, so a low count alone proves nothing.
         if stored < video.frames and end < promised - 0.5 * promised / video.frames:
@@ -39,20 +52,21 @@ def count_frames(path: Path) -> int:
         slack = max(_SLACK_SECONDS, _SLACK_FRAMES / float(video.average_rate or 1))
         if not video.frames and end < promised - slack:
             raise _damaged(path, f"it holds {end:.2f} of its {promised:.2f} seconds")
-        return shown
+        return Timing(np.sort(shown), float(video.guessed_rate or 0))
 
 
-def read_frames(path: Path) -> Iterator[NDArray]:
+def read_frames(path: Path, square_pixels: bool = False) -> Iterator[NDArray]:
     """Blocks of one RGB frame."""
     with _opened(path) as container:
-        yield from _decode(path, container, -math.inf, math.inf)
+        aspect = container.streams.video[0].sample_aspect_ratio if square_pixels else None
+        yield from _decode(path, container, -math.inf, math.inf, aspect)
 
 
 class Reel:
     """A video of many episodes. It stays open, as opening reads the index of all its frames."""
 
     def __init__(self, path: Path) -> None:
-        count_frames(path)
+        self.timing = read_timing(path)
         self.path, self._container = path, _open(path)
 
     def between(self, start: float, stop: float) -> Iterator[NDArray]:
@@ -66,8 +80,10 @@ class Reel:
         self._container.close()
 
 
-def _decode(path: Path, container: InputContainer, start: float, stop: float) -> Iterator[NDArray]:
-    converter = VideoReformatter()
+def _decode(
+    path: Path, container: InputContainer, start: float, stop: float, aspect: Fraction | None = None
+) -> Iterator[NDArray]:
+    display = Display(aspect)
     for frame in container.decode(video=0):
         if frame.time is not None and frame.time < start:
             continue
@@ -75,8 +91,7 @@ def _decode(path: Path, container: InputContainer, start: float, stop: float) ->
             return
         if frame.is_corrupt:
             raise _damaged(path, "a frame does not decode")
-        rgb = converter.reformat(frame, format="rgb24").to_ndarray()
-        yield np.rot90(rgb, round(frame.rotation / 90))[None]
+        yield display.show(frame)[None]
 
 
 @contextmanager

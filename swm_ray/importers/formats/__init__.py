@@ -1,1 +1,1 @@
-"""One module a layout. Each has `read(path) -> Source`."""
+"""One module a layout. Each has `read(path, options) -> Source`."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from swm_ray.errors import InputError
 from swm_ray.importers.decoders.pickles import read_list, read_tensor
 from swm_ray.importers.decoders.video import count_frames, read_frames
-from swm_ray.importers.detection import dino_wm_folders
+from swm_ray.importers.options import Options
 from swm_ray.importers.source import Column, Recording, Recordings, Source, blame, files
 from swm_ray.log import notice
 
@@ -20,16 +20,14 @@ _PUSHT_ACTION_PIXELS = 100
 _WALL_PLACES = {"door_locations.pth": 30, "wall_locations.pth": 32}
 
 
-def read(path: Path) -> Source:
-    splits = [_Split(folder) for folder in dino_wm_folders(path)]
+def read(path: Path, options: Options) -> Source:
+    split = _Split(path)
 
     def recordings() -> Recordings:
-        for place, split in enumerate(splits):  # `train`, and then `val`
-            for number in range(len(split.lengths)):
-                yield split.recording(number)._replace(validation=place > 0)
+        yield from map(split.recording, range(len(split.lengths)))
 
     # Wall's frames are floats from 0 to 255.
-    return Source(recordings, sum(len(split.lengths) for split in splits), pixel_range=(0, 255))
+    return Source(recordings, len(split.lengths), pixel_range=(0, 255))
 
 
 class _Split:

@@ -10,6 +10,7 @@ from swm_ray.errors import InputError
 from swm_ray.importers.boundaries import MARKS, episode_spans
 from swm_ray.importers.decoders.hdf5 import arrays, open_file
 from swm_ray.importers.detection import HDF5
+from swm_ray.importers.options import Options
 from swm_ray.importers.source import (
     Column,
     Recording,
@@ -19,20 +20,24 @@ from swm_ray.importers.source import (
     files,
     numeric_order,
 )
+from swm_ray.importers.splits import held_out
 
 _ACTIONS = ("action", "actions")
 
 
-def read(path: Path) -> Source:
+def read(path: Path, options: Options) -> Source:
     paths = files(path, HDF5) if path.is_dir() else [path]
     plans = []
     for file in paths:
         with blame(file), open_file(file) as root:
             plans.append(_episodes(root, alone=len(paths) == 1))
+    held_files = held_out(file.stem for file in paths)
 
     def recordings() -> Recordings:
         for file, plan in zip(paths, plans, strict=True):
             with blame(file), open_file(file) as root:
+                groups = [part for part in plan if isinstance(part, str)]
+                held_groups, held = _held_groups(root, groups), file.stem in held_files
                 flat = arrays(root) if plan and isinstance(plan[0], range) else {}
                 total = max((part.stop for part in plan if isinstance(part, range)), default=0)
                 # Shorter arrays describe episodes, such as their lengths, and not steps.
@@ -45,14 +50,23 @@ def read(path: Path) -> Source:
                         for key, array in flat.items():
                             if array.length != total:
                                 columns[key] = _misfit(columns[key], key, array.length, total)
-                        yield Recording(f"{file}: episode {number}", columns)
+                        yield Recording(f"{file}: episode {number}", columns, held)
                     else:
                         name = str(file) if part == "/" else f"{file}: {part}"
                         with blame(name):
                             columns = {key: a.column() for key, a in arrays(root[part]).items()}
-                        yield Recording(name, columns)
+                        yield Recording(name, columns, held or part in held_groups)
 
     return Source(recordings, sum(map(len, plans)))
+
+
+def _held_groups(root: h5py.File, groups: list[str]) -> set[str]:
+    """By their own names, or by robomimic's lists of names under `mask`."""
+    masks = root["mask"] if isinstance(root.get("mask"), h5py.Group) else {}
+    # `20_percent_valid` and its like split subsets, and are no part of the whole's split.
+    whole = [name for name in masks if name.isalpha()]
+    listed = {demo for name in held_out(["train", *whole]) for demo in masks[name].asstr()[:]}
+    return held_out(groups) | {group for group in groups if group.rpartition("/")[2] in listed}
 
 
 def _misfit(column: Column, key: str, rows: int, total: int) -> Column:

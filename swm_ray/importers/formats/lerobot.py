@@ -1,6 +1,7 @@
 """LeRobot's data sets: v2 has files for each episode, and v3 puts many episodes in each file."""
 
 import json
+import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -13,15 +14,25 @@ from pyarrow import parquet
 
 from swm_ray.errors import InputError
 from swm_ray.importers.decoders.arrow import Table
-from swm_ray.importers.decoders.video import Reel, count_frames, read_frames
-from swm_ray.importers.source import Column, Recording, Recordings, Source, blame, numeric_order
+from swm_ray.importers.decoders.video import Reel, Timing, read_frames, read_timing
+from swm_ray.importers.options import Options
+from swm_ray.importers.source import (
+    Column,
+    Columns,
+    Recording,
+    Recordings,
+    Source,
+    blame,
+    numeric_order,
+)
+from swm_ray.importers.splits import held_out
 
 Entry = dict[str, Any]
 
 _BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 
 
-def read(path: Path) -> Source:
+def read(path: Path, options: Options) -> Source:
     with blame(path / "meta/info.json"):
         layout = _Layout(path)
     return Source(layout.recordings, layout.count)
@@ -39,6 +50,10 @@ class _Layout:
         self._shapes = {key: tuple(feature["shape"]) for key, feature in features.items()}
         self._cameras = [key for key, feature in features.items() if feature["dtype"] == "video"]
         self._reel: Reel | None = None
+        splits = self._info.get("splits") or {}  # as in {"train": "0:40", "val": "40:50"}
+        self._validation = {
+            number for name in held_out(splits) for number in _sliced(splits[name], self.count)
+        }
 
     def recordings(self) -> Recordings:
         try:
@@ -69,10 +84,11 @@ class _Layout:
                         "Download or record it again"
                     )
                 columns = table.columns(rows)
+                seconds = self._seconds(columns, length)
                 columns = {key: columns[key] for key in columns if key not in _BOOKKEEPING}
                 # A camera that was not downloaded matters only if it is chosen.
-                columns |= {key: self._video(key, entry) for key in self._cameras}
-            yield Recording(name, columns)
+                columns |= {key: self._video(key, entry, seconds) for key in self._cameras}
+            yield Recording(name, columns, number in self._validation)
             seen += 1
         if seen < self.count:
             raise InputError(
@@ -99,24 +115,60 @@ class _Layout:
             place = {"episode_chunk": number // self._info["chunks_size"], "episode_index": number}
         return self._root / self._info[template].format(video_key=camera, **place)
 
-    def _video(self, camera: str, entry: Entry) -> Column:
-        return Column(entry["length"], (), partial(self._frames, camera, entry), "encoded")
+    def _seconds(self, columns: Columns, length: int) -> NDArray:
+        """Each row's time in its episode, by which LeRobot finds its frame."""
+        if "frame_index" in columns:
+            numbers = columns["frame_index"].whole().ravel()
+            for row in np.flatnonzero(np.diff(numbers) != 1)[:1]:
+                raise InputError(
+                    f"its 'frame_index' goes from {numbers[row]} to {numbers[row + 1]}, so rows "
+                    "are lost or out of order. Download or record it again"
+                )
+        if "timestamp" in columns:
+            return columns["timestamp"].whole().ravel().astype(np.float64)
+        return np.arange(length) / self._fps
 
-    def _frames(self, camera: str, entry: Entry) -> Iterator[NDArray]:
+    def _video(self, camera: str, entry: Entry, seconds: NDArray) -> Column:
+        return Column(len(seconds), (), partial(self._frames, camera, entry, seconds), "encoded")
+
+    def _frames(self, camera: str, entry: Entry, seconds: NDArray) -> Iterator[NDArray]:
         file = self._file("video_path", entry, f"videos/{camera}", camera)
-        if self._shared:
-            if self._reel is None or self._reel.path != file:
-                self._close()
-                self._reel = Reel(file)
-            # Half a frame early, as stored times are rounded.
-            start = entry[f"videos/{camera}/from_timestamp"] - 0.5 / self._fps
-            return self._reel.between(start, start + entry["length"] / self._fps)
-        if (count := count_frames(file)) != entry["length"]:
-            raise InputError(
-                f"has {entry['length']} steps but {count} frames in {camera}'s {file.name}. "
-                "Download or record it again"
+        video = f"{camera}'s {file.name}"
+        if not self._shared:
+            timing = read_timing(file)
+            if len(timing.seconds) != len(seconds):
+                cause = f"has {len(seconds)} steps but {len(timing.seconds)} frames in {video}"
+                raise self._misfit(cause, timing)
+            return read_frames(file)
+        if self._reel is None or self._reel.path != file:
+            self._close()
+            self._reel = Reel(file)
+        timing, half = self._reel.timing, 0.5 / self._fps  # stored times are rounded
+        start = entry[f"videos/{camera}/from_timestamp"]
+        stop = entry.get(f"videos/{camera}/to_timestamp", math.inf)
+        first, last = timing.seconds.searchsorted([start + seconds[0] - half, stop - half])
+        shown = timing.seconds[first:last][: len(seconds)]
+        if len(shown) < len(seconds):
+            raise self._misfit(
+                f"has {len(seconds)} steps but {len(shown)} frames in {video}", timing
             )
-        return read_frames(file)
+        for step in np.flatnonzero(np.abs(shown - start - seconds) >= 0.99 * half)[:1]:
+            cause = f"step {step} is at {seconds[step]:.3f} s, but its frame in {video} is at"
+            raise self._misfit(f"{cause} {shown[step] - start:.3f} s", timing)
+        return self._reel.between(shown[0] - half / 2, shown[-1] + half / 2)
+
+    def _misfit(self, cause: str, timing: Timing) -> InputError:
+        if math.isclose(timing.rate, self._fps, rel_tol=1e-4):
+            return InputError(f"{cause}. Download or record it again")
+        return InputError(
+            f"{cause}: the video's frame rate is {timing.rate:.4g}, and meta/info.json has an "
+            f"'fps' of {self._fps:g}. Correct 'fps', or encode the video at that rate"
+        )
+
+
+def _sliced(text: str, count: int) -> range:
+    first, stop = (int(end) if end else None for end in text.split(":"))
+    return range(count if stop is None else stop)[first:]
 
 
 def _spans(owners: NDArray) -> dict[int, range]:

@@ -6,15 +6,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from swm_ray.errors import InputError
 from swm_ray.importers.detection import minari_folder
+from swm_ray.importers.options import Options
 from swm_ray.importers.source import Recording, Recordings, Source, blame, files
 
 Space = dict[str, Any]
 
+_LARGEST = {"float16": 65504.0, "int32": 2.0**31, "int64": 2.0**63}
 
-def read(path: Path) -> Source:
+
+def read(path: Path, options: Options) -> Source:
     folder = minari_folder(path) or path
     with blame(folder / "metadata.json"):
         metadata = json.loads((folder / "metadata.json").read_bytes())
@@ -31,7 +35,7 @@ def read(path: Path) -> Source:
         }
         boxes = {key: space for key, space in spaces.items() if space["type"] == "Box"}
         shapes = {key: tuple(box["shape"]) for key, box in boxes.items()}
-        bounds = {key: (np.ravel(box["low"]), np.ravel(box["high"])) for key, box in boxes.items()}
+        bounds = {key: _bounds(box) for key, box in boxes.items()}
         choices = {
             key: range(space["start"], space["start"] + space["n"])
             for key, space in spaces.items()
@@ -40,6 +44,13 @@ def read(path: Path) -> Source:
     if storage == "hdf5":
         return Source(lambda: _groups(folder / "main_data.hdf5", count), count, bounds, choices)
     return Source(lambda: _tables(folder, storage, count, shapes), count, bounds, choices)
+
+
+def _bounds(box: Space) -> tuple[NDArray, NDArray]:
+    """Environments write a type's largest value for "no bound", and Gymnasium does for integers."""
+    largest = _LARGEST.get(box["dtype"], float(np.finfo(np.float32).max))
+    low, high = (np.ravel(box[end]).astype(np.float64) for end in ("low", "high"))
+    return np.where(low > -largest / 2, low, -np.inf), np.where(high < largest / 2, high, np.inf)
 
 
 def _leaves(space: Space, key: str, part: str) -> Iterator[tuple[str, Space]]:

@@ -5,11 +5,14 @@ from pathlib import Path
 from swm_ray.errors import InputError
 from swm_ray.importers.boundaries import episode_spans
 from swm_ray.importers.decoders.arrays import read_npz
+from swm_ray.importers.options import Options
 from swm_ray.importers.source import Recording, Recordings, Source, blame, files
+from swm_ray.importers.splits import held_out
 
 
-def read(path: Path) -> Source:
+def read(path: Path, options: Options) -> Source:
     paths = files(path, (".npz",))
+    validation = held_out(file.stem for file in paths)
 
     def recordings() -> Recordings:
         for file in paths:
@@ -22,6 +25,6 @@ def read(path: Path) -> Source:
                         f"holds {joined} episodes end to end. Save a file for each, or save the "
                         "same arrays as HDF5"
                     )
-            yield Recording(str(file), columns)
+            yield Recording(str(file), columns, file.stem in validation)
 
     return Source(recordings, len(paths))

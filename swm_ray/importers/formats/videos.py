@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 from swm_ray.errors import InputError
 from swm_ray.importers.decoders.arrays import read_npy, read_npz
-from swm_ray.importers.decoders.tables import read_table
+from swm_ray.importers.decoders.headers import HeaderJudge
+from swm_ray.importers.decoders.tables import read_columns
 from swm_ray.importers.decoders.video import count_frames, read_frames
 from swm_ray.importers.detection import VIDEOS, video_folders
+from swm_ray.importers.options import Options
 from swm_ray.importers.source import Column, Recording, Recordings, Source, blame, files
+from swm_ray.importers.splits import held_out
 from swm_ray.log import notice
 
-_TABLES = (".npy", ".npz", ".csv", ".tsv")
+_SHEETS = (".csv", ".tsv", ".xlsx")
+_TABLES = (".npy", ".npz", *_SHEETS)
 _ROLE = re.compile(r"(.*)[._-](actions?|proprio|states?)", re.IGNORECASE)
 
 
@@ -24,14 +28,20 @@ class _Episode(NamedTuple):
     tables: list[tuple[str, Path]]  # with the key that an `.npy` file's array gets
 
 
-def read(path: Path) -> Source:
+def read(path: Path, options: Options) -> Source:
     episodes = _side_by_side(path) if files(path, VIDEOS) else [*map(_folder, video_folders(path))]
+    validation = held_out(episode.name.name for episode in episodes)
+    sheets = defaultdict(list)
+    for key, file in (table for episode in episodes for table in episode.tables):
+        if file.suffix.lower() in _SHEETS:
+            sheets[key].append(file)
+    judges = {key: HeaderJudge(options.header, paths) for key, paths in sheets.items()}
 
     def recordings() -> Recordings:
         for episode in episodes:
             with blame(episode.name):
-                columns = _columns(episode)
-            yield Recording(str(episode.name), columns)
+                columns = _columns(episode, judges)
+            yield Recording(str(episode.name), columns, episode.name.name in validation)
 
     return Source(recordings, len(episodes))
 
@@ -58,27 +68,33 @@ def _folder(folder: Path) -> _Episode:
     return _Episode(folder, cameras, list(zip(keys, tables, strict=True)))
 
 
-def _columns(episode: _Episode) -> dict[str, Column]:
+def _columns(episode: _Episode, judges: dict[str, HeaderJudge]) -> dict[str, Column]:
     if not episode.tables:
         stem = "actions" if episode.name.is_dir() else episode.name.stem
         raise InputError(f"has no actions. Put them in {stem}.npy, .npz or .csv beside the video")
     columns = {
-        key: Column(count_frames(video), (), partial(read_frames, video), "encoded")
+        key: Column(
+            count_frames(video), (), partial(read_frames, video, square_pixels=True), "encoded"
+        )
         for key, video in episode.videos.items()
     }
+    frames = max(column.length for column in columns.values())
     for key, file in episode.tables:
         with blame(f"{episode.name}: {file.name}"):
-            found = _table(key, file)
+            if file.suffix.lower() in _SHEETS:
+                found = read_columns(file, key, frames, judges[key])
+            else:
+                found = _arrays(key, file)
             for repeated in found.keys() & columns.keys():
                 raise InputError(f"is the second file to give '{repeated}'. Remove one")
         columns |= found
     return columns
 
 
-def _table(key: str, file: Path) -> dict[str, Column]:
+def _arrays(key: str, file: Path) -> dict[str, Column]:
     if file.suffix.lower() == ".npy":
         column = read_npy(file)
         return {} if column is None else {key: column}
-    found = read_npz(file) if file.suffix.lower() == ".npz" else read_table(file)
+    found = read_npz(file)
     # An array that has no name of its own takes the file's.
-    return {key: next(iter(found.values()))} if list(found) in ([""], ["arr_0"]) else found
+    return {key: found["arr_0"]} if list(found) == ["arr_0"] else found
