@@ -12,11 +12,15 @@ def declare(parser: Parser) -> None:
     add(
         "sources",
         nargs="+",
-        metavar="RUN_OR_SWEEP_OR_CSV",
-        help="a run, a sweep, a folder of them, or a table of method,task,seed,score",
+        metavar="RUN_OR_SWEEP_OR_TABLE",
+        help="a run, a sweep, a folder of them, or a table of scores as CSV or xlsx",
     )
     add("--out", metavar="DIR", help="write a page, tables and figures there")
-    add("--metric", metavar="NAME", help="the score (default: the sweep's, or the method's)")
+    add(
+        "--metric",
+        metavar="NAME",
+        help="a run's metric or a table's column (default: the sweep's, or the method's)",
+    )
     add("--mode", type=str.lower, choices=("max", "min"), help="min: lower is better")
     add(
         "--rank-by",
@@ -25,6 +29,19 @@ def declare(parser: Parser) -> None:
         default="mean",
         help="the aggregate that ranks (default: mean)",
     )
+    add(
+        "--column",
+        action="append",
+        metavar="ROLE=HEADING",
+        help="a table's column of method, task, seed, score, status or step. May be repeated",
+    )
+    add(
+        "--headings",
+        type=str.lower,
+        choices=("methods", "tasks"),
+        help="what the columns of a wide table are",
+    )
+    add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
     add("--all-tasks", action="store_true", help="keep tasks that some methods lack")
     add("--raw", action="store_true", help="do not human-normalise Atari scores")
     add("--published", action="store_true", help="add the published Atari100k rows")

@@ -75,7 +75,7 @@ def test_atari_returns_are_normalised_once_whatever_their_source(tmp_path):
     assert means(compared(run, path)) == expected
     assert means(compared(run, path, metric="eval/human_normalised")) == expected
     assert means(compared(run, path, raw=True)) == {"dreamer": 24.1, "dreamer (runs)": 6.1}
-    assert means(compared(run, metric="eval/episodes")) == {"dreamer": 10}
+    assert means(compared(run, metric="eval/episodes", mode="max")) == {"dreamer": 10}
 
     published = compared(run, published=True)
     assert published.published[0].values == pytest.approx({"mean": 77.9 / 12, "median": 77.9 / 12})

@@ -68,7 +68,7 @@ def scale_warnings(cells: Cells, tasks: Sequence[str], scale: Scale) -> Iterator
         if scale.is_normalised(task) and not scale.raw
         if GAMES[task.removeprefix("atari/")].random > _LARGEST_NORMALISED
         for entry in scored[task]
-        if entry.from_table
+        if entry.from_table and not entry.normalised
     ]
     raw = {entry.method for entry in telling if abs(entry.score or 0) > _LARGEST_NORMALISED}
     if small := [entry.method for entry in telling if entry.method not in raw]:

@@ -1,15 +1,19 @@
 """Every run, trial and table row as one entry, whether or not it has a score."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.analysis.comparison.direction import Mode, direction
 from swm_ray.analysis.comparison.games import game_of
-from swm_ray.analysis.comparison.metric import Metric, Mode, choose_metric
+from swm_ray.analysis.comparison.metric import NORMALISED, Metric, choose_metric, metric_of_runs
 from swm_ray.analysis.comparison.naming import name_runs, name_trials
 from swm_ray.analysis.comparison.runs import Run, is_run
+from swm_ray.analysis.comparison.score_tables import ScoreTable, read_scores
+from swm_ray.analysis.comparison.score_tables.header import Request
+from swm_ray.analysis.comparison.score_tables.rows import Score
 from swm_ray.analysis.comparison.sources import Sources
 from swm_ray.config.section import flatten
 from swm_ray.data.files import DamagedError
@@ -30,6 +34,8 @@ class Entry:
     run: Run | None = None
     swept: frozenset[str] = frozenset()
     from_table: bool = False
+    normalised: bool = False  # already, so that it is no game's own score
+    step: float | None = None  # at which a table's curve ends
 
 
 class Gathered(NamedTuple):
@@ -37,11 +43,20 @@ class Gathered(NamedTuple):
     entries: list[Entry]
 
 
-def gather(sources: Sources, metric_name: str | None, mode: Mode | None) -> Gathered:
+def gather(sources: Sources, request: Request, mode: Mode | None) -> Gathered:
     sweeps = sources.sweeps
     opened = [[_open_trial(sweep, trial) for trial in sweep.trials] for sweep in sweeps]
     finished = [run for runs in opened for run in runs if isinstance(run, Run)]
-    metric = choose_metric(metric_name, mode, sweeps, finished, sources.runs)
+    request = request._replace(
+        metric=metric_of_runs(request.metric, sweeps, finished, sources.runs)
+    )
+    tables = _read_tables(sources, request)
+    metric = choose_metric(request.metric, mode, sweeps, tables)
+    if not mode and metric.name and direction(metric.name) not in (None, metric.mode):
+        sources.warnings.append(
+            f"Direction: a source ranks {metric.name} by {metric.mode}, against what the name "
+            "says, and so does this comparison. --mode decides"
+        )
 
     entries = []
     in_sweeps = {(s.path / trial.name).resolve() for s in sweeps for trial in s.trials}
@@ -57,7 +72,7 @@ def gather(sources: Sources, metric_name: str | None, mode: Mode | None) -> Gath
         if run not in loose
     )
 
-    rows = list(_table_entries(sources))
+    rows = list(_table_entries(tables))
     taken = {row.method for row in rows}
     entries = [replace(e, method=f"{e.method} (runs)") if e.method in taken else e for e in entries]
     return Gathered(metric, _tidied([*entries, *rows]))
@@ -95,26 +110,45 @@ def _scored(entry: Entry, run: Run, metric: Metric) -> Entry:
     score = run.metrics.get(metric.name or "", math.nan)
     if not math.isfinite(score):
         return replace(entry, status="unscored", cause=f"it has no value of {metric.name}")
-    return replace(entry, score=float(score), run=run)
+    return replace(entry, score=float(score), run=run, normalised=metric.name == NORMALISED)
 
 
-def _table_entries(sources: Sources) -> Iterator[Entry]:
-    methods: dict[str, str] = {}
-    for path, rows in sources.tables.items():
-        lines: dict[tuple[str, str, str], int] = {}
-        keys = {task: _task_key(task) for task in {row.task for row in rows}}
-        for line, written, task, seed, score in rows:
-            method = methods.setdefault(label_key(written), written)
-            if (first := lines.setdefault((method, keys[task], seed), line)) != line:
-                raise InputError(
-                    f"{path}: lines {first} and {line} both give seed {seed} of '{method}' on "
-                    f"{task}. Keep one final score for each run"
-                )
-            status, cause = (
-                ("unscored", "its cell holds none") if score is None else ("finished", "")
+def _read_tables(sources: Sources, request: Request) -> dict[Path, ScoreTable]:
+    tables = {path: read_scores(path, request) for path in sources.tables}
+    for role, headings in request.columns.items():
+        if headings and not any({*headings} <= table.mapped for table in tables.values()):
+            raise InputError(
+                f"--column {role}: no table has {' and '.join(map(repr, headings))}. "
+                "Give a column's heading as the table spells it"
             )
-            source = f"{path}:{line}"
-            yield Entry(method, task, seed, source, score, status, cause, from_table=True)
+    sources.warnings.extend(f"{path}: {note}" for path in tables for note in tables[path].notes)
+    return tables
+
+
+def _table_entries(tables: Mapping[Path, ScoreTable]) -> Iterator[Entry]:
+    methods: dict[str, str] = {}
+    for path, table in tables.items():
+        firsts: dict[tuple[str, str, str], Score] = {}
+        keys = {task: _task_key(task) for task in {row.task for row in table.scores}}
+        # Our own scores.csv may hold both kinds, and marks them.
+        all_normalised = table.metric == NORMALISED and not table.mode
+        for row in table.scores:
+            method = methods.setdefault(label_key(row.method), row.method)
+            if row.score is not None:
+                first = firsts.setdefault((method, keys[row.task], row.seed), row)
+                if first is not row:
+                    raise InputError(
+                        f"{path}: lines {first.line} and {row.line} both give seed {row.seed} of "
+                        f"'{method}' on {row.task}. Keep one final score for each run, or name "
+                        "what tells them apart with --column method=HEADING or task=HEADING"
+                    )
+            yield Entry(
+                *(method, row.task, row.seed, f"{path}:{row.line}"),
+                *(row.score, row.status, row.cause),
+                from_table=True,
+                normalised=row.normalised or all_normalised,
+                step=row.step,
+            )
 
 
 def _task_key(task: str) -> str:

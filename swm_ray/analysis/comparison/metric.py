@@ -1,14 +1,16 @@
 """Which of a run's metrics is its score, and which way is better."""
 
 import difflib
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
+from swm_ray.analysis.comparison.direction import Mode, direction, is_return
 from swm_ray.analysis.comparison.runs import Run
+from swm_ray.analysis.comparison.score_tables import ScoreTable
+from swm_ray.analysis.comparison.score_tables.header import key
 from swm_ray.data.sweep_folder import SweepFolder
 from swm_ray.errors import InputError
-
-Mode = Literal["max", "min"]
 
 RETURN = "eval/return_mean"
 SUCCESS = "plan/success_rate"
@@ -16,25 +18,20 @@ NORMALISED = "eval/human_normalised"
 
 # A run with no success rule has only a distance, and one with no simulator only an action error.
 _USUAL = {"swm": (SUCCESS, "plan/final_distance", "plan/action_error"), "dreamer": (RETURN,)}
-_COSTS = ("loss", "error", "distance", "seconds", "token_ops", "flops", "dead_fraction")
 
 
 class Metric(NamedTuple):
-    name: str | None  # None where tables are the only source
+    name: str | None  # None where tables of unnamed scores are the only source
     mode: Mode
 
     @property
     def is_return(self) -> bool:
-        return self.name in (None, RETURN, "held_out/return")
+        return self.name is None or is_return(self.name)
 
 
-def choose_metric(
-    name: str | None,
-    mode: Mode | None,
-    sweeps: Sequence[SweepFolder],
-    trials: Sequence[Run],
-    loose: Sequence[Run],
-) -> Metric:
+def metric_of_runs(
+    name: str | None, sweeps: Sequence[SweepFolder], trials: Sequence[Run], loose: Sequence[Run]
+) -> str | None:
     """The one that is asked for, or else the one that all sweeps and runs agree on."""
     loose = [run for run in loose if run.results]
     finished = [*trials, *loose]
@@ -51,11 +48,35 @@ def choose_metric(
         close = difflib.get_close_matches(name.lower(), finished[0].metrics, n=1, cutoff=0.8)
         hint = f"Did you mean '{close[0]}'? " if close else ""
         raise InputError(f"no run has the metric '{name}'. {hint}{_choices(finished)}")
-    modes = {mode} if mode else {sweep.mode for sweep in sweeps if sweep.metric == name}
+    return name
+
+
+def choose_metric(
+    name: str | None,
+    mode: Mode | None,
+    sweeps: Sequence[SweepFolder],
+    tables: Mapping[Path, ScoreTable],
+) -> Metric:
+    """The better direction is the one asked for, the one a source recorded, or the name's."""
+    for path, table in tables.items():
+        name = name or table.metric
+        if table.metric and key(table.metric) != key(name or ""):
+            raise InputError(
+                f"{path}: its scores are {table.metric}, which cannot be ranked as {name}. If "
+                "they are one metric, give --metric and --column score=HEADING"
+            )
+    recorded = {sweep.mode for sweep in sweeps if sweep.metric == name}
+    modes = {mode} if mode else recorded | {one.mode for one in tables.values() if one.mode}
     if len(modes) > 1:
-        raise InputError(f"the sweeps disagree on whether {name} should be high. Add --mode")
-    is_cost = any(word in (name or "") for word in _COSTS)
-    return Metric(name, modes.pop() if modes else "min" if is_cost else "max")
+        raise InputError(
+            f"the sources disagree on whether {name or 'the score'} should be high. Add --mode"
+        )
+    if not (chosen := modes.pop() if modes else direction(name or "score")):
+        raise InputError(
+            f"the name '{name}' does not say whether higher or lower is better. "
+            "Add --mode max or --mode min"
+        )
+    return Metric(name, chosen)
 
 
 def _usual(run: Run, runs: Sequence[Run]) -> str:

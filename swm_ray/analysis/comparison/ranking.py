@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 
 from swm_ray.analysis.comparison import aggregates, coverage
 from swm_ray.analysis.comparison.bootstrap import Estimate, Sample, bootstrap
+from swm_ray.analysis.comparison.direction import Mode
 from swm_ray.analysis.comparison.duplicates import drop_duplicates
+from swm_ray.analysis.comparison.endings import without_short_curves
 from swm_ray.analysis.comparison.entries import Entry, gather
-from swm_ray.analysis.comparison.metric import Mode
 from swm_ray.analysis.comparison.phrases import some
 from swm_ray.analysis.comparison.protocols import protocol_warnings
 from swm_ray.analysis.comparison.published import Published, published_rows
 from swm_ray.analysis.comparison.scale import Scale
+from swm_ray.analysis.comparison.score_tables.header import Request, parse_columns
 from swm_ray.analysis.comparison.sources import open_sources
 from swm_ray.data.labels import label
 from swm_ray.errors import InputError
@@ -39,6 +41,9 @@ class Options(NamedTuple):
     raw: bool = False
     published: bool = False
     seed: int = 0
+    column: Sequence[str] | None = None  # each as ROLE=HEADING
+    headings: str | None = None
+    sheet: str | None = None
 
 
 @dataclass
@@ -103,8 +108,12 @@ class Comparison(NamedTuple):
 
 def compare(paths: Sequence[Path], options: Options) -> Comparison:
     sources = open_sources(paths)
-    metric, gathered = gather(sources, options.metric, options.mode)
-    entries, repeats = drop_duplicates(gathered)
+    columns = parse_columns(options.column or ())
+    request = Request(
+        options.metric, bool(options.metric), columns, options.headings, options.sheet
+    )
+    metric, gathered = gather(sources, request, options.mode)
+    entries, repeats = drop_duplicates(without_short_curves(gathered, sources.warnings))
     scale, cells = Scale(metric, options.raw), _cells(entries)
     every = sorted({task for own in cells.values() for task in own})
     _check_size(len(cells), len(every))

@@ -23,5 +23,5 @@ class Scale(NamedTuple):
 
     def of_entry(self, entry: Entry) -> float:
         assert entry.score is not None
-        as_given = self.metric.name == NORMALISED and (self.raw or not entry.from_table)
+        as_given = self.raw or entry.normalised
         return entry.score if as_given else self.of_return(entry.task, entry.score)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from swm_ray.analysis.comparison.runs import Run, is_run
-from swm_ray.data.scores import Score, read_scores
 from swm_ray.data.sweep_folder import INDEX, SweepFolder
 from swm_ray.errors import InputError
 
@@ -19,7 +18,7 @@ _PASSED_OVER = (".", "swm_cache", "mlflow_artifacts", "mlruns")
 
 @dataclass
 class Sources:
-    tables: dict[Path, list[Score]] = field(default_factory=dict)
+    tables: list[Path] = field(default_factory=list)
     sweeps: list[SweepFolder] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -31,7 +30,7 @@ def open_sources(paths: Sequence[Path]) -> Sources:
         if path.resolve() in seen:
             sources.warnings.append(f"Duplicate: {path} is named twice, and counts once")
         elif not path.is_dir():
-            sources.tables[path] = read_scores(path)
+            sources.tables.append(path)
         elif (path / INDEX).is_file():
             sources.sweeps.append(SweepFolder.open(path))
         else:
@@ -42,7 +41,7 @@ def open_sources(paths: Sequence[Path]) -> Sources:
 
 def _expand(path: Path) -> list[Path]:
     if not path.exists():
-        raise InputError(f"{path}: does not exist. Name a run, a sweep or a CSV table of scores")
+        raise InputError(f"{path}: does not exist. Name a run, a sweep or a table of scores")
     if not path.is_dir():
         return [path.parent if path.name in (INDEX, "results.json") else path]
     try:
@@ -52,7 +51,7 @@ def _expand(path: Path) -> list[Path]:
     if not found:
         raise InputError(
             f"{path}: holds no run (config.yaml with results.json) and no sweep ({INDEX}). "
-            "Name the --out of a `train` or a `tune`, or a CSV file itself"
+            "Name the --out of a `train` or a `tune`, or a table itself"
         )
     return found
 

@@ -24,12 +24,13 @@ _RANKED_BY = {
 
 
 def score_rule(comparison: Comparison) -> str:
-    """What one run's score is, before any normalising."""
+    """What one run's score is, before any normalising. `compare` reads it back from scores.csv."""
     name, parts = comparison.scale.metric.name, []
     if name and not all(entry.from_table for entry in comparison.entries):
         parts.append(f"{label(name)}, {_MEANINGS.get(name, 'as recorded at the end of the run')}")
     if any(entry.from_table for entry in comparison.entries):
-        parts.append("a table's score column, as given")
+        named = f"{label(name)}, as given in a table" if name else ""
+        parts.append(named if named and not parts else "a table's score column, as given")
     better = "Lower" if comparison.scale.metric.mode == "min" else "Higher"
     return f"Final score: {'; or '.join(parts)}. {better} is better."
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swm_ray import InputError
-from swm_ray.data import scores
-from swm_ray.data.scores import read_scores
+from swm_ray.analysis.comparison.score_tables import LIMITS, read_scores
+from swm_ray.analysis.comparison.score_tables.header import Request
 
 HEADER = "method,task,seed,score\n"
 
@@ -16,7 +16,7 @@ HEADER = "method,task,seed,score\n"
 def read(tmp_path, content):
     path = tmp_path / "my scores.CSV"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [row[1:] for row in read_scores(path)]
+    return [row[1:5] for row in read_scores(path, Request()).scores]
 
 
 @pytest.mark.parametrize(
@@ -55,23 +55,22 @@ def test_one_decimal_mark_holds_for_the_whole_column(tmp_path, separator, cells,
     [
         ("", "is empty"),
         (HEADER, "has no score below"),
-        ("method,task,score\na,t,1", "no column named seed"),
+        ("method,task,x,y\na,t,1,2", "no column named score. .* 'x', 'y'"),
         ("method,task,seed,score,Score\na,t,0,1,2", "columns 4 and 5 both give the score"),
         (f"{HEADER}a,t,0,12,5", "line 2: has 5 cells"),
         ("method,task,seed,score,\na,t,0,12,5", "line 2: has 5 cells"),
         (f'{HEADER}"a\nb",t,0,1\na,t,0', "line 4: has 3 cells"),
-        (f'{HEADER}a,t,0,"1,234"', "line 2: the comma .* Write 1,2340 or 1234"),
-        ("method;task;seed;score\na;t;0;1.234", "line 2: the point"),
-        (f'{HEADER}a,t,0,0.5\na,t,1,"0,5"', "line 2 has a decimal point .* line 3"),
-        (f"{HEADER}a,t,0,85%", "'85%' is not a number"),
-        (f"{HEADER}a,t,0,inf", "'inf' is not a number"),
+        (f'{HEADER}a,t,0,"1,234"', "line 2, column 4: .* a comma .* Write 1,2340 or 1234"),
+        ("method;task;seed;score\na;t;0;1.234", "line 2, column 4: .* a point"),
+        (f'{HEADER}a,t,0,0.5\na,t,1,"0,5"', "line 2, .* a decimal point, but line 3"),
+        (f"{HEADER}a,t,0,85%\na,t,1,90", "line 3: the score '90' has no %"),
+        (f"{HEADER}a,t,0,inf", "'inf' is beyond the limit"),
         (f"{HEADER}a,t,0,1e999", "beyond the limit"),
         (f"{HEADER}a,t,0,1\n,t,1,2", "line 3: the method is empty"),
         (f"{HEADER}a,t,0,1\na,t,Mean,1", "line 3: the seed 'Mean' marks a summary"),
         (f'{HEADER}"a,t,0,1\nb,t,0,1', "line 2: is not CSV"),
         (f"{HEADER}{'a' * 501},t,0,1", "limit of 500 characters"),
-        (f"{HEADER}é,t,0,1".encode("latin-1"), "line 2: is not UTF-8"),
-        (b"PK\x03\x04", "is a workbook"),
+        (b"PK\x03\x04\x00", "is a damaged workbook"),
     ],
     ids=lambda value: value[:30],
 )
@@ -82,9 +81,9 @@ def test_a_table_that_could_be_misread_is_refused_by_line(tmp_path, content, cau
 
 def test_tables_past_the_limits_are_refused(tmp_path):
     with pytest.raises(InputError, match="limit of 20,000 lines"):
-        read(tmp_path, HEADER + "a,t,0,1\n" * scores.MAX_LINES)
+        read(tmp_path, HEADER + "a,t,0,1\n" * LIMITS.lines)
     with pytest.raises(InputError, match="limit of 8 MB"):
-        read(tmp_path, HEADER + " " * scores.MAX_BYTES)
+        read(tmp_path, HEADER + " " * LIMITS.size)
 
 
 NAMES = st.from_regex(r"[xyzé独][xyz,;\"'=<&%. ]{0,8}[xyz\"]", fullmatch=True).map(
