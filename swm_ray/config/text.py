@@ -1,6 +1,5 @@
 """A user's file, up to a limit, as text. Errors leave the path out, for the caller to add."""
 
-import codecs
 import logging
 from pathlib import Path
 
@@ -26,13 +25,3 @@ def read_limited(path: Path, limit: int, remedy: str) -> bytes:
 def as_text(raw: bytes) -> str:
     """As its byte-order mark says, else UTF-8, else Windows-1252."""
     return UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-
-
-def decode(raw: bytes, errors: str = "strict") -> str:
-    """UTF-8, or UTF-16 with a byte-order mark."""
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return raw.decode("utf-16" if wide else "utf-8-sig", errors).rstrip("\x1a")
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line}: is not UTF-8. Save the file as UTF-8") from None
