@@ -197,9 +197,12 @@ def test_workbooks_and_windows_text_are_read(cli, tmp_path):
         ("task,seed,loss,accuracy\nx,0,1,2", {}, "Choose one with --metric"),
         ("method,task,step,score\nA,x,1,1\nA,x,2,1", {}, "two steps of one run, or two runs"),
         ("method,task,score,status\nA,x,1,hmm", {}, "line 2: the status 'hmm' does not say"),
+        ("method,task,result,time\nA,x,1,1", {}, "Choose one with --metric"),
+        ("Name,State,Runtime\nA,finished,70", {}, "Choose one with --metric"),
+        ("method,task,seed,score\n,x,0,1", {}, "line 2: the method is empty"),
         ("rank,method,mean,median,tasks,runs\n1,A,1,1,1,1", {}, "no column named score"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_what_could_be_read_in_two_ways_is_refused(tmp_path, text, options, cause):
     with pytest.raises(InputError, match=cause):

@@ -57,7 +57,9 @@ def find_layout(header: Header, rows: pd.DataFrame, request: Request, stem: str)
         return _wide(header, rows, free, "task")
     by_game = any(map(game_of, rows[0].fillna("")))
     measures = [place for place in free if direction(header.names[place])]
-    if len(measures) == 1 and (by_method or len(free) == 1) and not request.insisted:
+    # An export has a run's duration whether or not its score was among the columns chosen.
+    alone = [key(name) for name in names if name]
+    if measures and len(alone) == 1 and alone != ["runtime"] and not request.insisted:
         return Layout(rows, roles, {measures[0]: {}}, header.names[measures[0]])
     if free and not (by_method or measures) and (by_game or roles.keys() & {"task", "seed"}):
         return _wide(header, rows, free, "method")
@@ -69,7 +71,9 @@ def _filled_roles(header: Header, rows: pd.DataFrame) -> dict[str, list[int]]:
     roles = {
         role: places
         for role, places in header.roles.items()
-        if role == "score" or not rows[places].fillna("").isin(["", "-"]).all(axis=None)
+        if key(header.names[places[0]]) in ("method", "task")
+        or role == "score"
+        or not rows[places].fillna("").isin(["", "-"]).all(axis=None)
     }
     if "seed" not in roles and "name" in roles and key(header.names[roles["name"][0]]) == "run":
         runs = rows[roles["name"][0]]
