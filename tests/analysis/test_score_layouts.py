@@ -160,6 +160,7 @@ def test_tensorboards_downloads_are_named_by_their_files(tmp_path):
         ("method,task,seed 1,seed 2\nA,x,0.5,1\nB,x,0.25,", {}),
         ("method,task,Success (%)\nA,x,50\nA,x,100\nB,x,25", {}),
         ("method,task,seed,score,steps,state\nA,x,0,0.75,100k,pixels\nB,x,0,0.25,1M,joints", {}),
+        ("run,step,score\nA,1,9\nA,2,0.75\nB,2,0.25", dict(column=["method=run"])),
         ("who,where,reward\nA,x,0.75\nB,x,0.25", dict(column=["method=who", "task=Where"])),
     ],
 )

@@ -99,7 +99,7 @@ def _bare(name: str) -> str:
 
 
 def _header(line: int, names: list[str], request: Request) -> Header:
-    roles, mapped = {}, set()
+    roles, mapped = {}, set[str]()
     for role, headings in request.columns.items():
         found = [find(names, heading) for heading in headings]
         if all(found):  # another table may be the one that is meant
@@ -109,7 +109,9 @@ def _header(line: int, names: list[str], request: Request) -> Header:
     keys = [_bare(name) for name in names]
     for role, groups in _HEADINGS.items():
         for group in groups:
-            places = [n for n, name in enumerate(keys) if name in group.split() and n not in taken]
+            places = [place for place, name in enumerate(keys) if name in group.split()]
+            # A run's name tells it from the others, whatever else it is taken for.
+            places = [place for place in places if role == "name" or place not in taken]
             if places:
                 roles.setdefault(role, places)
     return Header(line, names, {role: places for role, places in roles.items() if places}, mapped)

@@ -84,7 +84,8 @@ def _scores(
     if "step" in roles:
         remedy = "Correct the step, or add --column step= if this column holds none"
         steps = read_numbers(rows[roles["step"]], usual_mark, remedy)[:, 0].tolist()
-    percent_tasks, plain, nameless = set(), {}, 0
+    plain: dict[str, tuple[int, str]] = {}
+    percent_tasks, nameless = set(), 0
     for row, line in enumerate(rows.index):
         for column, place in enumerate(places):
             own = {role: cells[row] for role, cells in given.items()} | layout.columns[place]
