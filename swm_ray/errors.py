@@ -1,7 +1,12 @@
 """The two ways in which a command ends without a traceback."""
 
 import difflib
+import sysconfig
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
+
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parent)
 
 
 class InputError(ValueError):
@@ -10,6 +15,24 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A failure whose cause is known, such as a diverged loss or a lost worker."""
+
+
+def describe(error: BaseException) -> str:
+    """What someone else's code raised, and where. The line stands in for a missing text."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)[1:]  # the first is who caught it
+        if not (frame.filename.startswith("<") or "importlib" in Path(frame.filename).parts)
+    ]
+    kind, text = type(error).__name__, str(error).strip()
+    said = f"{kind}: {text}" if text else kind
+    if not frames:
+        return said
+    if not text and frames[-1].line:
+        said += f" at `{frames[-1].line}`"
+    theirs = [f for f in frames if not any(map(Path(f.filename).is_relative_to, _LIBRARIES))]
+    places = dict.fromkeys(f"{f.filename}, line {f.lineno}" for f in (frames[-1], *theirs[-1:]))
+    return f"{said} ({', called from '.join(places)})"
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -1,5 +1,6 @@
 """An environment's actions, and the rows of numbers that stand for them in a data set."""
 
+import copy
 import math
 from typing import Any, NamedTuple, Self, TypeGuard
 
@@ -9,12 +10,49 @@ from numpy.typing import ArrayLike, NDArray
 
 from swm_ray.config.common import MAX_CHOICES
 from swm_ray.envs.factories import Env
-from swm_ray.errors import InputError
+from swm_ray.errors import InputError, RunError
+
+# Simulators write "no bound" as this, MuJoCo's largest number, or as their dtype's largest.
+NO_BOUND = 1e10
+_BOUNDS_ADVICE = (
+    f"A bound that is infinite, the largest float or {NO_BOUND:g} and up counts as none. "
+    "Give action_space the range that its actions should have"
+)
 
 
 def is_continuous(space: gym.Space) -> TypeGuard[gym.spaces.Box]:
     """Whether actions are floats within bounds, as both methods need of those not discrete."""
-    return isinstance(space, gym.spaces.Box) and space.is_bounded() and space.low.dtype.kind == "f"
+    if not (isinstance(space, gym.spaces.Box) and space.low.dtype.kind == "f"):
+        return False
+    limit = min(NO_BOUND, float(np.finfo(space.low.dtype).max))
+    return bool((np.abs([space.low, space.high]) < limit).all())
+
+
+def unfit(space: gym.Space) -> str:
+    """The space, for a refusal, with advice if its bounds are the reason."""
+    floats = isinstance(space, gym.spaces.Box) and space.low.dtype.kind == "f"
+    return f"{space}. {_BOUNDS_ADVICE}" if floats else str(space)
+
+
+def is_choice(space: gym.spaces.Discrete, action: Any) -> bool:
+    """Unlike `contains`, it takes a whole number of any dtype."""
+    number = np.asarray(action)
+    whole = not number.shape and number.dtype.kind in "iub"
+    return whole and 0 <= int(number) - int(space.start) < int(space.n)
+
+
+def legal_copy(space: gym.Space, action: Any) -> Any:
+    """A new object that `space.contains`. Rounding can carry a float just past a bound."""
+    if isinstance(space, gym.spaces.Discrete):
+        if is_choice(space, action):
+            return int(action)
+    elif isinstance(space, gym.spaces.Box):
+        numbers = np.asarray(action, np.float64)
+        if numbers.shape == space.shape and not np.isnan(numbers).any():
+            return np.array(numbers.clip(space.low, space.high), space.dtype)
+    elif space.contains(action):
+        return copy.deepcopy(action)
+    raise RunError(f"the action {action!r} is not in {space}")
 
 
 class Actions(NamedTuple):
@@ -32,7 +70,7 @@ class Actions(NamedTuple):
             return cls([space.low.ravel().tolist(), space.high.ravel().tolist()], None)
         raise InputError(
             f"planning needs at most {MAX_CHOICES} Discrete actions, or a bounded Box of floats. "
-            f"The environment has {space}"
+            f"The environment has {unfit(space)}"
         )
 
     def __str__(self) -> str:

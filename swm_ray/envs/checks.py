@@ -21,12 +21,13 @@ from swm_ray.envs.loading import build_env, hook
 from swm_ray.envs.moments import Moment
 from swm_ray.envs.rollouts import play
 from swm_ray.envs.stream import Stream
-from swm_ray.errors import InputError
+from swm_ray.errors import InputError, RunError, describe
 from swm_ray.log import notice
 
 ANY_GROUP = "GROUP"  # in a metric's name, where the environment does not list its groups
 
 _STEPS = 75
+_AGENT_STEPS = 20
 _EPISODES = 200
 
 
@@ -38,23 +39,29 @@ def tried(config: RunConfig) -> Iterator[Env]:
             yield env
     except InputError:
         raise
-    except Overdue as error:
+    except (Overdue, RunError) as error:
         raise InputError(f"env.entry_point: {error}") from None
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
+    except (Exception, SystemExit) as error:
         raise InputError(
-            f"env.entry_point: '{config.env.entry_point}' failed its first check: "
-            f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno}). "
-            "It must follow Gymnasium's API: reset(seed=, options=) returns (obs, info), and step "
-            "returns (obs, reward, terminated, truncated, info)"
+            f"{_culprit(config, error)} failed its first check: {describe(error)}. Mend that code"
         ) from None
+
+
+def _culprit(config: RunConfig, error: BaseException) -> str:
+    """The setting that names the code which raised."""
+    settings, called = config.flat(), {f.name for f in traceback.extract_tb(error.__traceback__)}
+    for key in ("data.collector", "eval.success_rule"):
+        if (name := settings.get(key)) and name.partition(":")[2] in called:
+            return f"{key}: '{name}'"
+    return f"env.entry_point: '{config.env.entry_point}'"
 
 
 def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
     """Returns the `image` and `vector` of one observation."""
     layout = Layout.of(env.observation_space, env.action_space)
-    stream = Stream(env, layout, seed=0)
-    stream.step(layout.random_action(np.random.default_rng(0)))
+    stream, rng = Stream(env, layout, seed=0), np.random.default_rng(0)
+    for _ in range(_AGENT_STEPS):
+        stream.step(layout.random_action(rng))
     if layout.image_shape:
         _warn_if_blank(list(stream.drain()["image"]))
     elif config.env.frames == "auto":

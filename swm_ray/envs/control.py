@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.actions import NO_BOUND
 from swm_ray.envs.arguments import MAX_ACTION_REPEAT, MAX_SIZE, choice, count, rgb_mode, switch
 from swm_ray.envs.headless import prepare_mujoco
 from swm_ray.errors import InputError
@@ -95,10 +96,12 @@ class ControlEnv(gym.Env[dict[str, NDArray], NDArray]):
         self._running = False
 
         bounds = self._env.action_spec()
-        self._low, self._high = (
-            np.broadcast_to(bound, bounds.shape).astype(np.float32)
-            for bound in (bounds.minimum, bounds.maximum)
+        limits = np.array(
+            [np.broadcast_to(b, bounds.shape) for b in (bounds.minimum, bounds.maximum)]
         )
+        # LQR's motors have no limits, so they get those of the other tasks.
+        limits = np.where(np.abs(limits) < NO_BOUND, limits, np.sign(limits))
+        self._low, self._high = limits.astype(np.float32)
         self.action_space = gym.spaces.Box(self._low, self._high, dtype=np.float32)
         self.observation_space = gym.spaces.Dict(
             image=gym.spaces.Box(0, 255, (self.size, self.size, 3), np.uint8)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from swm_ray.config.common import EnvConfig
-from swm_ray.errors import InputError, nearest, suggest
+from swm_ray.errors import InputError, describe, nearest, suggest
 
 Env = gym.Env[Any, Any]
 
@@ -98,16 +98,14 @@ def _import(key: str, name: str, module: str, folder: str | None) -> ModuleType:
         sys.path.append(folder)
     try:
         return importlib.import_module(module)
-    except Exception as error:  # importing runs the user's code
+    except (Exception, SystemExit) as error:  # importing runs the user's code
         remedy = "Mend that file"
         if isinstance(error, ModuleNotFoundError | gym.error.DependencyNotInstalled):
             remedy = (
                 "Install it on every node, run from the folder that holds it, submit that folder "
                 "with --working-dir, or name it in env.path"
             )
-        raise InputError(
-            f"{key}: cannot load '{name}': {type(error).__name__}: {error}. {remedy}"
-        ) from None
+        raise InputError(f"{key}: cannot load '{name}': {describe(error)}. {remedy}") from None
 
 
 def _home(thing: Any, name: str) -> str:

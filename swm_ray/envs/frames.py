@@ -1,7 +1,7 @@
 """Where an environment's frames come from, and their size."""
 
+import reprlib
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import gymnasium as gym
@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from swm_ray.config.common import EnvConfig
 from swm_ray.envs.factories import Env
-from swm_ray.envs.headless import mujoco_backend
 from swm_ray.envs.layout import Part, parts_of
-from swm_ray.errors import InputError, suggest
+from swm_ray.errors import InputError, RunError, describe, suggest
+
+_NUMBERS_INSTEAD = "Dreamer can learn from numbers under env.frames=observation"
 
 
 class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -37,8 +38,7 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
         self.blind = False  # whether nobody looks at the next step's frame
         if not images:
             env.reset()
-            with mujoco_backend() if hasattr(env.unwrapped, "mujoco_renderer") else nullcontext():
-                samples = [self._rendered()]
+            samples = [self._rendered()]
         else:
             samples = [part.blank() for part in images]
         self._size = frame_size(samples[0].shape, config)
@@ -62,6 +62,9 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
         if self.blind and seen and self.renders:
             return seen
         frames = [part.read(observation) for part in self._images] or [self._rendered()]
+        for part, frame in zip(self._images, frames, strict=False):
+            if self._rgb and _may_be_rgba(part):
+                _require_opaque(frame, part.name)
         return self._pictures(frames) | seen
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
@@ -80,26 +83,33 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
         return pictures
 
     def _rendered(self) -> NDArray[np.uint8]:
-        # Gymnasium's MuJoCo tasks draw into whichever instance's context was made last.
-        if viewer := getattr(getattr(self.unwrapped, "mujoco_renderer", None), "viewer", None):
-            viewer.make_context_current()
         try:
             frame = np.asarray(self.env.render())
-        except NotImplementedError:
-            frame = np.empty(0)
+        except (InputError, RunError):
+            raise
+        except Exception as error:  # the user's code
+            if type(self.unwrapped).render is not gym.Env.render:
+                raise RunError(f"render() failed: {describe(error)}. {_NUMBERS_INSTEAD}") from error
+            frame = np.asarray(None)
         is_picture = frame.ndim == 2 or (frame.ndim == 3 and frame.shape[2] in (1, 3, 4))
         if not (is_picture and frame.dtype.kind in "iuf" and frame.size):
             raise InputError(
-                "the environment gives no frames. Put an image in its observation, or have "
-                "render() return a [height, width, 3] array under render_mode='rgb_array'. "
-                "Dreamer can learn from numbers under env.frames=observation"
+                f"the environment gives no frames: render() returns {_summary(frame)}. Put an "
+                "image in its observation, or have render() return a [height, width, 3] array "
+                f"under render_mode='rgb_array'. {_NUMBERS_INSTEAD}"
             )
         if frame.dtype != np.uint8:
             top = 1 if frame.dtype.kind == "f" else 255
             if not -top / 100 <= frame.min() <= frame.max() <= 1.01 * top:
                 raise InputError(f"render() gives {frame.dtype} pixels outside [0, {top}]")
             frame = np.rint(frame.clip(0, top) * (255 / top)).astype(np.uint8)
+        if frame.shape[2:] == (4,):
+            _require_opaque(frame, "render()'s frame")
         return np.atleast_3d(frame)[..., :3].copy()
+
+
+def _summary(frame: NDArray) -> str:
+    return f"{frame.dtype} {list(frame.shape)}" if frame.shape else reprlib.repr(frame.item())
 
 
 def resized(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
@@ -170,9 +180,20 @@ def _numbers(env: Env, config: EnvConfig) -> list[Part]:
     return [part for part in parts if part.kind != "image" and not part.is_map]
 
 
+def _may_be_rgba(part: Part) -> bool:
+    return part.shape[2:] == [4]
+
+
+def _require_opaque(frame: NDArray[np.uint8], name: str) -> None:
+    if frame[..., 3].min() < 255:
+        raise InputError(
+            f"{name} has a fourth channel that is not an opaque alpha, so it may hold depth or a "
+            "stack of grey frames. Have the environment give the RGB channels, or the newest frame"
+        )
+
+
 def _as_rgb(frame: NDArray[np.uint8], part: Part | None) -> NDArray[np.uint8]:
     """Four channels that come last are RGBA. Two, or four that come first, are a stack of greys."""
-    channels = frame.shape[2]
-    if channels == 3 or (channels == 4 and part is not None and part.shape[2] == 4):
+    if frame.shape[2] == 3 or (part is not None and _may_be_rgba(part)):
         return frame[..., :3]
     return frame[..., -1:].repeat(3, axis=2)

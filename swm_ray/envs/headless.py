@@ -16,6 +16,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from swm_ray.envs.gl_contexts import separate_contexts
 from swm_ray.errors import RunError
 
 GL_PACKAGES = "libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6"
@@ -50,11 +51,17 @@ def prepare_mujoco() -> str:
         # By default it draws on a thread of its own, which is gone when contexts are freed at exit.
         same_thread = render.executor.PassthroughRenderExecutor
         vars(render)["Renderer"] = partial(render.Renderer, render_executor_class=same_thread)
+    mend_renderers()
     return backend
 
 
+def mend_renderers() -> None:
+    """From now on they draw side by side, and Gymnasium's needs no screen."""
+    separate_contexts(_mujoco_backend)
+
+
 @contextmanager
-def mujoco_backend() -> Iterator[None]:
+def _mujoco_backend() -> Iterator[None]:
     """For code that reads MUJOCO_GL when it first draws, as Gymnasium's MuJoCo tasks do."""
     with _variables(MUJOCO_GL=prepare_mujoco()):
         yield

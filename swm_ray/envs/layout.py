@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.envs.actions import is_continuous
+from swm_ray.envs.actions import is_continuous, unfit
 from swm_ray.errors import InputError
 
 _CHANNELS = (1, 2, 3, 4)
@@ -82,6 +82,7 @@ class Layout:
     parts: list[Part]
     choices: list[int] | None  # of a discrete action
     bounds: list[Any] | None  # low and high of a continuous one
+    dtype: str = "float32"  # likewise
 
     @classmethod
     def of(cls, observations: gym.Space, actions: gym.Space) -> Self:
@@ -89,10 +90,12 @@ class Layout:
         if isinstance(actions, gym.spaces.Discrete):
             layout = cls(parts, [int(actions.start) + n for n in range(int(actions.n))], None)
         elif is_continuous(actions):
-            layout = cls(parts, None, [actions.low.tolist(), actions.high.tolist()])
+            bounds = [actions.low.tolist(), actions.high.tolist()]
+            layout = cls(parts, None, bounds, actions.low.dtype.name)
         else:
             raise InputError(
-                f"the environment needs Discrete or bounded Box actions of floats, not {actions}"
+                "the environment needs Discrete or bounded Box actions of floats, "
+                f"not {unfit(actions)}"
             )
         if len({image.shape[:2] for image in layout._blank("image")}) > 1:
             names = ", ".join(f"{p.name} {p.shape}" for p in parts if p.kind == "image")
@@ -103,7 +106,7 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls([Part(**part) for part in stored["parts"]], stored["choices"], stored["bounds"])
+        return cls(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -134,7 +137,8 @@ class Layout:
         if self.choices:
             return self.choices[int(action.argmax())]
         low, high = np.array(self.bounds, np.float32)
-        return (low + (action.reshape(low.shape) + 1) / 2 * (high - low)).clip(low, high)
+        scaled = low + (action.reshape(low.shape) + 1) / 2 * (high - low)
+        return np.array(np.clip(scaled, *np.array(self.bounds, np.float64)), self.dtype)
 
     def random_action(self, rng: np.random.Generator) -> NDArray[np.float32]:
         width = self.action_width

@@ -13,9 +13,11 @@ from swm_ray.envs.actions import with_plain_actions
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env, Factory, find_factory, modules_digest
 from swm_ray.envs.frames import Framed, chosen_images, for_acting, for_planning
+from swm_ray.envs.guard import guarded
+from swm_ray.envs.headless import mend_renderers
 from swm_ray.envs.pixel_noise import PixelNoise
 from swm_ray.envs.repeat import ActionRepeat
-from swm_ray.errors import InputError
+from swm_ray.errors import InputError, RunError, describe
 
 _FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds")
 
@@ -41,17 +43,22 @@ def build_env(config: EnvConfig, split: str = "train") -> Env:
         env.close()
         env = _make(config, factory, arguments | {"render_mode": "rgb_array"})
     if not isinstance(config, DreamerEnvConfig):
-        return for_planning(_limited(with_plain_actions(env, flat=True), config), config)
+        return for_planning(_limited(_adopted(env, flat=True), config), config)
     repeat = 1 if "action_repeat" in factory.parameters else config.action_repeat
     return wrap_env(env, config, repeat, renders)
 
 
 def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int, renders: bool = False) -> Env:
-    env = with_plain_actions(env, flat=False)
+    env = _adopted(env, flat=False)
     if repeat > 1:
         env = ActionRepeat(env, repeat)
     env = for_acting(_limited(env, config), config, renders)
     return PixelNoise(env, config.p_shift, config.noise) if config.p_shift else env
+
+
+def _adopted(env: Env, flat: bool) -> Env:
+    mend_renderers()
+    return with_plain_actions(guarded(env), flat)
 
 
 def _limited(env: Env, config: EnvConfig) -> Env:
@@ -91,20 +98,25 @@ def _digest(file: str) -> bytes:
 
 
 def _make(config: EnvConfig, factory: Factory, arguments: dict[str, Any]) -> Env:
+    mend_renderers()  # it may draw while it is made
     try:
         env = factory.make(**arguments)
     except InputError:
         raise
-    except Exception as error:  # the user's code
+    except RunError as error:
+        raise InputError(f"env.entry_point: cannot make '{config.entry_point}': {error}") from None
+    except (Exception, SystemExit) as error:  # the user's code
         refused = config.kwargs and isinstance(error, TypeError | ValueError)
         raise InputError(
-            f"env.kwargs: {config.entry_point} refused them: {error}"
+            f"env.kwargs: {config.entry_point} refused them: {describe(error)}"
             if refused
-            else f"env.entry_point: cannot make '{config.entry_point}': "
-            f"{type(error).__name__}: {error}"
+            else f"env.entry_point: cannot make '{config.entry_point}': {describe(error)}"
         ) from None
     if not isinstance(env, gym.Env):
-        raise InputError(f"env.entry_point: '{config.entry_point}' is no Gymnasium environment")
+        raise InputError(
+            f"env.entry_point: '{config.entry_point}' is no Gymnasium environment. It must "
+            "inherit from gymnasium.Env. One for the old gym package needs porting"
+        )
     for name in ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise InputError(f"env.entry_point: '{config.entry_point}' needs an {name}")

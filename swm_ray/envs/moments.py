@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.envs.actions import legal_copy
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
 from swm_ray.envs.frames import Framed
+from swm_ray.envs.guard import is_shipped
 
 
 class Moment(NamedTuple):
@@ -30,13 +32,9 @@ def reset(env: Env, seed: int, state: NDArray | None = None) -> Moment:
 @in_time()
 def step(env: Env, action: Any, look: bool = True) -> Moment:
     """Unless asked to look, it saves the time of drawing where the environment allows."""
-    space: Any = env.action_space
-    # Rounding to float32 can carry an action just past a float64 bound.
-    action = (
-        np.array(action, space.dtype).clip(space.low, space.high) if space.shape else int(action)
-    )
+    action = legal_copy(env.action_space, action)
     # A user's subclass may have a `step` of its own, which must not be passed by.
-    if not look and type(env).__module__.startswith("swm_ray.") and hasattr(env, "step_unseen"):
+    if not look and is_shipped(env) and hasattr(env, "step_unseen"):
         return _moment({}, env.step_unseen(action), ended=False)
     if isinstance(env, Framed):
         env.blind = not look
@@ -64,7 +62,7 @@ def _moment(observation: Mapping[str, Any], info: Mapping[str, Any], ended: bool
     else:
         state, source = seen["image"] / 255, "pixels"
     events = info.get("events")
-    return Moment(seen, state, source, ended, events if isinstance(events, Mapping) else {})
+    return Moment(seen, state, source, ended, dict(events) if isinstance(events, Mapping) else {})
 
 
 def _numbers(value: Any) -> NDArray[np.float64] | None:

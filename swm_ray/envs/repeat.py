@@ -4,6 +4,8 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 
+from swm_ray.envs.guard import as_reward
+
 
 class ActionRepeat(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Rewards add up, and an episode's end cuts the repeat short."""
@@ -17,7 +19,7 @@ class ActionRepeat(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
         total = 0.0
         for _ in range(self.action_repeat):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
+            total += as_reward(reward)
             if terminated or truncated:
                 break
         return observation, total, terminated, truncated, info

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from swm_ray.config.swm import DataConfig
 from swm_ray.envs import moments
-from swm_ray.envs.actions import Actions
+from swm_ray.envs.actions import Actions, is_choice
 from swm_ray.envs.collectors import find_collector
 from swm_ray.envs.factories import Env
 from swm_ray.envs.moments import Moment
@@ -42,7 +42,7 @@ def play(
     moment = moments.reset(env, reset_seed(seed, index))
     yield None, moment
     rng = np.random.default_rng(derive_seed(seed, "collector", index))
-    policy = find_collector(config.collector)(env.action_space, lambda: moment.state, rng)
+    policy = find_collector(config.collector)(env.action_space, lambda: moment.state.copy(), rng)
     for step in range(1, config.steps + 1):
         if (action := next(policy, None)) is None:
             return
@@ -53,6 +53,7 @@ def play(
                 f"data.collector: '{config.collector}' gave {action!r}, "
                 f"which is not in {env.action_space}"
             )
+        action = action if env.action_space.shape else int(action)
         moment = moments.step(env, action, look and step % config.frame_stride == 0)
         yield action, moment
         if moment.ended:
@@ -61,7 +62,7 @@ def play(
 
 def _is_legal(action: Any, space: Any) -> bool:
     if not space.shape:
-        return space.contains(action)
+        return is_choice(space, action)
     low, high = np.float32(space.low), np.float32(space.high)
     return action.shape == space.shape and bool(((low <= action) & (action <= high)).all())
 

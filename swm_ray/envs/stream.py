@@ -1,6 +1,5 @@
 """An environment as an endless stream of steps, in the form that the replay stores."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +7,8 @@ from numpy.typing import NDArray
 
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
+from swm_ray.envs.guard import as_reward
 from swm_ray.envs.layout import Layout
-from swm_ray.errors import RunError
 
 
 class Finished(NamedTuple):
@@ -23,9 +22,7 @@ def take_step(env: Env, layout: Layout, action: NDArray) -> tuple[Any, float, bo
     """The observation, the reward, and whether the episode was terminated or truncated."""
     with in_time():
         observation, reward, terminated, truncated, _ = env.step(layout.env_action(action))
-    if not math.isfinite(reward := float(reward)):
-        raise RunError(f"the environment gave a reward of {reward}")
-    return observation, reward, terminated, truncated
+    return observation, as_reward(reward), terminated, truncated
 
 
 class Stream:

@@ -52,7 +52,7 @@ def sampled_goals(env: Env) -> Goals:
     """The environment's own, from a stream that no training episode draws on."""
 
     def draw(rng: np.random.Generator, seed: int) -> tuple[Route, Route]:
-        start, goal = hook(env, "sample_task")(rng)
+        start, goal = map(np.array, hook(env, "sample_task")(rng))
         return Route(seed, start), Route(seed, goal)
 
     return draw

@@ -51,6 +51,7 @@ def test_action_repeat_holds_over_three_episodes_that_time_out(suite):
 def test_a_tasks_own_end_is_terminal():
     with ControlEnv("lqr_lqr_2_1", size=16, fast_render=True) as env:
         env.reset(seed=0)
+        assert env.action_space == gym.spaces.Box(-1, 1, (1,))  # where dm_control has 1e10
         env.physics.reset()  # LQR ends when it is at rest in the origin
         assert env.step(np.zeros(1))[2:4] == (True, False)
 

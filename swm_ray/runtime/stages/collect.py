@@ -10,6 +10,7 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import Rollout, collect_episode
+from swm_ray.envs.stillness import moves, require_moving_episodes
 from swm_ray.runtime.resources import Shape
 
 
@@ -27,10 +28,14 @@ class Collect:
             events, played = Counter[str](), list[int]()
 
             def rollouts() -> Iterator[Rollout]:
+                moved = False
                 for index in self.episodes.spans[shard]:
                     yield (rollout := collect_episode(env, data, seed, index))
                     events.update(rollout.events)
                     played.append(rollout.steps)
+                    moved = moved or moves(rollout)
+                if not moved:  # refused here, the shard never enters the cache
+                    require_moving_episodes(env, data, seed)
 
             facts = _facts(data.collector, data.frame_stride, actions)
             self.episodes.write_episodes(shard, rollouts(), events=events, played=played, **facts)
