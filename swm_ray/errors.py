@@ -6,7 +6,8 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), Path(__file__).parent)
+_LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_LIBRARIES.append(str(Path(__file__).parent))
 
 
 class InputError(ValueError):

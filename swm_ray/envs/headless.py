@@ -47,6 +47,10 @@ def prepare_mujoco() -> str:
             # An earlier import chose GLFW, which needs a screen. Only this module holds the choice.
             importlib.reload(render)
         importlib.import_module("dm_control.mujoco")
+        if backend == "egl":
+            # MuJoCo's first context registers the display's end at exit, where the last registered
+            # runs first. Contexts that dm_control made before it could no longer be freed.
+            importlib.import_module("mujoco.egl").GLContext(1, 1).free()
     if backend == "osmesa":
         # By default it draws on a thread of its own, which is gone when contexts are freed at exit.
         same_thread = render.executor.PassthroughRenderExecutor

@@ -106,7 +106,7 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"parts": [Part(**part) for part in stored["parts"]]})
+        return replace(cls(**stored), parts=[Part(**part) for part in stored["parts"]])
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

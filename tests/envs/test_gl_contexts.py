@@ -87,8 +87,10 @@ def test_a_collection_in_the_middle_of_a_frame_waits(alone, monkeypatch):
 def test_open_environments_end_quietly_with_their_process(backend):
     script = f"""
 from {__name__} import MAKERS, frame
-envs = [make() for make in reversed(MAKERS.values())] + [MAKERS["observed"]()]
-first = [frame(env) for env in envs]
+envs, first = [], []
+for name in ("control", "observed", "rendered", "observed"):
+    envs.append(MAKERS[name]())
+    first.append(frame(envs[-1]))
 envs.pop().close()
 assert all(seen.std() > 5 and (frame(env) == seen).all() for env, seen in zip(envs, first))
 """
