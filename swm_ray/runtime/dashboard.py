@@ -15,6 +15,7 @@ from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.runtime.locations import tracking_folder
 from swm_ray.runtime.tracking import DATABASE, MLFLOW_ENVIRONMENT, tracking_uri
+from swm_ray.runtime.tracking_secrets import without_secrets
 
 _HOST = "127.0.0.1"
 
@@ -33,9 +34,10 @@ def serve(folder: Path, port: int) -> None:
         )
     _require_free(port)
     command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", _HOST]
-    command += ["--port", str(port), "--backend-store-uri", tracking_uri(home or folder)]
-    command += ["--no-serve-artifacts"]
+    command += ["--port", str(port), "--no-serve-artifacts"]
     settings = {**MLFLOW_ENVIRONMENT, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    # Every user of the machine can read a command line, and the address may hold a password.
+    settings["MLFLOW_BACKEND_STORE_URI"] = tracking_uri(home or folder)
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, env=settings, stdout=log, stderr=log, process_group=0)
         previous = signal.signal(signal.SIGHUP, signal.default_int_handler)
@@ -47,7 +49,8 @@ def serve(folder: Path, port: int) -> None:
                 notice(f"MLflow is at http://{_HOST}:{port}. Ctrl-C stops it")
             server.wait()
             log.seek(0)
-            raise RunError(f"MLflow stopped:\n{log.read()[-1000:].decode(errors='replace')}")
+            said = without_secrets(log.read().decode(errors="replace"))
+            raise RunError(f"MLflow stopped:\n{said[-1000:]}")
         except KeyboardInterrupt:
             return
         finally:

@@ -19,6 +19,8 @@ from swm_ray.config.stages import digest
 from swm_ray.data.leftovers import scratch_folder
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.log import notice
+from swm_ray.runtime.tracking_names import legal_key, legal_title, legal_value
+from swm_ray.runtime.tracking_secrets import hide_secrets, without_secrets
 
 DATABASE = "mlflow.db"
 MLFLOW_ENVIRONMENT = {
@@ -36,6 +38,7 @@ _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}  # and no
 _FLUSH_SECONDS = 5
 _CLOSING_SECONDS = 90
 _BATCH = 1000
+_PARAMETER, _TAG = 6000, 8000  # the characters that MLflow keeps of a value
 _IDENTITY = "swm_ray.identity"
 
 
@@ -57,7 +60,13 @@ def open_client(uri: str) -> Any:
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # It logs a traceback with each error that it raises, which gets a warning of ours.
     logging.getLogger("mlflow.store").setLevel(logging.CRITICAL)
+    for log in (*logging.getLogger("mlflow").handlers, logging.getLogger("urllib3.connectionpool")):
+        log.addFilter(hide_secrets)
     return MlflowClient(uri)
+
+
+def _cause(error: Exception) -> str:
+    return without_secrets(str(error).strip() or repr(error)).splitlines()[0][:200]
 
 
 def _make_database(folder: Path) -> None:
@@ -125,7 +134,8 @@ class Tracker(Recorder):
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._opening = threading.Lock()
         self._status = "RUNNING"
-        self._last_tags: Mapping[str, str] = {}
+        self._parameters, self._tags = entry.parameters, dict(entry.tags)  # those not yet sent
+        self._refused: set[str] = set()
         self._error: Exception | None = None
         self._client: Any = None
         self._run_id, self._moved = "", False
@@ -146,7 +156,8 @@ class Tracker(Recorder):
         return self
 
     def close(self, status: str, tags: Mapping[str, str] | None = None) -> None:
-        self._status, self._last_tags = status, tags or {}
+        with self._lock:
+            self._status, self._tags = status, {**self._tags, **(tags or {})}
         self._closing.set()
 
     def wait(self, seconds: float, warn: bool) -> bool:
@@ -170,44 +181,73 @@ class Tracker(Recorder):
         while True:
             last = self._closing.is_set()
             try:
-                self._flush()
-                if last:
-                    for tag in self._last_tags.items():
-                        self._client.set_tag(self._run_id, *tag)
-                    self._client.set_terminated(self._run_id, self._status)
+                self._opened()
+                try:
+                    self._flush()
+                finally:
+                    if last:
+                        self._client.set_terminated(self._run_id, self._status)
                 self._error = None
             except Exception as error:  # whatever a server, a proxy or a database raises
                 if not (self._error or self._parent):
-                    cause = (str(error).strip() or repr(error)).splitlines()[0][:200]
-                    notice(f"warning: MLflow cannot be written to. The run goes on. {cause}")
+                    notice(
+                        f"warning: MLflow cannot be written to. The run goes on. {_cause(error)}"
+                    )
                 self._error = error
             if last:
                 return
             self._closing.wait(_FLUSH_SECONDS)
 
     def _flush(self) -> None:
-        self._opened()
-        from mlflow.entities import Metric
+        from mlflow.entities import Metric, Param, RunTag
 
         with self._lock:
             points, files = list(self._pending.items()), list(self._files)
-        for name in {name for (name, _), _ in points} - self._logged.keys():
-            history = self._client.get_metric_history(self._run_id, name)
-            self._logged[name] = {metric.step for metric in history}
+            tags = dict(self._tags)
+        given = self._parameters.items()
+        self._deliver("params", [Param(legal_key(k), legal_value(v, _PARAMETER)) for k, v in given])
+        self._parameters = {}
+        self._deliver("tags", [RunTag(key, legal_value(text, _TAG)) for key, text in tags.items()])
+        with self._lock:
+            self._tags = {key: text for key, text in self._tags.items() if key not in tags}
         now = int(time.time() * 1000)
         for first in range(0, len(points), _BATCH):
             batch = points[first : first + _BATCH]
-            new = [Metric(n, v, now, step) for (n, step), v in batch if step not in self._logged[n]]
-            self._client.log_batch(self._run_id, metrics=new)
+            self._deliver("metrics", [Metric(legal_key(n), v, now, step) for (n, step), v in batch])
             with self._lock:
-                for (name, step), _ in batch:
-                    self._logged[name].add(step)
-                    del self._pending[name, step]
+                for point, _ in batch:
+                    del self._pending[point]
         for file in files:
             if not self._moved:
                 self._client.log_artifact(self._run_id, str(file))
             with self._lock:
                 self._files.remove(file)
+
+    def _deliver(self, kind: str, items: list[Any], again: bool = True) -> None:
+        """MLflow refuses a whole batch for one item, which is found by halving and left out."""
+        try:
+            self._send(kind, items)
+        except Exception as error:
+            self._client.update_run(self._run_id, "RUNNING")  # in an outage, this raises too
+            if half := len(items) // 2:
+                self._deliver(kind, items[:half])
+                self._deliver(kind, items[half:])
+            elif again:
+                self._deliver(kind, items, again=False)
+            elif (key := items[0].key) not in self._refused:
+                self._refused.add(key)
+                notice(f"warning: MLflow refused '{key}', and takes the rest. {_cause(error)}")
+
+    def _send(self, kind: str, items: list[Any]) -> None:
+        if kind == "metrics":
+            for name in {point.key for point in items} - self._logged.keys():
+                history = self._client.get_metric_history(self._run_id, name)
+                self._logged[name] = {point.step for point in history}
+            items = [point for point in items if point.step not in self._logged[point.key]]
+        if items:
+            self._client.log_batch(self._run_id, **{kind: items})
+        for point in items if kind == "metrics" else ():
+            self._logged[point.key].add(point.step)
 
     def _opened(self) -> str:
         with self._opening:
@@ -217,8 +257,8 @@ class Tracker(Recorder):
 
     def _open(self) -> None:
         entry, parent = self.entry, self._parent
-        name = parent.entry.experiment if parent else entry.experiment
-        tags = {**entry.tags, _IDENTITY: entry.identity}
+        name = legal_title(parent.entry.experiment if parent else entry.experiment)
+        tags = {_IDENTITY: entry.identity}
         tags |= {"mlflow.parentRunId": parent._opened()} if parent else {}
         own_database = not os.environ.get("MLFLOW_TRACKING_URI")
         # Runs that create the database or the experiment at the same moment would collide.
@@ -233,16 +273,11 @@ class Tracker(Recorder):
                 self._moved = own_database and found.artifact_location != files
             else:
                 experiment = client.create_experiment(name, files, _TRAINING_VIEW)
-        from mlflow.entities import Param, RunTag
-
         runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{entry.identity}'")
-        run = runs[0] if runs else client.create_run(experiment, None, tags, entry.name)
-        client.update_run(run.info.run_id, "RUNNING")
-        client.log_batch(
-            run.info.run_id,
-            params=[Param(key, str(value)) for key, value in entry.parameters.items()],
-            tags=[RunTag(*pair) for pair in tags.items()] if runs else [],
+        run = (
+            runs[0] if runs else client.create_run(experiment, None, tags, legal_title(entry.name))
         )
+        client.update_run(run.info.run_id, "RUNNING")
         self._run_id = run.info.run_id
         if self._moved and not parent:
             notice(

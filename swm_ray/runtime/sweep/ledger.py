@@ -14,6 +14,7 @@ from swm_ray.data.sweep_folder import TrialRecord
 from swm_ray.runtime.pipeline import record_run
 from swm_ray.runtime.sweep.queue import Queue
 from swm_ray.runtime.tracking import Entry, Tracker, ending_status, patience, run_entry
+from swm_ray.runtime.tracking_secrets import without_secrets
 
 _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "pending": "KILLED"}
 _OPEN_AT_ONCE = 8
@@ -27,6 +28,8 @@ class Ledger:
         self._parent = Tracker(
             Entry(digest(folder.id), folder.name, experiment, {}, tags), tracking
         )
+        # A password could be guessed from its hash, and a sweep's folder is shared.
+        self._server = digest(without_secrets(self._parent.uri))
         self._children: dict[str, Tracker] = {}
         self._closed: list[tuple[TrialRecord, Tracker]] = []
 
@@ -35,7 +38,7 @@ class Ledger:
         self._parent.start()
         for trial in self._queue.trials.values():
             record = self._queue.record(trial.name)
-            if record.status != "pending" and record.tracked != digest(self._parent.uri):
+            if record.status != "pending" and record.tracked != self._server:
                 self.end(trial)
                 if len(self._closed) >= _OPEN_AT_ONCE and not self._settle(hurried=False):
                     break
@@ -85,7 +88,7 @@ class Ledger:
             if complete and not hurried:
                 deadline = time.monotonic() + patience(hurried)
             if tracker.wait(max(0, deadline - time.monotonic()), warn=complete and not hurried):
-                record.tracked = digest(tracker.uri)
+                record.tracked = self._server
             else:
                 complete = False
         return complete
