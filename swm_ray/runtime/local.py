@@ -1,5 +1,6 @@
 """Starting a Ray that contacts nothing outside this machine."""
 
+import atexit
 import logging
 import os
 import secrets
@@ -7,8 +8,9 @@ import shutil
 import signal
 import site
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 USER_HOME = "SWM_RAY_USER_HOME"
@@ -49,15 +51,21 @@ def waiting_settings() -> dict[str, str]:
     return {name: os.environ.get(name, value) for name, value in _PASSIVE.items()}
 
 
+def wait_passively() -> None:
+    """For the libraries that this process has yet to load, and for its children."""
+    os.environ.update(waiting_settings())
+
+
 def prepare_environment() -> None:
-    """Ray, torch and NumPy read some of these when they are imported, so this comes first."""
-    for name, value in (_QUIET | _PASSIVE).items():
+    """Ray reads some of these when it is imported, so this comes first."""
+    wait_passively()
+    for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
     if not joins_cluster():
         os.environ.update(_PRIVATE)
-        os.environ.setdefault(
-            "GLOO_SOCKET_IFNAME", "lo0" if os.uname().sysname == "Darwin" else "lo"
-        )
+        # A shell that is set up for a cluster may name its network's interface.
+        loopback = "lo0" if os.uname().sysname == "Darwin" else "lo"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
 
 
 @contextmanager
@@ -84,6 +92,7 @@ def _stops_put_off() -> Iterator[None]:
     handlers = {
         number: signal.signal(number, lambda number, frame: asked.append(number))
         for number in (signal.SIGINT, signal.SIGTERM)
+        if threading.current_thread() is threading.main_thread()
     }
     try:
         with patch("ray._private.utils.set_sigterm_handler"):
@@ -100,6 +109,8 @@ def local_ray() -> Iterator[None]:
     prepare_environment()
     import ray
 
+    # A program or an environment's module may have imported Ray before its variable was set.
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     with private_home() as home:
         user_home = str(Path.home())
         os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
@@ -119,3 +130,14 @@ def local_ray() -> Iterator[None]:
         finally:
             os.environ["HOME"] = user_home
             ray.shutdown()
+
+
+def ensure_ray() -> None:
+    """Where Ray would start a stock instance by itself, a private one lasts until the exit."""
+    import ray
+
+    started_by_hand = ray._private.services.find_bootstrap_address(None)
+    if not (ray.is_initialized() or joins_cluster() or started_by_hand):
+        stack = ExitStack()
+        stack.enter_context(local_ray())
+        atexit.register(stack.close)

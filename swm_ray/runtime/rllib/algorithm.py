@@ -28,6 +28,7 @@ from swm_ray.envs.stream import Finished
 from swm_ray.errors import InputError, RunError
 from swm_ray.objective import all_finite
 from swm_ray.precision import weights_device
+from swm_ray.runtime.local import ensure_ray
 from swm_ray.runtime.rllib.config import DreamerATCConfig
 from swm_ray.runtime.rllib.runner import DreamerEnvRunner, Fragment
 from swm_ray.seeds import derive_seed
@@ -40,6 +41,10 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
 
     step_limit: int | None = None  # agent steps that an iteration must not pass
     watch: Watch | None = None  # the command line's, which also stops at a runner's error
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        ensure_ray()
+        super().__init__(*args, **kwargs)
 
     @classmethod
     def get_default_config(cls) -> DreamerATCConfig:

@@ -12,7 +12,7 @@ from swm_ray.dreamer.inputs import Sequences
 from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.update import Update
 from swm_ray.objective import Loss, Workers
-from swm_ray.runtime.process_group import ProcessGroup
+from swm_ray.runtime.process_group import ProcessGroup, keep_store_on_loopback
 from swm_ray.runtime.worker import seed_torch, use_gpu
 from swm_ray.seeds import derive_seed
 
@@ -20,6 +20,11 @@ from swm_ray.seeds import derive_seed
 class DreamerLearner(TorchLearner):  # type: ignore[misc]
     _device: torch.device
     _weights_seq_no: int  # RLlib's count of updates, which its checkpoints restore
+
+    def __init__(self, *, config: Any, **options: Any) -> None:
+        super().__init__(config=config, **options)
+        if config.num_learners:
+            keep_store_on_loopback()
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         settings = self.config.dreamer
@@ -53,7 +58,7 @@ class DreamerLearner(TorchLearner):  # type: ignore[misc]
 
     def _make_module(self) -> Any:
         """RLlib picks the CPU in an actor whose GPU is lent, or was not asked for by its config."""
-        if self.config.num_gpus_per_learner or ray.get_gpu_ids():
+        if self.config.num_gpus_per_learner or (ray.is_initialized() and ray.get_gpu_ids()):
             held = use_gpu()
             self._device = held if self._device.type == "cpu" else self._device
         return super()._make_module()

@@ -17,6 +17,7 @@ from swm_ray.config.specs import AshaSpec
 from swm_ray.data.folders import held
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
+from swm_ray.runtime.local import wait_passively
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.methods import train
 from swm_ray.runtime.pipeline import Host
@@ -60,6 +61,7 @@ class Relay(Recorder):
 def run_trial(settings: dict[str, Any]) -> None:
     order: Order = settings["order"].value
     restore_home()
+    wait_passively()
     node, size = ray.get_runtime_context().get_node_id(), order.size
     tune.report({"node": node})
     loan = Loan(node, os.environ.get("CUDA_VISIBLE_DEVICES", ""))

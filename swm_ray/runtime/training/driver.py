@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import Resources
+from swm_ray.runtime.training.backend import GroupConfig
 from swm_ray.runtime.training.loop import FAILURE, JOURNAL, TrainingLoop
 from swm_ray.runtime.training.task import TrainingTask
 from swm_ray.runtime.worker import run_pickled
@@ -81,7 +83,8 @@ def _launch(loop: TrainingLoop) -> Future[Any]:
     shape = loop.shape
     own = {"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {})
     # One worker needs no process group, for which the controller would first import torch.
-    kind = TorchTrainer if shape.workers > 1 else DataParallelTrainer
+    grouped = partial(TorchTrainer, torch_config=GroupConfig())
+    kind = grouped if shape.workers > 1 else DataParallelTrainer
     work = cloudpickle.dumps(loop.run)
     trainer = kind(
         lambda: run_pickled(work),
