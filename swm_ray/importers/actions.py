@@ -40,7 +40,7 @@ class ActionTally:
         self._changes = 0
 
     def add(self, actions: NDArray) -> None:
-        values = actions.astype(np.float64)
+        values = actions.astype(np.float64, copy=False)
         self._low = np.minimum(self._low, values.min(0))
         self._high = np.maximum(self._high, values.max(0))
         changes = np.diff(values, axis=0)

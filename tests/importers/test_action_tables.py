@@ -52,7 +52,11 @@ def test_tables_as_people_save_them(cli, clips, text, encoding):
 def test_a_workbook(cli, clips):
     folder = clips("", suffix=".xlsx")
     for file in folder.glob("*.xlsx"):
-        pd.DataFrame(ACTIONS).to_excel(file)
+        with pd.ExcelWriter(file) as book:
+            pd.DataFrame(["From the left arm"]).to_excel(
+                book, sheet_name="notes", header=False, index=False
+            )
+            pd.DataFrame(ACTIONS).to_excel(book, sheet_name="steps")
     np.testing.assert_array_equal(actions_of(cli, folder), ACTIONS)
 
 

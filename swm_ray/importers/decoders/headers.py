@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from swm_ray.data.numbers import is_number
-from swm_ray.data.tables import Limits, read_table
+from swm_ray.data.tables import Limits, Table, read_sheets
 from swm_ray.errors import InputError
 from swm_ray.importers.source import blame
 
@@ -46,7 +46,7 @@ class Sheet(NamedTuple):
 
 
 def read_sheet(path: Path) -> Sheet:
-    table = read_table(path, _LIMITS)
+    table = _table_of_numbers(path)
     cells = table.cells.fillna("")
     numbered = pd.Series(False, cells.index)
     for _, column in cells.items():
@@ -78,6 +78,17 @@ def read_sheet(path: Path) -> Sheet:
         )
     kept = [place for place in body if place in filled or cells.at[line, place]]
     return Sheet(body[kept], _names(cells.loc[line, kept]), table.separator)
+
+
+def _table_of_numbers(path: Path) -> Table:
+    """A workbook may have sheets of notes as well."""
+    sheets = read_sheets(path, _LIMITS)
+    if len(sheets) > 1:
+        numbered = (name for name in sheets if sheets[name].cells.apply(is_number).any(axis=None))
+        sheets = {name: sheets[name] for name in numbered} or sheets
+    if len(sheets) > 1:
+        raise InputError(f"has the sheets {', '.join(map(repr, sheets))}. Keep one")
+    return next(iter(sheets.values()))
 
 
 def _names(header: pd.Series) -> dict[int, str]:

@@ -1,7 +1,7 @@
 """A table with a row a step, as columns."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,20 +28,21 @@ def read_columns(path: Path, key: str, frames: int, judge: HeaderJudge) -> dict[
     body, names = sheet.body, sheet.names or {}
     numeric = {place: is_number(body[place]) for place in body}
     clean = [place for place in body if (numeric[place] | body[place].eq("")).all()]
-    together = cache(partial(_numbers, body[clean], sheet.separator))
+    numbers = dict(zip(clean, _numbers(body[clean], sheet.separator).T, strict=True))
+    # Only this text outlives the call, to say what is wrong with a column if it is chosen.
+    rest, separator = body.drop(columns=clean), sheet.separator
 
     def blocks(places: list[int]) -> Iterator[NDArray]:
-        if set(places) <= set(clean):
-            yield _narrowed(together()[:, [clean.index(place) for place in places]])
-        else:
-            yield _numbers(body[places], sheet.separator)
+        if faulty := [place for place in places if place not in numbers]:
+            _numbers(rest[faulty], separator)
+        yield _narrowed(np.stack([numbers[place] for place in places], 1))
 
     def column(place: int) -> Column:
         kind: Kind = "field" if place in clean or numeric[place].any() else "text"
         return Column(len(body), (), partial(blocks, [place]), kind)
 
     for place in (place for place in clean if COUNTER.fullmatch(names.get(place, "unnamed"))):
-        for step in np.flatnonzero(np.diff(column(place).whole().ravel()) < 0)[:1]:
+        for step in np.flatnonzero(np.diff(numbers[place]) < 0)[:1]:
             raise InputError(
                 f"line {body.index[step + 1]}: '{names[place] or 'the index'}' goes backwards. "
                 "Sort the rows by it"
@@ -53,9 +54,11 @@ def read_columns(path: Path, key: str, frames: int, judge: HeaderJudge) -> dict[
         return {prefix + name: column(place) for place, name in names.items()}
     labels = labels or {place: str(number) for number, place in enumerate(body)}
 
+    doubt = _split_decimals(body) if not names and separator == "," else None
+
     def whole() -> Iterator[NDArray]:
-        if not names and sheet.separator == ",":
-            _refuse_split_decimals(body)
+        if doubt:
+            raise InputError(doubt)
         return blocks(sorted(labels, key=lambda place: int(labels[place])))
 
     parts = {f"{key}.{labels[place]}": column(place)._replace(kind="part") for place in labels}
@@ -81,15 +84,16 @@ def _refuse_lost_row(body: pd.DataFrame, counts: tuple[int, ...]) -> None:
         raise InputError(f"line {line} is empty, and may be a step. Fill it in, or delete it")
 
 
-def _refuse_split_decimals(body: pd.DataFrame) -> None:
+def _split_decimals(body: pd.DataFrame) -> str | None:
     """A spreadsheet saves one column with decimal commas as it would two of whole numbers."""
     if body.shape[1] != 2:
-        return
+        return None
     before, after = (body[place] for place in body)
     digits = before.str.fullmatch("-?[0-9]+").all() and after.str.fullmatch("[0-9]*").all()
-    if digits and not after.isin(["0", "1"]).all():
-        raise InputError(
-            f"line {body.index[0]} of its table, '{before.iloc[0]},{after.iloc[0]}', may be two "
-            "numbers or one with a decimal comma. For two, pass --action 0,1. For one, write "
-            "decimals with a point"
-        )
+    if not digits or after.isin(["0", "1"]).all():
+        return None
+    return (
+        f"line {body.index[0]} of its table, '{before.iloc[0]},{after.iloc[0]}', may be two "
+        "numbers or one with a decimal comma. For two, pass --action 0,1. For one, write "
+        "decimals with a point"
+    )

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow as pa
+
 from swm_ray.errors import InputError
 from swm_ray.importers.decoders.arrays import read_npy, read_npz
 from swm_ray.importers.decoders.headers import HeaderJudge
@@ -83,6 +85,7 @@ def _columns(episode: _Episode, judges: dict[str, HeaderJudge]) -> dict[str, Col
         with blame(f"{episode.name}: {file.name}"):
             if file.suffix.lower() in _SHEETS:
                 found = read_columns(file, key, frames, judges[key])
+                pa.default_memory_pool().release_unused()  # or Arrow keeps the text's memory
             else:
                 found = _arrays(key, file)
             for repeated in found.keys() & columns.keys():
