@@ -41,7 +41,8 @@ class Dataset:
                 f"{path}: {cause}, so it is not an imported data set. "
                 "Make one with `swm-ray dataset import SRC --out DIR`"
             )
-        record = {"validation": []} | read_json(folder / RECORD)
+        record = read_json(folder / RECORD)
+        record.setdefault("validation", [])
         names = [field.name for field in fields(cls) if field.name != "path"]
         if lacking := [name for name in names if name not in record]:
             raise DamagedError(f"{folder / RECORD}: lacks '{lacking[0]}'. Import the data again")
