@@ -38,7 +38,7 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], **facts: Any) -> None:
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    facts = read_bundle(path, thorough=True)
+    facts = read_bundle(path)
     return load_file(path / _TENSORS), facts
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
@@ -31,10 +32,24 @@ def refuse_empty_folders(arguments: argparse.Namespace, *flags: str) -> None:
             raise InputError(f"--{flag} is empty. Name a folder")
 
 
+class _Once(argparse.Action):
+    """argparse would keep the last of two values."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, values: Any, flag: str | None = None
+    ) -> None:
+        given = vars(namespace).setdefault("flags_given", [])
+        if flag and flag in given:
+            raise InputError(f"{flag} is given twice, and takes one value. Keep one")
+        given.append(flag)
+        setattr(namespace, self.dest, values)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, name: str, description: str | None) -> None:
         super().__init__(name, description=description, allow_abbrev=False)
         self._branches: Mapping[str, ModuleType] = {}
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`")
@@ -68,4 +83,16 @@ class Parser(argparse.ArgumentParser):
                 if flag in ("--resume", "--continue"):
                     hint = "The same command resumes without it"
                 raise InputError(f"unknown flag '{flag}'. {hint}")
+        _refuse_urls(words)
         return self.parse_intermixed_args(words)
+
+
+def _refuse_urls(words: Sequence[str]) -> None:
+    from swm_ray.config.section import local_path
+
+    for before, word in pairwise(["", *words]):
+        flag, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
+        try:
+            local_path("" if flag == "--url" else value)
+        except InputError as error:
+            raise InputError(f"{flag}: {error}" if flag.startswith("--") else str(error)) from None

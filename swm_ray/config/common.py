@@ -4,7 +4,17 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from swm_ray.config.section import Count, Place, Positive, Section, Share, Text, Whole, Width
+from swm_ray.config.section import (
+    Count,
+    Folder,
+    Place,
+    Positive,
+    Section,
+    Share,
+    Text,
+    Whole,
+    Width,
+)
 
 MAX_CHOICES = 1024  # of a discrete action
 LONGEST_EPISODE = 120_000
@@ -73,7 +83,7 @@ class RuntimeConfig(MachineConfig):
     train_workers: Width | None = Field(
         None, description="Ray Train workers. Null: one a GPU, or else one with a node's CPUs."
     )
-    cache: Text | None = Field(
+    cache: Folder | None = Field(
         None, description="Folder of stage outputs. Null: `swm_cache` beside the run folder."
     )
     encode_batch: Count = Field(64, description="Frames in one pass through the backbone.")

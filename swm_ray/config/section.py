@@ -8,6 +8,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from swm_ray.config.yaml_text import plain_scalar
+from swm_ray.errors import InputError
+
+_URL = re.compile(r"\s*[a-zA-Z][\w+.-]+://")
 
 
 def _known_format(version: int) -> int:
@@ -16,8 +19,17 @@ def _known_format(version: int) -> int:
     return version
 
 
+def local_path(text: str) -> str:
+    """Refuse a URL, which the file system would take for a folder named `s3:`."""
+    if _URL.match(text):
+        raise InputError(
+            f"{text.partition(':')[0]}:// is not supported. Name a local or mounted folder or file"
+        )
+    return text
+
+
 def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+    return os.path.abspath(os.path.expanduser(local_path(path)))
 
 
 def plain_name(text: str) -> str:
@@ -34,6 +46,7 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
+Folder = Annotated[Text, AfterValidator(local_path)]
 Place = Annotated[Text, AfterValidator(_absolute)]
 Function = Annotated[str, Field(pattern=r"^\w[\w.]*:\w+$")]
 

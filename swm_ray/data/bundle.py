@@ -58,31 +58,25 @@ def write_bundle(path: Path) -> Iterator[Draft]:
         write_json(folder / MANIFEST, {**draft.facts, "files": files}, sealed=True)
 
 
-def read_bundle(path: Path, thorough: bool = False) -> dict[str, Any]:
-    """The manifest, once the files match it.
-
-    Unless `thorough`, only a file that is younger than the manifest is hashed again.
-    """
+def read_bundle(path: Path) -> dict[str, Any]:
+    """The manifest, once the files match it. Dates prove nothing, since copies keep them."""
     manifest = read_json(path / MANIFEST)
-    written = (path / MANIFEST).stat().st_mtime_ns
     if not isinstance(manifest.get("files"), dict):
         raise DamagedError(f"{path / MANIFEST}: is damaged. Restore it from a copy")
     for name, expected in manifest["files"].items():
         file = path / name
         whole = file.is_file() and file.stat().st_size == expected["bytes"]
-        if whole and (thorough or file.stat().st_mtime_ns > written):
-            whole = file_digest(file) == expected["sha256"]
-        if not whole:
+        if not whole or file_digest(file) != expected["sha256"]:
             raise DamagedError(f"{file}: is missing or damaged. Restore it from a copy")
     return manifest
 
 
-def usable(path: Path, thorough: bool = False) -> bool:
+def usable(path: Path) -> bool:
     """Whether a bundle that can be made again is there. A damaged one is removed, with a notice."""
     if not path.exists():
         return False
     try:
-        read_bundle(path, thorough)
+        read_bundle(path)
     except DamagedError:
         notice(f"{path} is damaged, and will be made again")
         remove_bundle(path)

@@ -8,6 +8,8 @@ from swm_ray.log import notice
 
 _FILE = "model.safetensors"
 _REPOSITORY = re.compile(r"\w[\w.-]*/[\w.-]+")
+# A repository's main branch can move, and results would move with it.
+_REVISIONS = {"facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056"}
 _SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
@@ -29,11 +31,12 @@ def weights_file(key: str, name: str) -> Path:
 def _download(key: str, repository: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+    revision = _REVISIONS.get(repository)
     try:
-        if isinstance(cached := try_to_load_from_cache(repository, _FILE), str):
+        if isinstance(cached := try_to_load_from_cache(repository, _FILE, revision=revision), str):
             return Path(cached)
         notice(f"Fetching {repository} from Hugging Face")
-        return Path(hf_hub_download(repository, _FILE))
+        return Path(hf_hub_download(repository, _FILE, revision=revision))
     except Exception as error:  # the hub's client raises those of several HTTP libraries
         raise InputError(
             f"{key}: cannot fetch {_FILE} of '{repository}': "

@@ -98,7 +98,7 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
     low, high = np.array(dataset.action_bounds, np.float32)
     for shard, span in enumerate(dataset.store.spans):
         try:
-            digests = read_bundle(dataset.store.path(shard), thorough=True)["digests"]
+            digests = read_bundle(dataset.store.path(shard))["digests"]
         except DamagedError:
             faulty["damaged"] += span
             continue

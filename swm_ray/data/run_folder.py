@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from swm_ray.config.added import ADDED
 from swm_ray.config.analysis_keys import settings_of
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
+from swm_ray.config.section import local_path
 from swm_ray.config.stages import digest, own_settings, stages_of
 from swm_ray.data.analysis_record import FILE, analysis_metrics, read_analysis
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
@@ -59,7 +61,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
-        run = cls(Path(path).expanduser().absolute())
+        run = cls(Path(local_path(os.fspath(path))).expanduser().absolute())
         if not run._state_path.exists():
             cause = "has no state.json" if run.path.is_dir() else "is no folder"
             raise InputError(f"{path}: {cause}, so it is not a run. Name the --out of a `train`")
@@ -109,9 +111,9 @@ class RunFolder:
     def trained_config(self, evaluated: bool = False) -> RunConfig:
         config = self.config()
         if not self.finished.keys() >= {*stages_of(config)[: None if evaluated else -1]}:
+            words = shlex.join(["--config", str(self.config_path), "--out", str(self.path)])
             raise InputError(
-                f"{self.path}: has not finished training. Finish it with "
-                f"`swm-ray train --config {self.config_path} --out {self.path}`"
+                f"{self.path}: has not finished training. Finish it with `swm-ray train {words}`"
             )
         return config
 
@@ -140,7 +142,7 @@ class RunFolder:
             listed = "\n".join(lines)
             raise InputError(
                 f"{self.path}: was computed with other settings:\n{listed}\nChoose another --out, "
-                f"or resume it with --config {self.config_path}. "
+                f"or resume it with --config {shlex.quote(str(self.config_path))}. "
                 f"Only a larger {', '.join(method.budgets)} extends a run, and "
                 "`swm-ray evaluate` measures it under other settings"
             )

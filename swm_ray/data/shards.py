@@ -1,7 +1,8 @@
 """Arrays that are cut into shards, written piece by piece and read through memory maps."""
 
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,6 +18,12 @@ from swm_ray.data.files import read_json
 
 def cut(count: int, size: int) -> list[range]:
     return [range(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def _in_parallel(check: Callable[[Path], Any], paths: Iterable[Path]) -> list[Any]:
+    """One core hashes more slowly than a fast disk reads."""
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(check, paths))
 
 
 class ShardWriter:
@@ -68,13 +75,17 @@ class Store:
         return self.root / f"{span.start:08d}-{span.stop:08d}"
 
     def missing(self) -> list[int]:
-        return [shard for shard in range(len(self.spans)) if not usable(self.path(shard))]
+        found = _in_parallel(usable, map(self.path, range(len(self.spans))))
+        return [shard for shard, whole in enumerate(found) if not whole]
 
     def verify(self, rows: range | None = None) -> None:
         """For a store that cannot be made again: refuse if a shard in that range is damaged."""
-        for shard, span in enumerate(self.spans):
-            if rows is None or (span.start < rows.stop and rows.start < span.stop):
-                read_bundle(self.path(shard))
+        paths = [
+            self.path(shard)
+            for shard, span in enumerate(self.spans)
+            if rows is None or (span.start < rows.stop and rows.start < span.stop)
+        ]
+        _in_parallel(read_bundle, paths)
 
     @contextmanager
     def write(self, shard: int) -> Iterator[ShardWriter]:

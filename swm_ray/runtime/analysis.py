@@ -99,7 +99,7 @@ def _find(run: RunFolder, brief: Brief, parts: Sequence[str], session: Session) 
         return paths
     from swm_ray.runtime.stages.analyses import Attempts, Findings, Sample
 
-    usable(run.weights("decoder"), thorough=True)  # a damaged one would stop the model's loading
+    usable(run.weights("decoder"))  # a damaged one would stop the model's loading
     for split in SPLITS:
         store = brief.sample(split)
         job = Shared(Sample(brief, split), store)
@@ -135,7 +135,7 @@ def _train_decoder(run: RunFolder, brief: Brief, session: Session) -> None:
     config = brief.config.decoder
     key = digest(brief.sample_key, config.model_dump(exclude={"steps"}))
     lineage = Lineage(brief.cache / "decoder" / key)
-    if not usable(export := lineage.export(config.steps), thorough=True):
+    if not usable(export := lineage.export(config.steps)):
         training, held_out = map(brief.sample, SPLITS)
         task = DecoderTask(config, brief.config.seed, training, held_out)
         session.train(task, lineage, lambda step, point: None)

@@ -102,7 +102,7 @@ class Artifacts:
         self, stage: str, key: str, steps: int, task: Callable[[], TrainingTask[Any]]
     ) -> Path:
         lineage = Lineage(self.cache / stage / key)
-        if usable(lineage.export(steps), thorough=True):
+        if usable(lineage.export(steps)):
             notice(f"{stage:<9} taken from the cache")
             return lineage.export(steps)
         return self.session.train(task(), lineage, lambda *point: self.on_point(stage, *point))

@@ -58,7 +58,7 @@ def test_any_flipped_bit_of_a_bundle_is_noticed_or_harmless(choice, place, bit):
         before, files = read_bundle(store.path(0)), sorted(store.path(0).iterdir())
         flip(file := files[choice % 2], place, bit)
         try:
-            after = read_bundle(store.path(0), thorough=True)
+            after = read_bundle(store.path(0))
         except InputError as error:
             assert str(file) in str(error)  # noqa: PT017
         else:

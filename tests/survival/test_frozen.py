@@ -52,7 +52,7 @@ def test_the_samples_give_their_recorded_outputs(frozen):
     for name, values in json.loads((frozen / "outputs.json").read_text()).items():
         np.testing.assert_allclose(found[name], values, atol=1e-3, err_msg=name)
     for manifest in frozen.rglob("manifest.json"):
-        read_bundle(manifest.parent, thorough=True)
+        read_bundle(manifest.parent)
 
 
 def test_finished_runs_and_trials_are_left_as_they_are(cli, frozen):

@@ -132,7 +132,7 @@ class TrainingLoop:
         steps = (
             s for s in reversed(self.lineage.checkpoint_steps()) if s <= self.task.config.steps
         )
-        return next((s for s in steps if usable(self.lineage.checkpoint(s), thorough=True)), 0)
+        return next((s for s in steps if usable(self.lineage.checkpoint(s))), 0)
 
     def _save(self, learner: Learner, curves: Curves, recent: list[torch.Tensor]) -> None:
         rows = [row.tolist() for row in recent]
