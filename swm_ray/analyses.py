@@ -29,6 +29,7 @@ from swm_ray.envs.loading import build_env
 from swm_ray.errors import InputError
 from swm_ray.precision import choose_device
 from swm_ray.sparse.world_model import WorldModel
+from swm_ray.trust import require_trust
 from swm_ray.weights import load_agent
 
 __all__ = [
@@ -52,6 +53,8 @@ def study(
     run: Folder,
     baseline: Folder | None = None,
     data: Folder | None = None,
+    *,
+    trust_code: bool = False,
     **sections: Mapping[str, Any],
 ) -> Study:
     """What the analyses of a Sparse World Model take. Its sample lies in a temporary folder."""
@@ -61,7 +64,7 @@ def study(
     sources = [("analyses.study", [*sections.items()])]
     if (decoder := folder.weights("decoder")).exists():  # frames are scored at its size
         sources.append(("its decoder", [("decoder", read_bundle(decoder)["settings"]["config"])]))
-    config = finished_config(folder, data, *sources)
+    config = require_trust(finished_config(folder, data, *sources), folder.config_path, trust_code)
     if not isinstance(config, SwmConfig):
         raise InputError(f"{run}: is a Dreamer run. Its analysis is `analyses.ball(run)`")
     dense = None if baseline is None else RunFolder.open(baseline).path
@@ -97,10 +100,11 @@ def drop_unmoved(study: Study) -> WorldModel:
     return study.model.under(blind=next(iter(study.units.values())).unmoved)
 
 
-def ball(run: Folder, **sections: Mapping[str, Any]) -> Finding:
+def ball(run: Folder, *, trust_code: bool = False, **sections: Mapping[str, Any]) -> Finding:
     """How well a Dreamer run's latent state holds the ball."""
     folder = RunFolder.open(run)
     config = finished_config(folder, None, ("analyses.ball", sections.items()))
+    config = require_trust(config, folder.config_path, trust_code)
     if not isinstance(config, DreamerConfig):
         raise InputError(f"{run}: is no Dreamer run. Its analyses take `analyses.study(run)`")
     agent = load_agent(folder, config, choose_device(config.runtime.device, "runtime.device"))

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from swm_ray.sparse.world_model import WorldModel
 
 
-def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
+def make_env(name: str | os.PathLike[str], *, trust_code: bool = False, **kwargs: Any) -> "Env":
     """The environment of a shipped card, of a card's path, or of a run folder's evaluation.
 
     `method` chooses whose form it takes. Other keywords
@@ -19,6 +19,7 @@ def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
     from swm_ray.config.resolve import resolve
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.envs.loading import build_env
+    from swm_ray.trust import require_trust
 
     name = os.fspath(name)
     is_run = os.path.isfile(os.path.join(name, "state.json"))
@@ -28,13 +29,17 @@ def make_env(name: str | os.PathLike[str], **kwargs: Any) -> "Env":
     chosen = [("method", kwargs.pop("method"))] if "method" in kwargs else []
     keys = type(resolve(card, file, chosen).env).model_fields
     settings = [(f"env.{k}" if k in keys else f"env.kwargs.{k}", v) for k, v in kwargs.items()]
-    return build_env(resolve(card, file, chosen + settings).env, split)
+    config = require_trust(resolve(card, file, chosen + settings), file, trust_code)
+    return build_env(config.env, split)
 
 
-def load(run: str | os.PathLike[str], **sections: Mapping[str, Any]) -> "WorldModel | Agent":
+def load(
+    run: str | os.PathLike[str], *, trust_code: bool = False, **sections: Mapping[str, Any]
+) -> "WorldModel | Agent":
     """A run's model or agent. Sections override its settings, as in `planner={"name": "cem"}`.
 
-    It runs on a GPU if there is one, unless `runtime={"device": "cpu"}`.
+    It runs on a GPU if there is one, unless `runtime={"device": "cpu"}`. No model needs a user's
+    code, so a run loads with or without `trust_code`.
     """
     from swm_ray.config.resolve import revise
     from swm_ray.data.run_folder import RunFolder

@@ -2,9 +2,24 @@
 
 import sys
 
+_SHORTEST_SECRET = 4  # a shorter one would blank out parts of ordinary words
+_secrets: set[str] = set()
+
+
+def conceal(secret: str) -> None:
+    """Keep it out of every later notice, where a library's or a user's error may quote it."""
+    if len(secret) >= _SHORTEST_SECRET:
+        _secrets.update((secret, repr(secret)[1:-1]))
+
+
+def redacted(text: str) -> str:
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
 
 def notice(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(redacted(message), file=sys.stderr, flush=True)
 
 
 def counted(count: float, noun: str) -> str:

@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
 # Workers import the toy environments, and this checkout's package.
 os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
+# What the product remembers for a user stays out of the developer's home.
+_STATE = tempfile.TemporaryDirectory(prefix="swm_ray-state-")
+os.environ["XDG_STATE_HOME"] = _STATE.name
 prepare_environment()
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

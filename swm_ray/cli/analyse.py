@@ -16,6 +16,7 @@ def declare(parser: Parser) -> None:
     add("--config", metavar="FILE", help="YAML with settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
     add("--dry-run", action="store_true", help="print the resolved config")
+    parser.add_trust()
     parser.add_json()
 
 
@@ -27,10 +28,12 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.runtime.locations import find_run, locate
     from swm_ray.runtime.preflight import check_evaluation, check_machine
+    from swm_ray.trust import require_trust
 
     refuse_empty_folders(arguments, "baseline", "data")
     folder = RunFolder.open(find_run(arguments.run))
     config = finished_config(folder, arguments.data, *given_settings(arguments))
+    config = require_trust(config, folder.config_path, arguments.trust_code)
     try:
         parts = named_parts(config.method, ",".join(arguments.only or PARTS[config.method]))
     except ValueError as error:

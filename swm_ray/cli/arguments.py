@@ -57,6 +57,11 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print one JSON object")
 
+    def add_trust(self) -> None:
+        self.add_argument(
+            "--trust-code", action="store_true", help="run code that someone else's run names"
+        )
+
     def add_actions(self, actions: Mapping[str, ModuleType]) -> None:
         """The first word picks a module, which declares the other arguments as a verb does."""
         self._branches = actions

@@ -13,6 +13,7 @@ def declare(parser: Parser) -> None:
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
     add("--fresh", action="store_true", help="reuse no stored episode, as for timing")
     add("--dry-run", action="store_true", help="print the resolved config")
+    parser.add_trust()
     parser.add_json()
 
 
@@ -22,11 +23,13 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.runtime.locations import find_run
     from swm_ray.runtime.preflight import check_evaluation, check_machine
+    from swm_ray.trust import require_trust
 
     folder = RunFolder.open(find_run(arguments.run))
     config = revise(folder.trained_config(), *given_settings(arguments))
     if arguments.dry_run:
         return dry_run(config, arguments.json)
+    config = require_trust(config, folder.config_path, arguments.trust_code)
     check_machine(config)
     check_evaluation(config)
 

@@ -29,8 +29,8 @@ _VERBS = {
 def main(words: Sequence[str] | None = None) -> int:
     """0: done. 1: failed. 2: the input was refused. 130: interrupted."""
     words = sys.argv[1:] if words is None else list(words)
-    # `python -m` can import from the current folder, so `swm-ray` can too.
-    if os.getcwd() not in sys.path:
+    # `python -m` can import from the current folder, so `swm-ray` can too. A run is only data.
+    if os.getcwd() not in sys.path and not os.path.exists("state.json"):
         sys.path.append(os.getcwd())
     if isinstance(sys.stdout, io.TextIOWrapper):  # YAML and JSON are UTF-8 in any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

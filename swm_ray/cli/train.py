@@ -28,6 +28,7 @@ def declare(parser: Parser) -> None:
     add("--seed", type=int, help="seeds data, models and evaluation (default: 0)")
     add("--until", metavar="STAGE", help="stop after this stage, such as encode")
     add("--dry-run", action="store_true", help="print the resolved config and the disk use")
+    parser.add_trust()
     parser.add_json()
 
 
@@ -37,6 +38,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.data.run_folder import RunFolder
     from swm_ray.runtime import disk, preflight
     from swm_ray.runtime.locations import locate
+    from swm_ray.trust import record_as_own
 
     refuse_empty_folders(arguments, "out", "data")
     config = _resolve(arguments)
@@ -53,6 +55,7 @@ def run(arguments: Namespace) -> Answer:
             return Answer.of_json({"config": config.model_dump(mode="json"), "disk_bytes": sizes})
         return Answer(f"{config_text(config)}# Expected disk use: {disk.describe_disk(sizes)}")
     preflight.check_machine(config)
+    record_as_own(config)
     if list(stages)[-2] not in folder.finished:
         disk.warn_if_disk_is_short(sizes, places.cache)
 
@@ -77,6 +80,7 @@ def run(arguments: Namespace) -> Answer:
 def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
+    from swm_ray.trust import require_trust
 
     words = list(arguments.words)
     method = words.pop(0) if words and "=" not in words[0] and "." not in words[0] else None
@@ -89,7 +93,8 @@ def _resolve(arguments: Namespace) -> "RunConfig":
     if arguments.data and (method or "").lower() == "dreamer":
         raise InputError("--data is for `train swm`. Dreamer learns by acting in its --env")
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
-    return resolve(arguments.env, arguments.config and arguments.config.expanduser(), settings)
+    file = arguments.config and arguments.config.expanduser()
+    return require_trust(resolve(arguments.env, file, settings), file, arguments.trust_code)
 
 
 def _default_out(config: "RunConfig", env: str | None) -> Path:

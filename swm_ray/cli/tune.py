@@ -1,6 +1,7 @@
 """Run a sweep, and compare its trials. The same command reruns only what is missing."""
 
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ def declare(parser: Parser) -> None:
     add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
     add("--trials", type=int, metavar="N", help="stop after N more trials")
     add("--dry-run", action="store_true", help="list the trials and the stages that they share")
+    parser.add_trust()
     parser.add_json()
 
 
@@ -38,6 +40,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.runtime.locations import anchor
     from swm_ray.runtime.sweep.driver import open_queue, run_sweep
     from swm_ray.runtime.sweep.planning import check_trials, listing
+    from swm_ray.trust import record_as_own, require_trust
 
     refuse_empty_folders(arguments, "out", "data")
     if arguments.trials is not None and arguments.trials < 1:
@@ -55,7 +58,8 @@ def run(arguments: Namespace) -> Answer:
     overrides = parse_overrides(arguments.words)
     if arguments.data:
         overrides.append(("data.path", arguments.data))
-    design = Design(path, spec, file, overrides)
+    vet = partial(require_trust, stored=file, trust_code=arguments.trust_code)
+    design = Design(path, spec, file, overrides, vet)
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset
     out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")
@@ -66,6 +70,8 @@ def run(arguments: Namespace) -> Answer:
         trials = [trial._asdict() for trial in listing(queue)]
         return Answer.of_json({"trials": trials, "total": queue.total, **ranking._asdict()})
 
+    for trial in listed:
+        record_as_own(trial.config)
     queue, written = run_sweep(design, listed, ranking, out, arguments.trials)
     records = [queue.record(name) for name in queue.trials]
     failed = [record for record in records if record.status == "failed"]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from swm_ray.config.common import TrainingConfig
+from swm_ray.config.common import Arguments, TrainingConfig
 from swm_ray.config.section import Count, Positive, Section, Text, Weight, Whole, Width, require
 from swm_ray.errors import suggest
 
@@ -70,7 +70,7 @@ class InterventionsConfig(Section):
 
 
 class ShiftsConfig(Section):
-    looks: dict[Look, dict[str, Any] | None] = Field(
+    looks: dict[Look, Arguments | None] = Field(
         {}, description="For each shift's name, the `env.kwargs` that make it. Null drops one."
     )
     moved_share: Portion = Field(

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from swm_ray.config.section import (
     Count,
@@ -15,6 +15,7 @@ from swm_ray.config.section import (
     Whole,
     Width,
 )
+from swm_ray.config.variables import hide_secrets
 
 MAX_CHOICES = 1024  # of a discrete action
 LONGEST_EPISODE = 120_000
@@ -22,6 +23,7 @@ LONGEST_EPISODE = 120_000
 _ENTRY_POINT = r"^(\w[\w.]*:\w+|gym:(\w[\w.]*:)?\w[\w./-]*)$"
 
 Side = Annotated[int, Field(ge=8, le=1024)]
+Arguments = Annotated[dict[str, Any], AfterValidator(hide_secrets)]
 
 
 class EnvConfig(Section):
@@ -33,7 +35,9 @@ class EnvConfig(Section):
     entry_point: Annotated[str, Field(pattern=_ENTRY_POINT)] | None = Field(
         None, description="`module:Class`, `gym:id` or `gym:module:id`. Null: data alone."
     )
-    kwargs: dict[str, Any] = Field({}, description="Arguments of that environment.")
+    kwargs: Arguments = Field(
+        {}, description="Its arguments. `${NAME}` stands for an environment variable."
+    )
     path: Place | None = Field(None, description="A further folder to import modules from.")
     time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
         None, description="Agent steps after which an episode is cut short."

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from swm_ray.config.variables import receive, values_for_workers
 from swm_ray.config.yaml_text import plain_scalar
 from swm_ray.errors import InputError
 
@@ -74,6 +75,14 @@ class Section(BaseModel):
         if isinstance(value, list) and tuple in kinds:
             return tuple(value)
         return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Settings reach a worker with the values of the variables that they name."""
+        return super().__getstate__() | {"variables": values_for_workers(self.__dict__)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        receive(state.get("variables", {}))
+        super().__setstate__(state)
 
     def flat(self) -> dict[str, Any]:
         """All values under their dotted keys."""

@@ -4,7 +4,7 @@ import json
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from swm_ray.config.resolve import Settings, resolve
 from swm_ray.config.section import plain_name, takes_whole_numbers
 from swm_ray.config.specs import MAX_TRIALS, Range, Spec
 from swm_ray.config.stages import StageKeys, digest, stages_of
+from swm_ray.config.variables import hide_in_settings
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.seeds import derive_seed
@@ -68,8 +69,15 @@ class Design:
     A swept key that the command line sets keeps that one value.
     """
 
-    def __init__(self, path: Path, spec: Spec, file: Path | None, overrides: Settings) -> None:
-        self.spec, self._file, self._source = spec, file, str(path)
+    def __init__(
+        self,
+        path: Path,
+        spec: Spec,
+        file: Path | None,
+        overrides: Settings,
+        vet: Callable[[RunConfig], RunConfig] = lambda config: config,
+    ) -> None:
+        self.spec, self._file, self._source, self._vet = spec, file, str(path), vet
         beside = (path.parent / name for name in spec.env)
         self._envs: list[str | None] = [
             str(card) if not is_shipped(name) and card.is_file() else name
@@ -140,7 +148,7 @@ class Design:
         ):
             point = variant | dict(zip(self._grid, values, strict=True)) | sample
             settings = self._base | self._fixed | point
-            config = resolve(env, self._file, settings.items(), self._origin, swept=point)
+            config = self._vet(resolve(env, self._file, settings.items(), self._origin, point))
             flat = config.flat()
             point = {key: flat.get(key, value) for key, value in point.items()}
             names = {seed: _name(config.env.name, point, seed) for seed in self.spec.seeds}
@@ -195,7 +203,7 @@ class Design:
                 flag = f"--{name}" if source == COMMAND_LINE else f"'{_OWN_PLACES.get(name, name)}'"
                 raise InputError(f"{source}: '{name}' is not set that way in a sweep. Use {flag}")
         layer = make_layer(METHODS[self.method].schema, source, pairs)
-        return {".".join(key): value for key, value in layer.values.items()}
+        return hide_in_settings({".".join(key): value for key, value in layer.values.items()})
 
     def _listed(self, key: str, values: Any) -> list[Any]:
         if not (isinstance(values, list) and values):
