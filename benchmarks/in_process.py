@@ -10,6 +10,7 @@ import torch
 
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
+from swm_ray.data.splits import Split
 from swm_ray.runtime.backbone_source import find_weights
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.resources import Shape
@@ -62,6 +63,10 @@ class Stages:
             list(pool.map(partial(_collect, Collect(self.config, store)), range(len(store.spans))))
         return store
 
+    @property
+    def held(self):
+        return Split().held_out(self.config.data.episodes, self.config.data.holdout)
+
     @cached_property
     def features(self):
         store, batch = Store(self._fresh(), self.episodes.spans), self.config.runtime.encode_batch
@@ -69,7 +74,7 @@ class Stages:
 
     @cached_property
     def sae_task(self):
-        return SaeTask.of(self.config, self.episodes, self.features, self._views)
+        return SaeTask.of(self.config, self.episodes, self.held, self.features, self._views)
 
     @cached_property
     def sae(self):
@@ -77,14 +82,14 @@ class Stages:
 
     @cached_property
     def codes(self):
-        store, holdout = Store(self._fresh(), self.episodes.spans), self.config.data.holdout
-        return self._fill(store, Sparsify(self.sae, self.episodes, self.features, store, holdout))
+        store = Store(self._fresh(), self.episodes.spans)
+        return self._fill(store, Sparsify(self.sae, self.episodes, self.features, store, self.held))
 
     @property
     def dynamics_task(self):
         config = self.config
-        sae, holdout = config.sae if config.dynamics.sparse else None, config.data.holdout
-        return DynamicsTask(config.dynamics, config.seed, self.episodes, self._inputs, sae, holdout)
+        sae, held = config.sae if config.dynamics.sparse else None, self.held
+        return DynamicsTask(config.dynamics, config.seed, self.episodes, self._inputs, sae, held)
 
     @cached_property
     def dynamics(self):
@@ -93,7 +98,9 @@ class Stages:
     @cached_property
     def route(self):
         store = Store(self._fresh(), [range(1)])
-        return self._fill(store, FitRoute(self.config, self.episodes, self._inputs, store)).path(0)
+        return self._fill(
+            store, FitRoute(self.config, self.episodes, self.held, self._inputs, store)
+        ).path(0)
 
     def train(self, task):
         lineage = Lineage(self._fresh())

@@ -26,6 +26,7 @@ from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import read_bundle
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.loading import build_env
+from swm_ray.envs.sources import find_sources
 from swm_ray.errors import InputError
 from swm_ray.precision import choose_device
 from swm_ray.sparse.world_model import WorldModel
@@ -70,7 +71,7 @@ def study(
     dense = None if baseline is None else RunFolder.open(baseline).path
     check_request(folder, config, ["shifts"], dense)
     scratch = Path(tempfile.mkdtemp(prefix="swm_ray-"))
-    brief = Brief(folder.path, config, dense, scratch, scratch)
+    brief = Brief(folder.path, config, dense, scratch, scratch, find_sources(config))
     weakref.finalize(brief, shutil.rmtree, scratch, ignore_errors=True)
     return Study(brief, choose_device(config.runtime.device, "runtime.device"))
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from swm_ray.config.cards import shipped_cards
 from swm_ray.config.methods import Config, RunConfig
@@ -44,7 +45,8 @@ def require_trust(config: Config, stored: Path | None, trust_code: bool) -> Conf
             "If you trust that run, pass --trust-code, or trust_code=True in Python"
         )
     if (folder := config.env.path) and folder == theirs.env.path and not _is_own(folder):
-        return config.model_copy(update={"env": config.env.model_copy(update={"path": None})})
+        env = config.env.model_copy(update={"path": None})
+        return cast(Config, config.model_copy(update={"env": env}))
     return config
 
 

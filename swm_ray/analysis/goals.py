@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.excerpts import Excerpts, goal_model_steps
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.data.splits import held_out
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import takes_state
 from swm_ray.envs.factories import Env
@@ -25,7 +24,7 @@ def choose_goals(run: RunFolder, config: SwmConfig, env: Env) -> tuple[Goals, st
             excerpts = Excerpts(run.excerpts_path, goal_model_steps(config), "eval.goal_steps")
             source = f"{steps} steps of held-out recorded episodes"
             return _recorded_goals(excerpts, Actions.of(env.action_space), steps), source
-    episodes = np.flatnonzero(held_out(range(data.episodes), data.holdout))
+    episodes = np.flatnonzero(run.held_out(config))
     source = f"{steps} steps of held-out {data.collector} episodes"
     return replayed_goals(env, data, config.seed, episodes, steps), source
 

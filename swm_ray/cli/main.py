@@ -12,6 +12,7 @@ from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, trai
 from swm_ray.cli.arguments import Parser
 from swm_ray.errors import InputError, RunError, suggest
 from swm_ray.log import notice
+from swm_ray.runtime.local import wait_passively
 
 _VERBS = {
     "train": train,
@@ -28,6 +29,7 @@ _VERBS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     """0: done. 1: failed. 2: the input was refused. 130: interrupted."""
+    wait_passively()
     words = sys.argv[1:] if words is None else list(words)
     # `python -m` can import from the current folder, so `swm-ray` can too. A run is only data.
     if os.getcwd() not in sys.path and not os.path.exists("state.json"):

@@ -16,6 +16,7 @@ class Stage(NamedTuple):
     curves: str | None = None  # the prefix of the training curves in that bundle, if it has any
     ignores: tuple[str, ...] = ()
     aside: bool = False  # whether the last stage alone builds on it
+    revision: int = 1  # raised by every change to this package that changes the stage's output
 
 
 class Method(NamedTuple):
@@ -37,6 +38,7 @@ METHODS = {
                 ("seed", "env", "data"),
                 "data.episodes",
                 ignores=("env.name", "env.path", "data.path", "data.holdout"),
+                revision=2,
             ),
             "encode": Stage(("backbone",), weights="backbone"),
             "sae": Stage(("data.holdout", "sae"), "sae.steps", "sae", curves="sae/"),
@@ -46,7 +48,9 @@ METHODS = {
             "dynamics": Stage(
                 ("data.holdout", "dynamics"), "dynamics.steps", "dynamics", curves="dynamics/"
             ),
-            "plan": Stage(("planner", "eval"), "eval.episodes", ignores=("planner.chunk",)),
+            "plan": Stage(
+                ("planner", "eval"), "eval.episodes", ignores=("planner.chunk",), revision=2
+            ),
         },
     ),
     "dreamer": Method(
@@ -59,8 +63,9 @@ METHODS = {
                 "agent",
                 curves="",
                 ignores=("env.name", "env.path"),
+                revision=2,
             ),
-            "evaluate": Stage(("eval",), "eval.episodes"),
+            "evaluate": Stage(("eval",), "eval.episodes", revision=2),
         },
     ),
 }

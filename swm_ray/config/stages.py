@@ -8,6 +8,7 @@ from typing import Any, Generic
 from swm_ray.config.added import telling_settings
 from swm_ray.config.methods import METHODS, Config, RunConfig
 from swm_ray.config.swm import SwmConfig
+from swm_ray.config.variables import as_written
 
 
 def stages_of(config: RunConfig, until: str | None = None) -> list[str]:
@@ -37,10 +38,14 @@ class StageKeys(Generic[Config]):
     """Hashes of all that a stage's output depends on.
 
     `inputs` holds, by stage, fingerprints of what no setting shows, such as a file's contents.
+    `begun` holds the revisions under which a run has begun stages, and which it keeps.
     """
 
-    def __init__(self, config: Config, inputs: Mapping[str, str]) -> None:
-        self.config, self.inputs = config, inputs
+    def __init__(
+        self, config: Config, inputs: Mapping[str, str], begun: Mapping[str, int] = {}
+    ) -> None:
+        self.config, self.inputs, stages = config, inputs, METHODS[config.method].stages
+        self.revisions = {name: begun.get(name, stage.revision) for name, stage in stages.items()}
 
     def output(self, stage: str) -> str:
         return self._key(stage, without=None)
@@ -56,7 +61,11 @@ class StageKeys(Generic[Config]):
         for step in stages_of(self.config, stage):
             if stages[step].aside and stage not in (step, [*stages][-1]):
                 continue
-            settings = own_settings(self.config, step)
+            settings, revision = own_settings(self.config, step), self.revisions[step]
+            if revision == 1:  # as 0.1.0 hashed them
+                settings = as_written(settings)
             parts.append({key: value for key, value in settings.items() if key != without})
-            parts.append({"input": self.inputs.get(step)})
+            parts.append(
+                {"input": self.inputs.get(step)} | ({"revision": revision} if revision > 1 else {})
+            )
         return digest(*parts)

@@ -20,7 +20,8 @@ ARGUMENT = re.compile(r"(?:^|\.)(?:env\.kwargs|analysis\.shifts\.looks)\.", re.I
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _HIDDEN = "SWM_RAY_SECRET_"
 _SECRET_KEY = re.compile(
-    r"(?:api|access|secret|private|licen[cs]e|auth|account|session)[_ -]?keys?|pass(?:word|wd|phrase)"
+    r"(?:api|access|secret|private|licen[cs]e|auth|account|session)[_ -]?key"
+    r"|pass(?:word|wd|phrase)"
     r"|(?:secret|token|credential|authori[sz]ation|cookie|bearer)s?(?![a-z])"
     r"|(?<![a-z])(?:auth|pwd|pass|pw|jwt|dsn)(?![a-z])",
     re.IGNORECASE,

@@ -8,6 +8,7 @@ from typing import Self
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.files import DamagedError, read_json
 from swm_ray.data.shards import cut
+from swm_ray.data.splits import Split
 from swm_ray.errors import InputError
 
 RECORD = "dataset.json"
@@ -33,7 +34,7 @@ class Dataset:
 
     @classmethod
     def open(cls, path: str | Path) -> Self:
-        """Reads the record alone. `store.verify()` says whether the shards are whole."""
+        """Reads the record alone. `verify` says whether the shards are whole."""
         folder = Path(path).expanduser().absolute()
         if not (folder / RECORD).is_file():
             cause = f"has no {RECORD}" if folder.exists() else "does not exist"
@@ -51,3 +52,17 @@ class Dataset:
     @cached_property
     def store(self) -> EpisodeStore:
         return EpisodeStore(self.path / EPISODES, cut(self.episodes, self.shard_episodes))
+
+    def verify(self) -> None:
+        self.store.verify()
+        lengths = self.store.lengths
+        found = self.store.content_hash(), lengths.sum(), lengths.max()
+        if found != (self.hash, self.frames, self.longest):
+            raise DamagedError(
+                f"{self.path / RECORD}: describes other episodes than those beside it. "
+                "Restore the data set from a copy"
+            )
+
+    def split(self, episodes: int) -> Split:
+        """Of the first so many."""
+        return Split.of(self.store.digests()[:episodes], self.validation)

@@ -107,10 +107,11 @@ class EpisodeStore(Store):
 
     def content_hash(self) -> str:
         """A hash of the episodes themselves, whatever their shards and compression."""
-        digest = hashlib.sha256()
-        for shard in range(len(self.spans)):
-            digest.update("".join(self.facts(shard)["digests"]).encode())
-        return digest.hexdigest()
+        return hashlib.sha256("".join(self.digests()).encode()).hexdigest()
+
+    def digests(self) -> list[str]:
+        """Of each episode's contents."""
+        return [one for shard in range(len(self.spans)) for one in self.facts(shard)["digests"]]
 
     def _frame(self, shard: int, local: int) -> NDArray[np.uint8]:
         start, stop = self.array(shard, "extents")[local]

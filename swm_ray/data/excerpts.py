@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.episodes import EpisodeStore, Excerpt
 from swm_ray.data.files import DamagedError
-from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.data.splits import WindowIndex
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
 
@@ -22,13 +22,15 @@ def goal_model_steps(config: SwmConfig) -> int:
     return -(-config.eval.goal_steps // config.dynamics.frameskip)
 
 
-def keep_excerpts(root: Path, episodes: EpisodeStore, config: SwmConfig) -> None:
+def keep_excerpts(
+    root: Path, episodes: EpisodeStore, held_out: NDArray[np.bool_], config: SwmConfig
+) -> None:
     """The pieces don't overlap, and hold one frame a model step."""
     frameskip = config.dynamics.frameskip
     gap = frameskip // episodes.stride
     needs = config.planner.horizon, goal_model_steps(config)
     steps = max(_PIECE_STEPS, *needs)
-    held = np.flatnonzero(held_out(range(len(episodes.lengths)), config.data.holdout))
+    held = np.flatnonzero(held_out)
     lengths = episodes.lengths
     pieces = [(n, first) for n in held for first in range(0, lengths[n] - gap, steps * gap)]
     rng = np.random.default_rng(derive_seed(config.seed, "excerpts"))

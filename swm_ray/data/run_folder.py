@@ -10,17 +10,23 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from swm_ray.config.added import ADDED
 from swm_ray.config.analysis_keys import settings_of
 from swm_ray.config.methods import METHODS, RunConfig
 from swm_ray.config.resolve import config_text, read_config
 from swm_ray.config.section import local_path
-from swm_ray.config.stages import digest, own_settings, stages_of
+from swm_ray.config.stages import StageKeys, digest, own_settings, stages_of
+from swm_ray.config.swm import SwmConfig
+from swm_ray.config.variables import hide_in_settings
 from swm_ray.data.analysis_record import FILE, analysis_metrics, read_analysis
 from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import DamagedError, read_json, temporary_name, write_bytes, write_json
 from swm_ray.data.folders import check_empty, held
 from swm_ray.data.leftovers import remove_leftovers
+from swm_ray.data.splits import Split
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
@@ -47,6 +53,9 @@ class StageRecord:
 
 
 class RunFolder:
+    finished: dict[str, StageRecord]
+    sources: dict[str, str] | None
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config_path = path / "config.yaml"
@@ -104,6 +113,11 @@ class RunFolder:
             stored = read_bundle(self.weights(bundle))["curves"]
             curves.update({prefix + name: points for name, points in stored.items()})
         return curves
+
+    def held_out(self, config: SwmConfig) -> NDArray[np.bool_]:
+        """Whether each episode is kept from training."""
+        split = Split(**self.finished["collect"].facts.get("split", {}))
+        return split.held_out(config.data.episodes, config.data.holdout)
 
     def evaluation(self, key: str) -> Path:
         return self.path / "evaluations" / key
@@ -176,8 +190,13 @@ class RunFolder:
             != settings_of(config, part)
         ]
 
-    def start(self, stage: str, config: RunConfig, fingerprint: str | None = None) -> None:
-        self.started[stage], self.inputs[stage] = own_settings(config, stage), fingerprint
+    def start(self, stage: str, keys: StageKeys, sources: dict[str, str]) -> None:
+        """`sources` are the hashes of the user's files from which the run's episodes come."""
+        same = self.inputs.get(stage) == keys.inputs.get(stage)
+        if self.sources is None or not (self.finished or same):
+            self.sources = sources
+        self.started[stage] = own_settings(keys.config, stage)
+        self.inputs[stage], self.revisions[stage] = keys.inputs.get(stage), keys.revisions[stage]
         self._save()
 
     def abandon(self, stage: str) -> None:
@@ -193,19 +212,20 @@ class RunFolder:
         state = read_json(self._state_path) if self._state_path.is_file() else {}
         self.id: str = state.get("id") or secrets.token_hex(8)
         self.inputs: dict[str, str | None] = state.get("inputs", {})
-        self.started: dict[str, dict[str, Any]] = state.get("started", {})
+        self.started: dict[str, dict[str, Any]] = hide_in_settings(state.get("started", {}))
+        self.revisions: dict[str, int] = state.get("revisions", {})
+        self.sources = state.get("sources")
         try:
-            finished = state["finished"] if state else {}
+            finished = hide_in_settings(state["finished"]) if state else {}
             self.finished = {name: StageRecord(**done) for name, done in finished.items()}
         except (KeyError, TypeError, AttributeError):
             raise DamagedError(f"{self._state_path}: is damaged. Restore it from a copy") from None
 
     def _save(self) -> None:
         finished = {stage: asdict(record) for stage, record in self.finished.items()}
-        write_json(
-            self._state_path,
-            {"id": self.id, "inputs": self.inputs, "started": self.started, "finished": finished},
-        )
+        inputs = {"inputs": self.inputs, "revisions": self.revisions, "sources": self.sources}
+        stages = {"started": self.started, "finished": finished}
+        write_json(self._state_path, {"id": self.id, **inputs, **stages})
 
     def _reopen_extended(self, config: RunConfig) -> None:
         """Mark the first stage with a larger budget, and all after it, as not finished."""

@@ -1,19 +1,50 @@
 """Which episodes train a model, and which frames and windows those hold."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.errors import InputError
+
 Numbers = NDArray[np.int64]
 
 
-def held_out(episodes: range, share: float) -> NDArray[np.bool_]:
-    """Evenly spaced episodes. The rule reads the index alone, so more data moves none across."""
-    ratio = Fraction(share).limit_denominator(10**9)
-    so_far = np.arange(episodes.start, episodes.stop + 1) * ratio.numerator // ratio.denominator
-    return np.diff(so_far) > 0
+class Split(NamedTuple):
+    """What decides an episode's side, apart from its number."""
+
+    twins: Sequence[tuple[int, int]] = ()  # an episode, and the first that equals it
+    validation: Sequence[int] = ()  # those that their source keeps from training
+
+    @classmethod
+    def of(cls, digests: Sequence[str], validation: Sequence[int] = ()) -> "Split":
+        firsts: dict[str, int] = {}
+        pairs = ((number, firsts.setdefault(one, number)) for number, one in enumerate(digests))
+        twins = [(number, first) for number, first in pairs if first != number]
+        return cls(twins, [number for number in validation if number < len(digests)])
+
+    def held_out(self, episodes: int, share: float) -> NDArray[np.bool_]:
+        """The source's own choice, or else evenly spaced episodes. Twins count as one."""
+        firsts = np.arange(episodes)
+        for number, first in self.twins:
+            firsts[number] = first
+        distinct, ranks = np.unique(firsts, return_inverse=True)
+        if self.validation:
+            held = np.isin(ranks, ranks[list(self.validation)])
+        else:
+            ratio = Fraction(share).limit_denominator(10**9)
+            so_far = np.arange(len(distinct) + 1) * ratio.numerator // ratio.denominator
+            so_far[-1] = max(so_far[-1], 1)
+            held = (np.diff(so_far) > 0)[ranks]
+        if held.all():
+            cause = "is, or equals, a validation episode" if self.validation else "is the same"
+            raise InputError(
+                f"every one of the {episodes} episodes {cause}, so none is left to train on. "
+                "Raise data.episodes, or gather episodes that differ"
+            )
+        return held
 
 
 class WindowIndex(NamedTuple):

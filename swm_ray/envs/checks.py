@@ -20,6 +20,7 @@ from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import build_env, hook
 from swm_ray.envs.moments import Moment
 from swm_ray.envs.rollouts import play
+from swm_ray.envs.sources import noting_outputs
 from swm_ray.envs.stream import Stream
 from swm_ray.errors import InputError, RunError, describe
 from swm_ray.log import notice
@@ -35,7 +36,11 @@ _EPISODES = 200
 def tried(config: RunConfig) -> Iterator[Env]:
     """The environment. Whatever its code raises becomes a refusal that says where."""
     try:
-        with interrupted_after(config.runtime.env_seconds), build_env(config.env) as env:
+        with (
+            interrupted_after(config.runtime.env_seconds),
+            noting_outputs(config),
+            build_env(config.env) as env,
+        ):
             yield env
     except InputError:
         raise

@@ -1,12 +1,10 @@
 """Finding the code that a config names: environments, collectors and success rules."""
 
-import hashlib
 import importlib
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -54,21 +52,6 @@ def find_function(key: str, name: str, folder: str | None) -> Callable[..., Any]
             f"'{attribute}'. {suggest(attribute, known)}"
         )
     return found
-
-
-def function_digest(key: str, name: str | None, folder: str | None) -> str:
-    """Of the file that holds `module:function`. Any other name has none."""
-    if not name or ":" not in name:
-        return ""
-    return modules_digest([_home(find_function(key, name, folder), name)])
-
-
-def modules_digest(names: Iterable[str], more: bytes = b"") -> str:
-    """A hash of the modules' own files. Those of this package and Gymnasium are left out."""
-    theirs = (sys.modules.get(n) for n in names if not n.startswith(("swm_ray.", "gymnasium.")))
-    files = dict.fromkeys(getattr(module, "__file__", None) for module in theirs)
-    content = b"".join(Path(file).read_bytes() for file in files if file) + more
-    return hashlib.sha256(content).hexdigest() if content else ""
 
 
 def _registered(entry_point: str, folder: str | None) -> Factory:

@@ -1,6 +1,5 @@
 """From a config's `env` section to a Gymnasium environment in the form that its method needs."""
 
-import hashlib
 import os
 import sys
 from typing import Any
@@ -9,9 +8,10 @@ import gymnasium as gym
 
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.dreamer import DreamerEnvConfig
+from swm_ray.config.variables import expand
 from swm_ray.envs.actions import with_plain_actions
 from swm_ray.envs.deadline import in_time
-from swm_ray.envs.factories import Env, Factory, find_factory, modules_digest
+from swm_ray.envs.factories import Env, Factory, find_factory
 from swm_ray.envs.frames import Framed, chosen_images, for_acting, for_planning
 from swm_ray.envs.guard import guarded
 from swm_ray.envs.headless import mend_renderers
@@ -25,7 +25,7 @@ _FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds")
 @in_time()
 def build_env(config: EnvConfig, split: str = "train") -> Env:
     """A class with a `split` argument is told whether it serves training or evaluation."""
-    factory, arguments = find_factory(config), dict(config.kwargs)
+    factory, arguments = find_factory(config), expand(config.kwargs)
     if isinstance(config, DreamerEnvConfig):
         arguments |= _forwarded(config, factory, split)
     env = _make(config, factory, arguments)
@@ -76,25 +76,6 @@ def protocol(env: Env) -> dict[str, Any]:
     while isinstance(env, gym.Wrapper) and not isinstance(env, Framed):
         env = env.env
     return facts | ({"frames": "render"} if isinstance(env, Framed) and env.renders else {})
-
-
-def source_digest(config: EnvConfig) -> str:
-    """A hash of what no setting shows: a user's own class, its files, and the names of clips."""
-    if config.entry_point is None:
-        return ""
-    named = (os.path.expanduser(v) for v in config.kwargs.values() if isinstance(v, str))
-    content = b"".join(_digest(file) for file in named if os.path.isfile(file))
-    if folder := getattr(config, "backgrounds", None):
-        from swm_ray.envs.distracting.splits import select_clips
-
-        splits = (select_clips(folder, split).clips for split in ("train", "eval"))
-        content += repr([[clip.name for clip in chosen] for chosen in splits]).encode()
-    return modules_digest(find_factory(config).modules, content)
-
-
-def _digest(file: str) -> bytes:
-    with open(file, "rb") as handle:
-        return hashlib.file_digest(handle, "sha256").digest()
 
 
 def _make(config: EnvConfig, factory: Factory, arguments: dict[str, Any]) -> Env:

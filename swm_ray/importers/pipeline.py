@@ -38,7 +38,7 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
         kind, source = open_source(path, options)
     if (out / RECORD).is_file():
         dataset = Dataset.open(out)
-        dataset.store.verify()
+        dataset.verify()
         with blame(path):
             _check_same(dataset, source, options, meters)
         return False
@@ -70,7 +70,7 @@ def import_dataset(path: Path, out: Path, options: Options, meters: Meters) -> b
             "pixel_range": found.scale[:2],
             "skipped": found.skipped,
         }
-        write_json(stage / RECORD, record)
+        write_json(stage / RECORD, record, sealed=True)
         out.parent.mkdir(parents=True, exist_ok=True)
         stage.rename(out)  # fails if anything but an empty folder took the name meanwhile
     return True

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from swm_ray import __version__
-from swm_ray.analysis.inside.brief import SPLITS, WITHOUT_DYNAMICS, Brief
+from swm_ray.analysis.inside.brief import REVISION, SPLITS, WITHOUT_DYNAMICS, Brief
 from swm_ray.analysis.inside.finding import Finding
 from swm_ray.analysis.inside.request import describe_baseline
 from swm_ray.analysis.outcomes import episode_path
@@ -20,7 +21,7 @@ from swm_ray.data.bundle import read_bundle, remove_bundle, usable
 from swm_ray.data.files import write_json, writing
 from swm_ray.data.folders import held
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.envs.loading import source_digest
+from swm_ray.envs.sources import Sources, find_sources
 from swm_ray.log import notice
 from swm_ray.report.results import write_results
 from swm_ray.runtime.lineage import Lineage
@@ -28,6 +29,7 @@ from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.pipeline import record_run
 from swm_ray.runtime.progress import clock
 from swm_ray.runtime.session import Session
+from swm_ray.runtime.stages.same_copy import OnSameCopy
 from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.tracking import Recorder, Tracker, run_entry
 
@@ -46,20 +48,28 @@ def analyse_run(
             Tracker(run_entry(run, run.config()), places.tracking) as tracker,
             Session(config.runtime, shared) as session,
         ):
-            _analyse(run, config, parts, baseline, places.cache, session, tracker)
+            _analyse(
+                run, config, find_sources(config), parts, baseline, places.cache, session, tracker
+            )
     return read_analysis(run.path)
 
 
 def analyse_after_training(
-    run: RunFolder, config: RunConfig, cache: Path, session: Session, tracker: Recorder
+    run: RunFolder,
+    config: RunConfig,
+    sources: Sources,
+    cache: Path,
+    session: Session,
+    tracker: Recorder,
 ) -> None:
     if run.results_path.exists() and (parts := run.analyses_due(config)):
-        _analyse(run, config, parts, None, cache, session, tracker)
+        _analyse(run, config, sources, parts, None, cache, session, tracker)
 
 
 def _analyse(
     run: RunFolder,
     config: RunConfig,
+    sources: Sources,
     parts: Sequence[str],
     baseline: Path | None,
     cache: Path,
@@ -70,9 +80,9 @@ def _analyse(
 
     began = time.monotonic()
     if isinstance(config, DreamerConfig):
-        found = {"ball": _find_ball(run, config, session)}
+        found = {"ball": _find_ball(run, config, sources, session)}
     else:
-        brief = Brief(run.path, config, baseline, cache, run.analyses_path)
+        brief = Brief(run.path, config, baseline, cache, run.analyses_path, sources)
         found = _find(run, brief, parts, session)
     _record(run, config, found, baseline)
     trained = run.config()
@@ -81,13 +91,14 @@ def _analyse(
     notice(f"{'analyse':<9} done in {clock(time.monotonic() - began)}")
 
 
-def _find_ball(run: RunFolder, config: DreamerConfig, session: Session) -> Path:
-    inputs = run.trained_digests(config), settings_of(config, "ball"), source_digest(config.env)
-    path = run.analyses_path / f"ball-{digest(*inputs, __version__)}"
+def _find_ball(run: RunFolder, config: DreamerConfig, sources: Sources, session: Session) -> Path:
+    inputs = run.trained_digests(config), settings_of(config, "ball"), sources
+    path = run.analyses_path / f"ball-{digest(*inputs, __version__, REVISION)}"
     if not usable(path):
         from swm_ray.runtime.stages.analyses import FindBall
 
-        session.work("ball", FindBall(run.path, config, path), [0], 1, "analyses")
+        job = OnSameCopy(FindBall(run.path, config, path), config, sources)
+        session.work("ball", job, [0], 1, "analyses")
     return path
 
 
@@ -99,10 +110,11 @@ def _find(run: RunFolder, brief: Brief, parts: Sequence[str], session: Session) 
         return paths
     from swm_ray.runtime.stages.analyses import Attempts, Findings, Sample
 
+    checked = partial(OnSameCopy, config=brief.config, sources=brief.sources)
     usable(run.weights("decoder"))  # a damaged one would stop the model's loading
     for split in SPLITS:
         store = brief.sample(split)
-        job = Shared(Sample(brief, split), store)
+        job = Shared(checked(Sample(brief, split)), store)
         session.work(split.replace("_", " "), job, store.missing(), len(store.spans))
     if draws and not _has_decoder(run, brief):
         _train_decoder(run, brief, session)
@@ -110,10 +122,15 @@ def _find(run: RunFolder, brief: Brief, parts: Sequence[str], session: Session) 
     tasks = [(one, n) for one in conditions for n in range(brief.config.analysis.tasks)]
     folders = {one: brief.attempts_path(one) for one in conditions}
     left = [at for at, (one, n) in enumerate(tasks) if not usable(episode_path(folders[one], n))]
-    session.work("plan", Attempts(brief, tasks), left, len(tasks), "episodes")
+    session.work("plan", checked(Attempts(brief, tasks)), left, len(tasks), "episodes")
     numbers = [parts.index(part) for part in missing]
     session.work(
-        "analyse", Findings(brief, parts), numbers, len(parts), "analyses", note=parts.__getitem__
+        "analyse",
+        checked(Findings(brief, parts)),
+        numbers,
+        len(parts),
+        "analyses",
+        note=parts.__getitem__,
     )
     return paths
 

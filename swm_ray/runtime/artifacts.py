@@ -14,6 +14,7 @@ from swm_ray.data.bundle import usable
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
+from swm_ray.envs.sources import Sources
 from swm_ray.log import notice
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.session import Session
@@ -22,6 +23,7 @@ from swm_ray.runtime.stages.dynamics import DynamicsTask
 from swm_ray.runtime.stages.encode import Encode, EncodeViews
 from swm_ray.runtime.stages.route import FitRoute
 from swm_ray.runtime.stages.sae import SaeTask, Sparsify
+from swm_ray.runtime.stages.same_copy import OnSameCopy
 from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.training.task import TrainingTask
 
@@ -33,11 +35,12 @@ class Artifacts:
         self,
         run: RunFolder,
         keys: StageKeys[SwmConfig],
+        sources: Sources,
         cache: Path,
         session: Session,
         on_point: Callable[[str, int, dict[str, float]], None],
     ) -> None:
-        self.run, self.keys, self.cache = run, keys, cache
+        self.run, self.keys, self.sources, self.cache = run, keys, sources, cache
         self.config, self.session, self.on_point = keys.config, session, on_point
 
     @cached_property
@@ -46,8 +49,12 @@ class Artifacts:
         root = self.cache / "episodes" / self.keys.lineage("collect")
         store = EpisodeStore(root, cut(data.episodes, data.shard_episodes))
         job = (TakeRecorded if data.path else Collect)(self.config, store)
-        self._fill("collect", store, job, runs_model=False)
+        self._fill("collect", store, OnSameCopy(job, self.config, self.sources), runs_model=False)
         return store
+
+    @cached_property
+    def held_out(self) -> NDArray[np.bool_]:
+        return self.run.held_out(self.config)
 
     @cached_property
     def features(self) -> Store:
@@ -61,18 +68,16 @@ class Artifacts:
     @cached_property
     def codes(self) -> Store:
         # Keyed by the weights themselves: another worker count trains to other last bits.
-        weights, holdout = self.run.weights("sae"), self.config.data.holdout
+        weights, held = self.run.weights("sae"), self.held_out
         key = digest(self.keys.output("sae"), self.run.weights_digest("sae"))
         store = Store(self.cache / "codes" / key, self.episodes.spans)
         if store.missing():
-            self._fill(
-                "codes", store, Sparsify(weights, self.episodes, self.features, store, holdout)
-            )
+            self._fill("codes", store, Sparsify(weights, self.episodes, self.features, store, held))
         return store
 
     def sae(self) -> Path:
         def task() -> SaeTask:
-            return SaeTask.of(self.config, self.episodes, self.features, self._views)
+            return SaeTask.of(self.config, self.episodes, self.held_out, self.features, self._views)
 
         return self._trained("sae", self.keys.lineage("sae"), self.config.sae.steps, task)
 
@@ -80,7 +85,9 @@ class Artifacts:
         sparse = self.config.dynamics.sparse
         key = digest(self.keys.output("route"), sparse and self.run.weights_digest("sae"))
         store = Store(self.cache / "route" / key, [range(1)])
-        self._fill("route", store, FitRoute(self.config, self.episodes, self._inputs, store))
+        self._fill(
+            "route", store, FitRoute(self.config, self.episodes, self.held_out, self._inputs, store)
+        )
         return store.path(0)
 
     def dynamics(self) -> Path:
@@ -88,8 +95,8 @@ class Artifacts:
         sae = config.sae if config.dynamics.sparse else None
 
         def task() -> DynamicsTask:
-            inputs, holdout = self._inputs, config.data.holdout
-            return DynamicsTask(config.dynamics, config.seed, self.episodes, inputs, sae, holdout)
+            inputs, held = self._inputs, self.held_out
+            return DynamicsTask(config.dynamics, config.seed, self.episodes, inputs, sae, held)
 
         key = digest(self.keys.lineage("dynamics"), sae and self.run.weights_digest("sae"))
         return self._trained("dynamics", key, config.dynamics.steps, task)

@@ -1,36 +1,31 @@
 """`train dreamer`: train in an actor that is restarted if it is lost, then evaluate."""
 
+from functools import partial
 from typing import Any
 
 from swm_ray.config.dreamer import DreamerConfig
-from swm_ray.config.stages import StageKeys
+from swm_ray.config.variables import values_for_workers
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.envs.loading import source_digest
+from swm_ray.envs.sources import Sources
 from swm_ray.errors import InputError
+from swm_ray.fingerprints import run_keys
 from swm_ray.log import notice
 from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, publish
+from swm_ray.runtime.pipeline import Host, Measured, compute, publish
 from swm_ray.runtime.progress import Progress
 from swm_ray.runtime.resources import DreamerShape
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Recorder
 
 
-def stage_keys(config: DreamerConfig, run: RunFolder) -> StageKeys[DreamerConfig]:
-    """Fingerprint the files that the config names, and refuse if they changed under the run."""
-    keys = StageKeys(config, {"train": source_digest(config.env)})
-    check_input(run, keys, "train", "env.entry_point or env.backgrounds")
-    return keys
-
-
 def train_dreamer(
     config: DreamerConfig, places: Locations, until: str | None, host: Host
 ) -> RunFolder:
-    run = RunFolder(places.run)
-    keys = stage_keys(config, run)
+    run, sources = RunFolder(places.run), host.sources
+    keys = run_keys(run, config, sources)
     lineage = Lineage(run.path / "resume" / keys.lineage("train"))
     if (reached := max(lineage.checkpoint_steps(), default=0)) > config.train.steps:
         raise InputError(
@@ -54,11 +49,13 @@ def train_dreamer(
             Session(config.runtime, [run.path], host.resources) as session,
         ):
             if "train" not in run.finished:
-                compute(run, keys, "train", lambda: _train(run, config, lineage, session, tracker))
+                work = partial(_train, run, config, sources, lineage, session, tracker)
+                compute(run, keys, sources, "train", work)
             if until != "train" and "evaluate" not in run.finished:
-                compute(run, keys, "evaluate", lambda: evaluation_stage(run, config, session))
+                work = partial(evaluation_stage, run, config, sources, session)
+                compute(run, keys, sources, "evaluate", work)
             publish(run, config, tracker)
-            analyse_after_training(run, config, places.cache, session, tracker)
+            analyse_after_training(run, config, sources, places.cache, session, tracker)
     return run
 
 
@@ -74,7 +71,12 @@ class _Holder:
 
 
 def _train(
-    run: RunFolder, config: DreamerConfig, lineage: Lineage, session: Session, tracker: Recorder
+    run: RunFolder,
+    config: DreamerConfig,
+    sources: Sources,
+    lineage: Lineage,
+    session: Session,
+    tracker: Recorder,
 ) -> Measured:
     shape = session.resources.dreamer()
     import ray
@@ -83,9 +85,9 @@ def _train(
 
     watch = session.watch
     for attempt in range(config.runtime.retries + 1):
-        holder = _start_holder(shape)
+        holder = _start_holder(shape, config)
         try:
-            start = holder.call.remote("start", config, shape, run.path, lineage, watch)
+            start = holder.call.remote("start", config, shape, run.path, lineage, watch, sources)
             steps, curves, warnings = ray.get(start)
             for warning in warnings:
                 notice(f"warning: {warning}")
@@ -117,8 +119,12 @@ def _train(
     raise lost_too_often(cause)
 
 
-def _start_holder(shape: DreamerShape) -> Any:
+def _start_holder(shape: DreamerShape, config: DreamerConfig) -> Any:
     import ray
 
     inherited = shape.learner.runtime_env(process_group=shape.learner.workers > 1)
+    # RLlib sends its runners plain settings, which carry no variable's value.
+    if config.runtime.env_runners and (values := values_for_workers(config.env.kwargs)):
+        texts = {name: str(value) for name, value in values.items()}
+        inherited = {"env_vars": (inherited or {}).get("env_vars", {}) | texts}
     return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=inherited).remote()

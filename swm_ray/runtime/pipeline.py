@@ -9,7 +9,8 @@ from swm_ray.config.methods import RunConfig
 from swm_ray.config.stages import StageKeys, own_settings, stages_of
 from swm_ray.data.analysis_record import analysis_metrics, read_analysis
 from swm_ray.data.run_folder import RunFolder, StageRecord
-from swm_ray.errors import InputError
+from swm_ray.envs.sources import Sources
+from swm_ray.fingerprints import episode_sources
 from swm_ray.report.results import write_results
 from swm_ray.runtime.resources import Resources
 from swm_ray.runtime.tracking import Recorder
@@ -22,19 +23,14 @@ class Host(NamedTuple):
 
     track: Callable[[RunFolder], AbstractContextManager[Recorder]]
     resources: Resources | None
+    sources: Sources  # as the command found them at its start
 
 
-def check_input(run: RunFolder, keys: StageKeys, stage: str, key: str) -> None:
-    """Refuse if the file that a key names has changed under the run."""
-    if stage in run.finished | run.started and run.inputs.get(stage) != keys.inputs[stage]:
-        raise InputError(
-            f"{run.path}: what {key} names has changed since this run used it. Choose another --out"
-        )
-
-
-def compute(run: RunFolder, keys: StageKeys, stage: str, work: Callable[[], Measured]) -> None:
+def compute(
+    run: RunFolder, keys: StageKeys, sources: Sources, stage: str, work: Callable[[], Measured]
+) -> None:
     began = time.monotonic()
-    run.start(stage, keys.config, keys.inputs.get(stage))
+    run.start(stage, keys, episode_sources(sources))
     try:
         metrics, facts = work()
     except Exception:

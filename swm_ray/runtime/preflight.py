@@ -12,7 +12,6 @@ from swm_ray.config.dreamer import DreamerConfig
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.dataset import Dataset
-from swm_ray.data.splits import held_out
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import check_acting, check_planning, tried
 from swm_ray.errors import InputError
@@ -49,6 +48,13 @@ class TriedEnvs:
     def __init__(self) -> None:
         self._agents: dict[str, dict[str, NDArray]] = {}
         self._simulators: dict[str, _Simulator] = {}
+        self._datasets: dict[str, Dataset] = {}
+
+    def dataset(self, path: str) -> Dataset:
+        if path not in self._datasets:
+            (dataset := Dataset.open(path)).verify()
+            self._datasets[path] = dataset
+        return self._datasets[path]
 
     def agent(self, config: DreamerConfig) -> dict[str, NDArray]:
         key = config.model_dump_json(include={"env": True, "atc": {"enabled", "shift"}})
@@ -86,7 +92,7 @@ def check_training(config: RunConfig, has_backbone: bool, envs: TriedEnvs | None
         return Sample(envs.agent(config), min(config.train.steps, config.train.capacity))
     data, simulated = config.data, envs.simulator(config) if config.env.entry_point else None
     if data.path:
-        sample = _check_dataset(config, Dataset.open(data.path), simulated)
+        sample = _check_dataset(config, envs.dataset(data.path), simulated)
     else:
         assert simulated
         sample = Sample(
@@ -156,9 +162,8 @@ def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | 
         metrics = ["plan/action_error", "plan/net_action_error"]
         metrics += ["plan/action_accuracy"] if recorded.choices else []
         needs["planner.horizon"] = config.planner.horizon * dynamics.frameskip
-    dataset.store.verify()
     steps = dataset.store.lengths[: data.episodes] - 1
-    held = held_out(range(data.episodes), data.holdout)
+    held = dataset.split(data.episodes).held_out(data.episodes, data.holdout)
     longest = min(steps[held].max(), steps[~held].max())
     for key, needed in needs.items():
         if longest < needed:

@@ -8,18 +8,20 @@ from swm_ray.config.methods import METHODS
 from swm_ray.config.stages import StageKeys, stages_of
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.bundle import copy_bundle, read_bundle, remove_bundle, usable
+from swm_ray.data.dataset import Dataset
 from swm_ray.data.excerpts import keep_excerpts
 from swm_ray.data.files import file_digest
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.data.splits import held_out
+from swm_ray.data.splits import Split
+from swm_ray.envs.sources import Sources
 from swm_ray.errors import InputError
-from swm_ray.fingerprints import episodes_digest
+from swm_ray.fingerprints import run_keys
 from swm_ray.log import notice
 from swm_ray.runtime.analysis import analyse_after_training
 from swm_ray.runtime.backbone_source import find_weights, is_repository
 from swm_ray.runtime.evaluation import evaluation_stage
 from swm_ray.runtime.locations import Locations
-from swm_ray.runtime.pipeline import Host, Measured, check_input, compute, device_fact, publish
+from swm_ray.runtime.pipeline import Host, Measured, compute, device_fact, publish
 from swm_ray.runtime.session import Session
 from swm_ray.runtime.tracking import Recorder
 
@@ -31,19 +33,19 @@ _WELL_CONNECTED = 0.5
 
 def train_swm(config: SwmConfig, places: Locations, until: str | None, host: Host) -> RunFolder:
     run = RunFolder(places.run)
-    keys = stage_keys(config, run)
+    keys = stage_keys(config, run, host.sources)
     with run.claim(config):
         notice(f"Run folder: {run.path}\nCache: {places.cache}")
         with (
             host.track(run) as tracker,
             Session(config.runtime, [run.path, places.cache], host.resources) as session,
         ):
-            Pipeline(run, keys, places.cache, session, tracker).advance(until)
-            analyse_after_training(run, config, places.cache, session, tracker)
+            Pipeline(run, keys, places.cache, session, tracker, host.sources).advance(until)
+            analyse_after_training(run, config, host.sources, places.cache, session, tracker)
     return run
 
 
-def stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
+def stage_keys(config: SwmConfig, run: RunFolder, sources: Sources) -> StageKeys[SwmConfig]:
     """Fingerprint the files that the config names, and refuse if they changed under the run."""
     bundle, named = run.weights("backbone"), config.backbone
     has_own = run.has_backbone and usable(bundle)
@@ -51,10 +53,11 @@ def stage_keys(config: SwmConfig, run: RunFolder) -> StageKeys[SwmConfig]:
         weights = read_bundle(bundle)["source_sha256"]
     else:
         weights = file_digest(find_weights(named))
-    keys = StageKeys(config, {"collect": episodes_digest(config), "encode": weights})
-    check_input(run, keys, "collect", "env.entry_point, data.collector or data.path")
-    check_input(run, keys, "encode", "backbone.weights")
-    return keys
+    if "encode" in run.finished | run.started and run.inputs["encode"] != weights:
+        raise InputError(
+            f"{run.path}: backbone.weights has changed since this run used it. Choose another --out"
+        )
+    return run_keys(run, config, sources, encode=weights)
 
 
 class Pipeline:
@@ -65,9 +68,10 @@ class Pipeline:
         cache: Path,
         session: Session,
         tracker: Recorder,
+        sources: Sources,
     ) -> None:
         self.run, self.keys, self.cache, self.config = run, keys, cache, keys.config
-        self.session, self.tracker = session, tracker
+        self.session, self.tracker, self.sources = session, tracker, sources
 
     def advance(self, until: str | None) -> None:
         for stage in stages_of(self.config, until):
@@ -76,7 +80,7 @@ class Pipeline:
             if stage != "collect":
                 self._ensure_backbone()
             if stage not in self.run.finished:
-                compute(self.run, self.keys, stage, getattr(self, f"_{stage}"))
+                compute(self.run, self.keys, self.sources, stage, getattr(self, f"_{stage}"))
             elif weights := METHODS["swm"].stages[stage].weights:
                 # Later stages depend on them, so damaged ones are refused, and never trained anew.
                 read_bundle(self.run.weights(weights))
@@ -86,13 +90,19 @@ class Pipeline:
         from swm_ray.runtime.stages.collect import event_shares
 
         episodes, data = self._artifacts.episodes, self.config.data
+        split = (
+            Dataset.open(data.path).split(data.episodes)
+            if data.path
+            else Split.of(episodes.digests())
+        )
         return {f"data/{name}": share for name, share in event_shares(episodes).items()}, {
             "device": "cpu",
+            "split": split._asdict(),
             "dataset": {
                 "collector": episodes.facts(0)["collector"],
                 "hash": episodes.content_hash(),
                 "episodes": data.episodes,
-                "held_out_episodes": int(held_out(range(data.episodes), data.holdout).sum()),
+                "held_out_episodes": int(split.held_out(data.episodes, data.holdout).sum()),
                 "frames": int(episodes.lengths.sum()),
             },
         }
@@ -123,13 +133,18 @@ class Pipeline:
     def _dynamics(self) -> Measured:
         copy_bundle(self._artifacts.dynamics(), self.run.weights("dynamics"))
         if self.config.data.path:
-            keep_excerpts(self.run.excerpts_path, self._artifacts.episodes, self.config)
+            keep_excerpts(
+                self.run.excerpts_path,
+                self._artifacts.episodes,
+                self._artifacts.held_out,
+                self.config,
+            )
         metrics = read_bundle(self.run.weights("dynamics"))["metrics"]
         named = {f"dynamics/{name.removeprefix('held_out_')}": v for name, v in metrics.items()}
         return named, self._device("dynamics")
 
     def _plan(self) -> Measured:
-        return evaluation_stage(self.run, self.config, self.session)
+        return evaluation_stage(self.run, self.config, self.sources, self.session)
 
     def _device(self, weights: str) -> dict[str, str]:
         return device_fact([read_bundle(self.run.weights(weights))])
@@ -149,4 +164,6 @@ class Pipeline:
     def _artifacts(self) -> "Artifacts":
         from swm_ray.runtime.artifacts import Artifacts
 
-        return Artifacts(self.run, self.keys, self.cache, self.session, self.tracker.log_point)
+        return Artifacts(
+            self.run, self.keys, self.sources, self.cache, self.session, self.tracker.log_point
+        )

@@ -60,8 +60,12 @@ def mirror(monkeypatch):
 
 @pytest.fixture
 def fetch(cli, mirror, tmp_path):
-    common = ("dataset", "fetch", "davis", "--url", mirror.url, "--out", tmp_path / "my clips")
-    return lambda *words: cli(*common, *words)
+    def run(*words):
+        usual = {"--url": mirror.url, "--out": tmp_path / "my clips"}
+        flags = (f"{flag}={value}" for flag, value in usual.items() if flag not in words)
+        return cli("dataset", "fetch", "davis", *flags, *words)
+
+    return run
 
 
 def files(folder):

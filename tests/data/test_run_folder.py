@@ -1,10 +1,13 @@
+import shlex
+
 import pytest
 
 from swm_ray import InputError
+from swm_ray.config.methods import METHODS
 from swm_ray.config.resolve import resolve
 from swm_ray.config.stages import StageKeys, own_settings, stages_of
 from swm_ray.data.run_folder import RunFolder, StageRecord
-from swm_ray.runtime.pipeline import check_input
+from swm_ray.fingerprints import run_keys
 
 STAGES = stages_of(resolve())
 
@@ -34,7 +37,7 @@ def test_a_change_to_finished_work_is_refused_by_key(tmp_path, key, value):
 def test_a_stage_is_fixed_from_its_start_unless_it_fails(tmp_path):
     run, other = run_with(tmp_path, STAGES[:2]), config(sae__top_k=64, runtime__workers=1)
     run.check_accepts(other)
-    run.start("sae", config())
+    run.start("sae", StageKeys(config(), {}), {})
     with pytest.raises(InputError, match=r"sae\.top_k"):
         RunFolder(tmp_path).check_accepts(other)
     run.abandon("sae")
@@ -62,10 +65,21 @@ def test_more_episodes_keep_the_backbone_and_drop_the_trained_weights(tmp_path):
 
 
 def test_an_edited_input_is_refused_while_its_stage_is_unfinished(tmp_path):
-    run_with(tmp_path, []).start("collect", config(), "before")
-    check_input(RunFolder(tmp_path), StageKeys(config(), {"collect": "before"}), "collect", "it")
-    with pytest.raises(InputError, match="has changed"):
-        check_input(RunFolder(tmp_path), StageKeys(config(), {"collect": "after"}), "collect", "it")
+    run, before = run_with(tmp_path, []), {"env.entry_point: physics.py": "before"}
+    run.start("collect", keys := run_keys(run, config(), before), before)
+    assert run_keys(RunFolder(tmp_path), config(), before).output("sae") == keys.output("sae")
+    with pytest.raises(InputError, match=r"physics\.py has changed"):
+        run_keys(RunFolder(tmp_path), config(), dict.fromkeys(before, "after"))
+
+
+def test_a_revision_misses_the_cache_unless_the_run_has_begun_that_stage(tmp_path, monkeypatch):
+    run, stages = run_with(tmp_path / "begun", []), METHODS["swm"].stages
+    for stage in STAGES[:3]:
+        run.start(stage, before := run_keys(run, config(), {}), {})
+    monkeypatch.setitem(stages, "sae", stages["sae"]._replace(revision=stages["sae"].revision + 1))
+    new = run_keys(RunFolder(tmp_path / "new"), config(), {})
+    assert [stage for stage in STAGES if new.output(stage) == before.output(stage)] == STAGES[:2]
+    assert run_keys(run, config(), {}).output("plan") == before.output("plan")
 
 
 def test_two_commands_cannot_hold_one_folder(tmp_path):
@@ -78,3 +92,11 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="is not a run"):
         RunFolder(tmp_path).claim(config()).__enter__()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_printed_command_survives_a_shell(tmp_path):
+    run = run_with(tmp_path / "my run's $HOME", [])
+    with pytest.raises(InputError) as refusal:
+        run.trained_config()
+    words = shlex.split(str(refusal.value).split("`")[1])
+    assert words[2:] == ["--config", str(run.config_path), "--out", str(run.path)]

@@ -15,7 +15,7 @@ from swm_ray import InputError
 from swm_ray.config.swm import DataConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.data.splits import Split, WindowIndex
 from swm_ray.envs.rollouts import collect_episode
 
 
@@ -102,10 +102,24 @@ def test_episodes_of_unequal_length_come_back_and_hash_alike_in_any_sharding(tmp
 
 @given(st.integers(2, 500), st.sampled_from([0.1, 0.25, 0.3, 0.5]))
 def test_the_split_has_its_share_and_survives_more_data(count, share):
-    held = held_out(range(count), share)
+    held = Split().held_out(count := count + 8, share)
     assert held.sum() == int(count * share + 1e-9)
-    assert (held_out(range(2 * count), share)[:count] == held).all()
-    assert (held_out(range(count // 2, count), share) == held[count // 2 :]).all()
+    assert (Split().held_out(2 * count, share)[:count] == held).all()
+
+
+@given(st.lists(st.sampled_from("abcdefghijkl"), min_size=2).filter(lambda one: len({*one}) > 1))
+def test_twins_stay_on_one_side(digests):
+    held = Split.of(digests).held_out(len(digests), 0.25)
+    sides = [{one for one, side in zip(digests, held, strict=True) if side == n} for n in (0, 1)]
+    assert not sides[0] & sides[1]
+    assert len(sides[1]) == max(1, len({*digests}) // 4)
+
+
+def test_a_sources_validation_episodes_and_their_twins_are_the_held_out_ones():
+    assert Split.of("abcdb", [3, 4, 9]).held_out(5, 0.5).tolist() == [0, 1, 0, 1, 1]
+    for split in (Split.of("aaa"), Split.of("aba", [0, 1])):
+        with pytest.raises(InputError, match="none is left to train on"):
+            split.held_out(3, 0.5)
 
 
 @given(st.lists(st.tuples(st.integers(1, 6), st.booleans()), min_size=1), st.integers(1, 4))

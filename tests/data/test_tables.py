@@ -6,9 +6,14 @@ import pytest
 
 from swm_ray import InputError
 from swm_ray.data.numbers import read_numbers
-from swm_ray.data.tables import Limits, read_table
+from swm_ray.data.tables import Limits, read_sheets
 
 LIMITS = Limits(2**16, "Shorten it", lines=100)
+
+
+def read_table(path, limits):
+    (table,) = read_sheets(path, limits).values()
+    return table
 
 
 def read(tmp_path, text, encoding="utf-8"):

@@ -12,7 +12,8 @@ from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.config.resolve import resolve
 from swm_ray.envs.atari100k import GAMES
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import build_env, protocol, source_digest
+from swm_ray.envs.loading import build_env, protocol
+from swm_ray.envs.sources import find_sources
 from swm_ray.envs.stream import Stream
 
 
@@ -159,13 +160,13 @@ def test_every_benchmark_game_has_one_name_and_cannot_be_swapped():
 
 def test_a_new_clip_changes_the_fingerprint_and_the_folder_is_kept_absolute(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config = resolve("distracting/cheetah_run", settings=[("env.backgrounds", ".")]).env
-    assert config.backgrounds == str(tmp_path)
+    config = resolve("distracting/cheetah_run", settings=[("env.backgrounds", ".")])
+    assert config.env.backgrounds == str(tmp_path)
     digests = set()
     for name in "abcd":
         (tmp_path / name).mkdir()
         Image.new("RGB", (8, 8)).save(tmp_path / name / "0.png")
-        digests |= {source_digest(config)} if name > "b" else set()
+        digests |= {str(find_sources(config))} if name > "b" else set()
     assert len(digests) == 2
 
 

@@ -6,10 +6,11 @@ from toy_goals import sampled_task
 from swm_ray import InputError, make_env
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.resolve import resolve
-from swm_ray.config.swm import DataConfig, EvalConfig
+from swm_ray.config.swm import DataConfig, EvalConfig, SwmConfig
 from swm_ray.envs.judge import Judge
-from swm_ray.envs.loading import build_env, source_digest
+from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
+from swm_ray.envs.sources import find_sources
 from swm_ray.envs.tasks import Attempt, draw_task, replayed_goals
 from swm_ray.errors import RunError
 from swm_ray.runtime.preflight import check_training
@@ -125,20 +126,20 @@ def test_an_edit_to_a_reexported_class_changes_its_fingerprint(tmp_path, monkeyp
     (package / "inner.py").write_text("class Mine: pass")
     (tmp_path / "unparsable.py").write_text("class")
     monkeypatch.syspath_prepend(tmp_path)
-    config = EnvConfig(name="e", entry_point="reexporter:Mine")
-    before = source_digest(config)
+    config = SwmConfig(env=EnvConfig(name="e", entry_point="reexporter:Mine"))
+    before = find_sources(config)
     (package / "inner.py").write_text("class Mine: speed = 2")
-    assert source_digest(config) != before
+    assert find_sources(config) != before
     with pytest.raises(InputError, match="SyntaxError"):
-        source_digest(EnvConfig(name="e", entry_point="unparsable:Mine"))
+        find_sources(SwmConfig(env=EnvConfig(name="e", entry_point="unparsable:Mine")))
 
 
 def test_an_edit_to_a_file_among_the_arguments_changes_the_fingerprint(tmp_path):
-    config = resolve("wall", settings=[("env.kwargs.background", str(tmp_path / "a.png"))]).env
+    config = resolve("wall", settings=[("env.kwargs.background", str(tmp_path / "a.png"))])
     digests = set()
     for content in (b"one", b"two"):
         (tmp_path / "a.png").write_bytes(content)
-        digests.add(source_digest(config))
+        digests.add(str(find_sources(config)))
     assert len(digests) == 2
 
 

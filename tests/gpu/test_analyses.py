@@ -8,7 +8,7 @@ from on_gpu import CPU, GPU, MARKS, configured
 
 from swm_ray import analyses
 from swm_ray.config.analysis import PARTS
-from swm_ray.config.stages import own_settings, stages_of
+from swm_ray.config.stages import StageKeys, own_settings, stages_of
 from swm_ray.data.analysis_record import analysis_metrics
 from swm_ray.data.bundle import copy_bundle
 from swm_ray.data.run_folder import RunFolder, StageRecord
@@ -37,7 +37,7 @@ def run(tmp_path_factory):
         for name in ("backbone", "sae", "route", "dynamics"):
             copy_bundle(getattr(stages, name), run.weights(name))
         for stage in stages_of(config):
-            run.start(stage, config, "")
+            run.start(stage, StageKeys(config, {"collect": ""}), {})
             run.finish(stage, StageRecord("key", own_settings(config, stage), 0))
     study = analyses.study(run.path)
     task = DecoderTask(config.decoder, 0, study.training.store, study.held_out.store)

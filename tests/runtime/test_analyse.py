@@ -18,7 +18,7 @@ from swm_ray.cli.main import main
 from swm_ray.config.analysis import PARTS
 from swm_ray.data.analysis_record import analysis_metrics, read_analysis
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.data.splits import held_out
+from swm_ray.data.splits import Split
 from swm_ray.runtime.tracking import open_client, tracking_uri
 
 NAME = "<img src=x onerror=\"console.error('run')\"> & co"
@@ -160,7 +160,7 @@ def test_the_manuals_notebook_runs_without_ray(run, tmp_path):
 
 
 def test_the_sample_is_the_runs_own_episodes_and_split(study, smoke_run):
-    held = np.flatnonzero(held_out(range(12), 0.25))
+    held = np.flatnonzero(Split().held_out(12, 0.25))
     assert set(study.held_out.episodes) == set(held)
     assert set(study.training.episodes) == set(range(12)) - set(held)
     shard = next(smoke_run.parent.glob("swm_cache/episodes/*/00000000-*"))

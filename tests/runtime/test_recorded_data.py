@@ -1,6 +1,7 @@
 """What a run on an imported data set keeps and refuses. The manual's example trains on one."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -13,11 +14,12 @@ from swm_ray.config.swm import DataConfig
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.excerpts import Excerpts, keep_excerpts
-from swm_ray.data.run_folder import RunFolder
+from swm_ray.data.run_folder import RunFolder, StageRecord
 from swm_ray.data.shards import cut
+from swm_ray.data.splits import Split
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
-from swm_ray.fingerprints import episodes_digest
+from swm_ray.fingerprints import recorded_digest
 from swm_ray.runtime.preflight import check_training
 from swm_ray.runtime.stages.collect import TakeRecorded
 
@@ -44,6 +46,10 @@ def dataset(cli, episodes, tmp_path):
     return tmp_path / "my data"
 
 
+def held(config):
+    return Split().held_out(config.data.episodes, config.data.holdout)
+
+
 def taken(dataset, env=None, **settings):
     given = {"data.path": dataset, "preset": "smoke", **settings}
     config = resolve(env, settings=given.items())
@@ -64,7 +70,7 @@ def test_a_stride_keeps_every_fifth_frame_and_all_actions_between(dataset, episo
 
 def test_a_run_keeps_windows_of_held_out_episodes_alone(dataset, episodes, tmp_path):
     config, store = taken(dataset)
-    keep_excerpts(tmp_path / "kept", store, config)
+    keep_excerpts(tmp_path / "kept", store, held(config), config)
     excerpts = Excerpts(tmp_path / "kept", 5, "planner.horizon")
     found = {
         (index, first)
@@ -84,7 +90,7 @@ def test_a_run_keeps_windows_of_held_out_episodes_alone(dataset, episodes, tmp_p
 def test_with_a_simulator_goals_come_from_the_recorded_states(dataset, episodes, tmp_path):
     config, store = taken(dataset, "pusht")
     run, env = RunFolder(tmp_path / "run"), make_env("pusht")
-    keep_excerpts(run.excerpts_path, store, config)
+    keep_excerpts(run.excerpts_path, store, held(config), config)
     goals, source = choose_goals(run, config, env)
     assert source == "25 steps of held-out recorded episodes"
     ends = np.array([route.follow(env).state for route in goals(np.random.default_rng(0), 0)])
@@ -128,8 +134,8 @@ def choices(cli, tmp_path):
     def imported(name, first, *flags):
         (source := tmp_path / f"{name}-source").mkdir()
         for number in range(2):
-            actions = first + np.arange(30) % 2
-            np.savez(source / f"{number}.npz", image=np.ones((31, 8, 8), np.uint8), action=actions)
+            frames, actions = np.full((31, 8, 8), 9 + number, np.uint8), first + np.arange(30) % 2
+            np.savez(source / f"{number}.npz", image=frames, action=actions)
         assert cli("dataset", "import", source, "--out", tmp_path / name, *flags).status == 0
         return tmp_path / name
 
@@ -139,7 +145,7 @@ def choices(cli, tmp_path):
 def test_the_same_rows_under_other_action_labels_miss_the_cache(choices):
     paths = choices("from-0", 0), choices("from-1", 1)
     assert len({Dataset.open(path).hash for path in paths}) == 1
-    assert len({episodes_digest(resolve(settings=[("data.path", path)])) for path in paths}) == 2
+    assert len({recorded_digest(resolve(settings=[("data.path", path)])) for path in paths}) == 2
 
 
 def test_data_that_lacks_one_of_the_simulators_actions_is_widened(choices):
@@ -151,7 +157,7 @@ def test_data_that_lacks_one_of_the_simulators_actions_is_widened(choices):
 
 def test_actions_beyond_the_simulators_bounds_get_a_warning(cli, tmp_path):
     for number in range(2):
-        frames, actions = np.ones((31, 8, 8), np.uint8), np.linspace([100, 0], [300, 1], 30)
+        frames, actions = np.ones((31, 8, 8), np.uint8), np.linspace([100, number], [300, 1], 30)
         np.savez(tmp_path / f"{number}.npz", image=frames, action=actions)
     cli("dataset", "import", tmp_path, "--out", tmp_path / "data")
     warnings = cli("train", "--env", "wall", "--data", tmp_path / "data", "--dry-run").err
@@ -164,7 +170,8 @@ def test_short_episodes_are_no_fault_where_goals_come_from_the_collector(choices
     config, store = taken(choices("data", 0), **named)
     check_training(config, has_backbone=True)
     run = RunFolder(tmp_path / "run")
-    keep_excerpts(run.excerpts_path, store, config)
+    keep_excerpts(run.excerpts_path, store, held(config), config)
+    run.finish("collect", StageRecord("key", {}, 0))
     _, source = choose_goals(run, config, build_env(config.env))
     assert source == "35 steps of held-out uniform_legs episodes"
 
@@ -174,5 +181,28 @@ def test_a_run_keeps_the_one_piece_that_is_long_enough_for_a_goal(dataset, tmp_p
     for seed in range(4):
         config, store = taken(dataset, "pusht", seed=seed, **{"eval.goal_steps": 40})
         check_training(config, has_backbone=True)
-        keep_excerpts(tmp_path / "kept", store, config)
+        keep_excerpts(tmp_path / "kept", store, held(config), config)
         assert len(Excerpts(tmp_path / "kept", 8, "eval.goal_steps")) == 1
+
+
+def test_recordings_that_were_saved_twice_are_never_on_both_sides(cli, cluster, episodes, tmp_path):
+    (source := tmp_path / "twice").mkdir()
+    for index, one in enumerate(one for one in episodes for _ in range(2)):
+        np.savez(source / f"{index:02}.npz", image=one.frames, action=one.actions)
+    cli("dataset", "import", source, "--out", tmp_path / "data")
+    words = ("--preset", "smoke", "--until", "collect", "--out", tmp_path / "run")
+    ending = cli("train", "--data", tmp_path / "data", *words, "data.holdout=0.125")
+    assert ending.status == 0, ending.err
+    run = RunFolder(tmp_path / "run")
+    assert np.flatnonzero(run.held_out(run.config())).tolist() == [14, 15]
+
+
+@pytest.mark.parametrize("name", ["actions.npy", "pixels.npy", "dataset.json"])
+def test_damage_that_keeps_sizes_and_dates_is_refused(cli, dataset, name):
+    file = next(dataset.rglob(name))
+    before, content = file.stat(), bytearray(file.read_bytes())
+    content[content.index(b'"longest": 4') + 12 if name == "dataset.json" else -9] ^= 1
+    file.write_bytes(content)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    ending = cli("train", "--data", dataset, "--preset", "smoke", "--out", dataset.parent / "run")
+    assert (ending.status, name in ending.err, "Ray:" in ending.err) == (2, True, False)

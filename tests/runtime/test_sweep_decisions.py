@@ -16,7 +16,7 @@ from swm_ray.config.trials import Design
 from swm_ray.data.run_folder import StageRecord
 from swm_ray.data.shards import Store, cut
 from swm_ray.data.sweep_folder import TrialRecord
-from swm_ray.envs.loading import source_digest
+from swm_ray.fingerprints import run_keys
 from swm_ray.runtime.resources import Loan, Node, Resources
 from swm_ray.runtime.stages.sharing import Shared
 from swm_ray.runtime.sweep.driver import open_queue
@@ -108,7 +108,7 @@ def play(tmp_path, text, score, limit=10**6):
         run, config = queue.run(trial.name), trial.config
         with run.claim(config):
             for stage in stages_of(config):
-                run.start(stage, config, source_digest(config.env))
+                run.start(stage, run_keys(run, config, {}), {})
                 metrics = {"eval/return_mean": score(config)}
                 run.finish(stage, StageRecord("", own_settings(config, stage), 0, metrics))
         run.report_path.touch()

@@ -135,11 +135,11 @@ def test_every_trial_ends_once_though_a_node_is_removed(tmp_path):
 @pytest.mark.slow
 def test_two_trials_share_one_gpu(tmp_path):
     """The node only claims to have a GPU, so this covers the scheduling alone."""
-    words = ["atc_ablation", "--preset", "smoke", "--gpus", 0.5, "runtime.device=cpu"]
+    words = ["atc_ablation", "--preset", "smoke", "--gpus", 0.5, "runtime.retries=0"]
     with nodes({"num_cpus": 3, "num_gpus": 1}) as cluster:
         status, log = cluster.submit(*TUNE, *words, "--out", tmp_path / "halves")
-    assert status == 0, log
-    assert re.findall(r"\] (\w+)", log)[:3] == ["started", "started", "finished"]
+    assert (status, "torch cannot use it" in log) == (1, True), log
+    assert re.findall(r"\] (\w+)", log)[:3] == ["started", "started", "failed"]
 
 
 @pytest.fixture

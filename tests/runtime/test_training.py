@@ -36,10 +36,11 @@ def tasks(smoke_run):
         return kind(root, spans or cut(12, 4))
 
     episodes = store("episodes", EpisodeStore)
+    held = RunFolder(smoke_run).held_out(config)
     views = store("views", spans=[range(16)])
     return {
-        "sae": SaeTask.of(config, episodes, store("features"), lambda frames: views),
-        "dynamics": DynamicsTask(config.dynamics, 0, episodes, store("codes"), config.sae, 0.25),
+        "sae": SaeTask.of(config, episodes, held, store("features"), lambda frames: views),
+        "dynamics": DynamicsTask(config.dynamics, 0, episodes, store("codes"), config.sae, held),
     }
 
 
@@ -144,7 +145,7 @@ def test_the_route_reads_codes_and_frames_of_training_episodes_alone(
 
     monkeypatch.setattr(Store, "gather", spy)
     routes = Store(tmp_path, [range(1)])
-    job = FitRoute(RunFolder(smoke_run).config(), task.episodes, task.inputs, routes)
+    job = FitRoute(RunFolder(smoke_run).config(), task.episodes, task.held, task.inputs, routes)
     job.prepare(shape := Shape(1, torch.get_num_threads(), gpu=False))(0)
     assert read.keys() - {"lengths"} == {"indices", "values"}
     assert read["values"] == set(range(12)) - set(HELD_OUT)

@@ -6,7 +6,7 @@ from freeze import FOLDER
 
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.deadline import Watch
-from swm_ray.runtime.dreamer_pipeline import stage_keys
+from swm_ray.fingerprints import run_keys
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.resources import DreamerShape, Shape
 
@@ -30,9 +30,9 @@ def start_trainer(cluster, tmp_path, monkeypatch):
     def start(run, config):
         while trainers:
             trainers.pop().stop()
-        lineage = Lineage(run / "resume" / stage_keys(config, RunFolder(run)).lineage("train"))
+        lineage = Lineage(run / "resume" / run_keys(RunFolder(run), config, {}).lineage("train"))
         trainers.append(trainer := Trainer())
-        return trainer, trainer.start(config, shape, run, lineage, Watch(None, tmp_path))[-1]
+        return trainer, trainer.start(config, shape, run, lineage, Watch(None, tmp_path), {})[-1]
 
     yield start
     for trainer in trainers:

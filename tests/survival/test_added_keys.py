@@ -16,7 +16,7 @@ from swm_ray.config.resolve import resolve
 from swm_ray.config.section import flatten
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.data.run_folder import RunFolder
-from swm_ray.runtime.dreamer_pipeline import stage_keys
+from swm_ray.fingerprints import run_keys
 from swm_ray.runtime.tracking import run_entry
 
 
@@ -76,11 +76,11 @@ def test_a_listed_key_changes_nothing_for_an_older_run_until_it_is_used(
     for config in (run.config(), resolve(file=run.config_path)):
         run.check_accepts(config)
         assert run.is_complete(config)
-        assert (run.path / "resume" / stage_keys(config, run).lineage("train")).exists()
+        assert (run.path / "resume" / run_keys(run, config, {}).lineage("train")).exists()
         assert run_entry(run, config).identity == identity
 
     assert resolve("catch", settings=[("preset", "smoke")]).train.noise == 0.5
     used = resolve(file=run.config_path, settings=[("train.noise", 0.5)])
-    assert not (run.path / "resume" / stage_keys(used, run).lineage("train")).exists()
+    assert not (run.path / "resume" / run_keys(run, used, {}).lineage("train")).exists()
     with pytest.raises(InputError, match=r"train\.noise is 0\.0 there, and 0\.5 here"):
         run.check_accepts(used)

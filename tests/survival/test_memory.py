@@ -39,7 +39,7 @@ def test_memory_is_flat_over_ten_times_the_smoke_presets_steps(cluster, tmp_path
         from swm_ray.runtime.rllib.trainer import Trainer
 
         trainer, shape, found = Trainer(), DreamerShape(Shape(1, 1, gpu=False), 0), []
-        trainer.start(config, shape, tmp_path, Lineage(tmp_path), Watch(600, tmp_path / "note"))
+        trainer.start(config, shape, tmp_path, Lineage(tmp_path), Watch(600, tmp_path / "note"), {})
         for steps in (300, 3300):
             while trainer.algorithm.agent_steps < steps:
                 trainer.advance()

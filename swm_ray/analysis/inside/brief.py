@@ -15,14 +15,13 @@ from swm_ray.data.dataset import Dataset
 from swm_ray.data.hub import names_repository, weights_file
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import held_out
-from swm_ray.envs.factories import function_digest
-from swm_ray.envs.loading import source_digest
+from swm_ray.envs.sources import Sources
 from swm_ray.errors import InputError
-from swm_ray.fingerprints import episodes_digest
+from swm_ray.fingerprints import episode_sources, recorded_digest
 from swm_ray.seeds import derive_seed
 from swm_ray.version import __version__
 
+REVISION = 2  # raised by every change to this package that changes an analysis
 SPLITS = ("training", "held_out")
 LPIPS_KEY = "analysis.ssim.lpips_weights"
 NOT_VGG = "does not hold VGG-16's `features`. Name torchvision's or timm's weights"
@@ -50,6 +49,7 @@ class Brief:
     baseline: Path | None
     cache: Path  # of the sample
     folder: Path  # of planning episodes and findings
+    sources: Sources
 
     @cached_property
     def lpips_fault(self) -> str | None:
@@ -94,7 +94,7 @@ class Brief:
     def pieces(self) -> dict[str, list[Piece]]:
         """The clips of each split. Of recordings they don't overlap, and are drawn at random."""
         data, settings = self.config.data, self.config.analysis
-        held = held_out(range(data.episodes), data.holdout)
+        held = RunFolder(self.run).held_out(self.config)
         frameskip = self.config.dynamics.frameskip
         lengths = Dataset.open(data.path).store.lengths if data.path else None
 
@@ -129,9 +129,8 @@ class Brief:
         """Runs that differ in their SAE or dynamics alone share a sample, and so a decoder."""
         keys = (*SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size")
         encoded = RunFolder(self.run).finished["encode"].key
-        return digest(
-            encoded, episodes_digest(self.config), settings_under(self.config, *keys), __version__
-        )
+        inputs = episode_sources(self.sources), recorded_digest(self.config)
+        return digest(encoded, inputs, settings_under(self.config, *keys), __version__, REVISION)
 
     def finding_path(self, part: str) -> Path:
         runs = [self.run] if part in WITHOUT_DYNAMICS else self.models.values()
@@ -159,6 +158,4 @@ class Brief:
 
     @cached_property
     def _rule(self) -> str:
-        config = self.config
-        rule = function_digest("eval.success_rule", config.eval.success_rule, config.env.path)
-        return digest(rule, source_digest(config.env), __version__)
+        return digest(self.sources, __version__, REVISION)

@@ -13,10 +13,12 @@ from swm_ray.config.analysis_keys import settings_under
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.resolve import Settings, revise
 from swm_ray.config.swm import SwmConfig
+from swm_ray.data.dataset import Dataset
 from swm_ray.data.hub import names_repository, weights_file
 from swm_ray.data.run_folder import RunFolder
+from swm_ray.envs.sources import find_sources
 from swm_ray.errors import InputError
-from swm_ray.fingerprints import episodes_digest, recorded_digest
+from swm_ray.fingerprints import changed_inputs, recorded_digest
 from swm_ray.log import notice
 
 _SHARED = ("env.", "data.", "backbone.", "dynamics.frameskip", "dynamics.proprio")
@@ -73,12 +75,12 @@ def check_request(
         raise InputError(
             f"{config.data.path}: the run's data set is not there. Name its place with --data"
         )
-    if not (trained := run.inputs["collect"] or "").endswith(recorded_digest(config)):
+    if not (run.inputs["collect"] or "").endswith(recorded_digest(config)):
         raise InputError(f"{config.data.path}: is not the data set that {run.path} was trained on")
-    if episodes_digest(config) != trained:  # as when `masks()` has been added since
-        notice(
-            "warning: the environment's or collector's code has changed since the run was trained"
-        )
+    if config.data.path:
+        Dataset.open(config.data.path).verify()
+    if changed := changed_inputs(run, config, find_sources(config)):  # as to add `masks()`
+        notice(f"warning: {changed[0]} has changed since the run was trained")
     if baseline:
         _check_baseline(run, config, RunFolder.open(baseline))
         if (described := describe_baseline(config, baseline)) != baseline.name:
@@ -129,9 +131,12 @@ def _check_baseline(run: RunFolder, config: SwmConfig, baseline: RunFolder) -> N
                 f"{where} has {key}={other.get(key)}, and the run {own.get(key)}. "
                 "Train the baseline with the run's settings, and dynamics.regime=dense"
             )
-    for stage, what in (
-        ("collect", "another data set or environment"),
-        ("encode", "other backbone weights"),
-    ):
-        if run.inputs[stage] != baseline.inputs[stage]:
-            raise InputError(f"{where} was trained with {what}. Train it with the run's")
+    sources = run.sources or baseline.sources or find_sources(config)
+    if changed_inputs(baseline, config, sources) != changed_inputs(run, config, sources):
+        raise InputError(
+            f"{where} was trained with another data set or environment. Train it with the run's"
+        )
+    if run.inputs["encode"] != baseline.inputs["encode"]:
+        raise InputError(
+            f"{where} was trained with other backbone weights. Train it with the run's"
+        )

@@ -13,6 +13,7 @@ from swm_ray.bench.timing import race
 from swm_ray.config.benchmarks import Request, Result, Timing
 from swm_ray.data.bundle import copy_bundle, remove_bundle
 from swm_ray.data.shards import Store, cut
+from swm_ray.data.splits import Split
 from swm_ray.errors import InputError
 from swm_ray.runtime.bench.reading import time_reading
 from swm_ray.runtime.bench.workshop import Chore, Stages, Workshop, configure, open_workshop
@@ -104,7 +105,8 @@ def measure(request: Request) -> Result:
 def _untrained(shop: Workshop, stages: Stages, shards: int) -> list[TrainingTask[Any]]:
     """Both training tasks over full stores. The run gets the models that they start from."""
     config, episodes, features = stages.config, stages.episodes, stages.features
-    holdout, sae_path = config.data.holdout, stages.run.weights("sae")
+    held = Split().held_out(config.data.episodes, config.data.holdout)
+    sae_path = stages.run.weights("sae")
 
     def views_of(frames: NDArray[np.int64]) -> Store:
         views = Store(stages.root / "views", cut(len(frames), config.runtime.encode_batch))
@@ -115,16 +117,16 @@ def _untrained(shop: Workshop, stages: Stages, shards: int) -> list[TrainingTask
 
     _repeat_shards(episodes, shards)
     _repeat_shards(features, shards)
-    sae = SaeTask.of(config, episodes, features, views_of)
+    sae = SaeTask.of(config, episodes, held, features, views_of)
     save_model(sae_path, sae.build())
     codes = Store(stages.root / "codes", episodes.spans)
-    job = Sparsify(sae_path, episodes, features, codes, holdout)
+    job = Sparsify(sae_path, episodes, features, codes, held)
     shop.do(Chore.filling(codes, job, shards), _WORKERS)
     _repeat_shards(codes, shards)
     routes = Store(stages.root / "route", [range(1)])
-    shop.do(Chore.filling(routes, FitRoute(config, episodes, codes, routes), 1), 1)
+    shop.do(Chore.filling(routes, FitRoute(config, episodes, held, codes, routes), 1), 1)
     copy_bundle(routes.path(0), stages.run.weights("route"))
-    dynamics = DynamicsTask(config.dynamics, config.seed, episodes, codes, config.sae, holdout)
+    dynamics = DynamicsTask(config.dynamics, config.seed, episodes, codes, config.sae, held)
     save_model(stages.run.weights("dynamics"), dynamics.build())
     return [sae, dynamics]
 

@@ -3,6 +3,7 @@
 import os
 import traceback
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
@@ -24,6 +25,7 @@ from ray.rllib.utils import metrics as names
 from swm_ray.agent import Agent
 from swm_ray.data.replay import Replay
 from swm_ray.envs.deadline import Watch
+from swm_ray.envs.sources import require_same_copy
 from swm_ray.envs.stream import Finished
 from swm_ray.errors import InputError, RunError
 from swm_ray.objective import all_finite
@@ -41,6 +43,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
 
     step_limit: int | None = None  # agent steps that an iteration must not pass
     watch: Watch | None = None  # the command line's, which also stops at a runner's error
+    sources: Mapping[str, str] = {}  # the command line's hashes of the user's files
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         ensure_ray()
@@ -194,7 +197,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         runners = group.healthy_worker_ids()
         turns = range(self.agent_steps, self.agent_steps + count)
         shares = Counter(runners[turn % len(runners)] for turn in turns)
-        watch = self.watch
+        watch, sources = self.watch, self.sources
 
         def sample(runner: DreamerEnvRunner) -> list[Fragment] | Exception:
             steps = shares[runner.worker_index]
@@ -203,6 +206,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
             watch.begin()
             # RLlib would replace the runner, and leave the error in a log that nobody is shown.
             try:
+                require_same_copy(runner.settings, sources)
                 return runner.sample(num_timesteps=steps, **options)
             except (InputError, RunError) as error:
                 return error

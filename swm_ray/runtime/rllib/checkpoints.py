@@ -1,10 +1,11 @@
 """RLlib's checkpoints in a run folder: each appears whole, and is checked before it is opened."""
 
 import os
+import pickle
 import shutil
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from swm_ray.data.bundle import remove_bundle
 from swm_ray.data.files import (
@@ -15,10 +16,20 @@ from swm_ray.data.files import (
     write_json,
     writing,
 )
+from swm_ray.errors import InputError
 from swm_ray.runtime.lineage import Lineage
 from swm_ray.runtime.rllib.algorithm import DreamerATC
 
 _RECORD = "progress.json"
+_NEVER_READ = "class_and_ctor_args.pkl"  # by `restore_from_path`
+_ARRAY_PARTS = {
+    ("numpy", "dtype"),
+    ("numpy", "ndarray"),
+    ("numpy._core.numeric", "_frombuffer"),
+    ("numpy._core.multiarray", "_reconstruct"),
+    ("numpy._core.multiarray", "scalar"),
+    ("collections", "OrderedDict"),
+}
 
 
 def save(algorithm: DreamerATC, lineage: Lineage, progress: dict[str, Any]) -> None:
@@ -75,4 +86,24 @@ def _checked(path: Path) -> dict[str, Any]:
     for name, expected in record["sha256"].items():
         if not (path / name).is_file() or file_digest(path / name) != expected:
             raise DamagedError(f"{path / name}: is missing or damaged. Restore it from a copy")
+    for file in path.rglob("*.pkl"):
+        if file.name != _NEVER_READ:
+            with file.open("rb") as handle:
+                _ArraysAlone(handle, file).load()
     return record
+
+
+class _ArraysAlone(pickle.Unpickler):
+    """RLlib unpickles a checkpoint, and the run folder may be someone else's."""
+
+    def __init__(self, handle: IO[bytes], file: Path) -> None:
+        super().__init__(handle)
+        self._file = file
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module.replace("numpy.core", "numpy._core"), name) not in _ARRAY_PARTS:
+            raise InputError(
+                f"{self._file}: holds more than numbers ({module}.{name}), so it is not opened. "
+                "Restore the checkpoint from a copy"
+            )
+        return super().find_class(module, name)

@@ -20,6 +20,8 @@ from swm_ray.data.leftovers import remove_leftovers
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.envs.deadline import Watch
 from swm_ray.envs.loading import protocol
+from swm_ray.envs.sources import Sources, require_same_copy
+from swm_ray.envs.stillness import require_moving_frames
 from swm_ray.errors import RunError
 from swm_ray.report.frames import labelled_rows
 from swm_ray.runtime.lineage import Curves, Lineage
@@ -51,7 +53,13 @@ def rllib_config(config: DreamerConfig, shape: DreamerShape) -> DreamerATCConfig
 
 class Trainer:
     def start(
-        self, config: DreamerConfig, shape: DreamerShape, run: Path, lineage: Lineage, watch: Watch
+        self,
+        config: DreamerConfig,
+        shape: DreamerShape,
+        run: Path,
+        lineage: Lineage,
+        watch: Watch,
+        sources: Sources,
     ) -> tuple[int, Curves, list[str]]:
         """Build the algorithm, and go on from the newest checkpoint if there is one.
 
@@ -60,11 +68,14 @@ class Trainer:
         restore_home()
         watch.begin()
         prepare_torch(shape.own)
+        require_same_copy(config, sources)
         self.config, self.run, self.lineage = config, RunFolder(run), lineage
         self.algorithm = rllib_config(config, shape).build_algo()
         self.algorithm.step_limit, self.algorithm.watch = config.train.steps, watch
+        self.algorithm.sources = sources
         self.runner = self.algorithm.env_runner
         train, layout = config.train, self.runner.module.layout
+        require_moving_frames(self.runner.evaluation_env, layout)
         self.held_out = random_sequences(
             self.runner.evaluation_env, layout, train.batch, train.length, config.seed
         )

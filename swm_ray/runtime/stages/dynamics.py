@@ -13,7 +13,7 @@ from swm_ray.analysis.prediction import rollout_errors
 from swm_ray.config.swm import DynamicsConfig, SaeConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
-from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.data.splits import WindowIndex
 from swm_ray.errors import RunError
 from swm_ray.objective import Workers
 from swm_ray.precision import autocast
@@ -37,7 +37,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
     episodes: EpisodeStore
     inputs: Store  # codes, or tokens where there is no SAE
     sae: SaeConfig | None
-    holdout: float
+    held: NDArray[np.bool_]  # whether each episode is held out
     name: str = "dynamics"
 
     @property
@@ -101,7 +101,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
         """The loss, and a rollout's error as a share of the error of predicting no change."""
         objective = DynamicsObjective(model)
-        longest = self.episodes.lengths[self._held].max()
+        longest = self.episodes.lengths[self.held].max()
         steps = min(_ROLLOUT_STEPS, (longest - 1) // self._gap)
         with autocast(device):
             losses = [objective(w).value for w in self._held_out(self.config.window_frames, device)]
@@ -133,7 +133,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
 
     def _index(self, frames: int, held: bool, gap: int | None = None) -> WindowIndex:
         span = (frames - 1) * (gap or self._gap) + 1
-        index = WindowIndex.of(self.episodes.lengths, self._held == held, span)
+        index = WindowIndex.of(self.episodes.lengths, self.held == held, span)
         if not index.total:
             raise RunError(
                 f"no {'held-out' if held else 'training'} episode lasts one window of "
@@ -152,10 +152,6 @@ class DynamicsTask(TrainingTask[Dynamics]):
     @cached_property
     def _training_index(self) -> WindowIndex:
         return self._index(self.config.window_frames, held=False)
-
-    @cached_property
-    def _held(self) -> NDArray[np.bool_]:
-        return held_out(range(len(self.episodes.lengths)), self.holdout)
 
     @property
     def _gap(self) -> int:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from swm_ray.config.swm import SwmConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.data.splits import WindowIndex
 from swm_ray.errors import RunError
 from swm_ray.precision import device_name
 from swm_ray.report.frames import as_picture
@@ -29,6 +29,7 @@ _PICTURE_HEIGHT = 64
 class FitRoute:
     config: SwmConfig
     episodes: EpisodeStore
+    held_out: NDArray[np.bool_]
     inputs: Store  # codes, or tokens where there is no SAE
     routes: Store  # whose one shard is the route's bundle
 
@@ -58,9 +59,9 @@ class FitRoute:
 
     def _samples(self, seed: int) -> NDArray[np.int64]:
         """Frame numbers [E, 3]: two that are a model step apart, and any of their episode."""
-        data, frameskip = self.config.data, self.config.dynamics.frameskip
-        gap, held = frameskip // self.episodes.stride, held_out(range(data.episodes), data.holdout)
-        index = WindowIndex.of(self.episodes.lengths, ~held, gap + 1)
+        frameskip = self.config.dynamics.frameskip
+        gap = frameskip // self.episodes.stride
+        index = WindowIndex.of(self.episodes.lengths, ~self.held_out, gap + 1)
         if not index.total:
             raise RunError(
                 f"no training episode lasts one model step of {frameskip} steps. "

@@ -16,7 +16,7 @@ from swm_ray.analysis.reconstruction import ReconstructionSums
 from swm_ray.config.swm import SaeConfig, SwmConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import WindowIndex, held_out
+from swm_ray.data.splits import WindowIndex
 from swm_ray.log import notice
 from swm_ray.objective import Workers
 from swm_ray.runtime.resources import Shape
@@ -51,12 +51,12 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         cls,
         config: SwmConfig,
         episodes: EpisodeStore,
+        held: NDArray[np.bool_],
         features: Store,
         views_of: Callable[[NDArray[np.int64]], Store],
     ) -> Self:
         """The training set is a seeded sample of whole frames. The first of them get views."""
         sae, seed = config.sae, derive_seed(config.seed, "sae frames")
-        held = held_out(range(config.data.episodes), config.data.holdout)
         count = sae.patches and math.ceil(sae.patches / features.array(0, "tokens").shape[1])
         frames = WindowIndex.of(episodes.lengths, ~held, span=1).sample(count, seed)
         if count and len(frames) < count:
@@ -134,7 +134,7 @@ class Sparsify:
     episodes: EpisodeStore
     features: Store
     codes: Store
-    holdout: float
+    held_out: NDArray[np.bool_]
 
     def prepare(self, shape: Shape) -> Callable[[int], None]:
         device = prepare_torch(shape)
@@ -143,7 +143,7 @@ class Sparsify:
 
         def sparsify(shard: int) -> None:
             stored = self.features.array(shard, "tokens")
-            chosen = held_out(self.episodes.spans[shard], self.holdout)
+            chosen = self.held_out[self.episodes.spans[shard]]
             is_held = np.repeat(chosen, self.episodes.array(shard, "lengths"))
             size, total = max(1, _PATCHES_AT_ONCE // stored.shape[1]), None
             with self.codes.write(shard) as writer, torch.inference_mode():

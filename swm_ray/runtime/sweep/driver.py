@@ -8,6 +8,7 @@ from pathlib import Path
 from swm_ray.config.specs import Ranking
 from swm_ray.config.swm import SwmConfig
 from swm_ray.config.trials import Design, Trial
+from swm_ray.config.variables import hide_in_settings
 from swm_ray.data.files import writing
 from swm_ray.data.folders import check_empty, held
 from swm_ray.data.leftovers import remove_leftovers
@@ -27,7 +28,8 @@ from swm_ray.runtime.sweep.sizes import trial_size
 
 def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Queue:
     """Reads the folder, and refuses trials that contradict it. Nothing is written."""
-    spec = design.spec.model_dump(mode="json", exclude_defaults=True) | {"method": design.method}
+    spec = hide_in_settings(design.spec.model_dump(mode="json", exclude_defaults=True))
+    spec["method"] = design.method
     if not (out / INDEX).exists():
         check_empty(out, "a sweep")
         return Queue(

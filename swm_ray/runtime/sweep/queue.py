@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from swm_ray.config.stages import digest
 from swm_ray.config.trials import Design, Point, Span, Trial
 from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.sweep_folder import SweepFolder, TrialRecord
+from swm_ray.envs.sources import Sources, find_sources
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 from swm_ray.runtime.methods import check_resumable
@@ -30,6 +32,8 @@ class Queue:
         folder.trials = [r for r in folder.trials if r.status != "pending" or r.nodes]
         self._records = {record.name: record for record in folder.trials}
         self.trials: dict[str, Trial] = {}
+        self.sources: dict[str, Sources] = {}  # by trial
+        self._found: dict[str, Sources] = {}
         self.waiting: deque[Trial] = deque()
         self._untold: list[tuple[Point, list[str]]] = []
         self._adviser: Adviser | None = None
@@ -76,7 +80,11 @@ class Queue:
     def _add(self, trials: Iterable[Trial]) -> None:
         for trial in trials:
             run, config = self.run(trial.name), trial.config
-            check_resumable(config, run)
+            named = digest({k: v for k, v in config.flat().items() if isinstance(v, str | list)})
+            if named not in self._found:  # numbers name no files, and hashing those takes time
+                self._found[named] = find_sources(config)
+            self.sources[trial.name] = self._found[named]
+            check_resumable(config, run, self._found[named])
             if trial.name not in self._records:
                 record = TrialRecord(trial.name, config.env.name, config.seed, trial.settings)
                 self.folder.trials.append(self._records.setdefault(trial.name, record))

@@ -35,6 +35,10 @@ def trial_size(
     gpus = float(has_gpu and devices != {"cpu"}) if asked.gpus is None else asked.gpus
     if "cuda" in devices and not gpus:
         raise InputError("runtime.device is cuda, but a trial gets no GPU. Use 'auto' or 'cpu'")
+    if "cpu" in devices and gpus:
+        raise InputError(
+            "runtime.device is cpu, so a trial would hold a GPU and not use it. Pass --gpus 0"
+        )
     if 0 < gpus < 0.01:
         raise InputError(f"resources.gpus is {gpus:g}. Give 0, or a share from 0.01 to 1")
 

@@ -15,8 +15,9 @@ from ray import tune
 from swm_ray.config.methods import RunConfig
 from swm_ray.config.specs import AshaSpec
 from swm_ray.data.folders import held
+from swm_ray.envs.sources import Sources, require_same_copy
 from swm_ray.errors import InputError, RunError
-from swm_ray.log import notice
+from swm_ray.log import notice, redacted
 from swm_ray.runtime.local import wait_passively
 from swm_ray.runtime.locations import Locations
 from swm_ray.runtime.methods import train
@@ -37,6 +38,7 @@ class Order(NamedTuple):
     log: Path
     size: TrialSize
     asha: AshaSpec
+    sources: Sources  # as the driver found them
 
 
 class Relay(Recorder):
@@ -76,7 +78,8 @@ def run_trial(settings: dict[str, Any]) -> None:
             # An attempt on a node that has just been lost can hold the folder a little longer.
             with held(order.places.run, LOCK_SECONDS):
                 pass
-            host = Host(lambda run: nullcontext(Relay(order)), resources)
+            require_same_copy(order.config, order.sources)
+            host = Host(lambda run: nullcontext(Relay(order)), resources, order.sources)
             train(order.config, order.places, None, host)
         except Exception as error:
             tune.report({"cause": _one_line(error)})  # first, as the log may be what failed
@@ -87,7 +90,7 @@ def run_trial(settings: dict[str, Any]) -> None:
 def _one_line(error: Exception) -> str:
     """Of a message that holds a worker's traceback, the last line."""
     text = str(error) if isinstance(error, InputError | RunError) else repr(error)
-    lines = text.strip().splitlines() or [type(error).__name__]
+    lines = redacted(text).strip().splitlines() or [type(error).__name__]
     return (lines[-1] if "Traceback" in text or "  File " in text else " ".join(lines))[:500]
 
 

@@ -55,7 +55,8 @@ class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
         with self.queue.run(trial.name).claim(trial.config, LOCK_SECONDS):
             pass  # which gives the run the identity that MLflow knows it by
         places, log = locate(trial.config, folder / trial.name), self.queue.folder.log(trial.name)
-        order = Order(trial.config, places, log, self.size, self.queue.design.spec.asha)
+        asha, sources = self.queue.design.spec.asha, self.queue.sources[trial.name]
+        order = Order(trial.config, places, log, self.size, asha, sources)
         return {"order": Sealed(order)}
 
     def record(self, trial_id: str) -> TrialRecord:

@@ -1,0 +1,148 @@
+"""Hashes of the user's code and files that a config names, and that no setting shows."""
+
+import glob
+import hashlib
+import os
+import re
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from swm_ray.config.methods import RunConfig
+from swm_ray.config.variables import expand, leaves, names_secret, slow_digest, variables_in
+from swm_ray.envs.factories import find_factory, find_function
+from swm_ray.envs.imports import closure_of, library_records
+from swm_ray.errors import RunError
+
+# By "key: what it leads to", as in "env.entry_point: physics.py".
+Sources = dict[str, str]
+
+_LIBRARY = ": the installed "
+_SCENES = (".xml", ".urdf", ".mjcf", ".sdf")
+_CODE_IN_TEXT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*")
+_NO_INPUTS = ("__pycache__", "swm_cache", "mlflow_artifacts", "mlflow.db", "site-packages")
+
+_written: set[Path] = set()  # what an environment was seen to change, such as its own log
+_confirmed: list[Mapping[str, str]] = []
+
+
+def find_sources(config: RunConfig) -> Sources:
+    files, packages = _inputs(config)
+    contents = {f"{key}{_LIBRARY}{name}": library_records(name).encode() for key, name in packages}
+    for label, paths in files.items():
+        contents[label] = b"".join(_content(p) for p in paths if p.absolute() not in _written)
+    found = {label: hashlib.sha256(one).hexdigest() for label, one in contents.items() if one}
+    for key, text in leaves(config.env.kwargs, "env.kwargs"):
+        for name in variables_in(text):
+            value = str(expand(f"${{{name}}}", key))
+            # A secret decides no result, and may be replaced while a run is unfinished.
+            if not (names_secret(key, value) or names_secret(name, name)):
+                found[f"{key}: ${{{name}}}"] = slow_digest(value)
+    return dict(sorted(found.items()))
+
+
+def under(sources: Mapping[str, str], *prefixes: str) -> Sources:
+    return {label: value for label, value in sources.items() if label.startswith(prefixes)}
+
+
+def differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Another build of a library misses the cache, and stops no run."""
+    return [label for label in before if _LIBRARY not in label and before[label] != now.get(label)]
+
+
+def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:
+    """On a worker, which would otherwise store what other code made under the driver's keys.
+
+    A process keeps the modules that it has imported, so one check holds for all its work.
+    """
+    if drivers and drivers not in _confirmed:
+        if labels := differing(drivers, find_sources(config)):
+            raise RunError(
+                f"{labels[0]} is not the same on node {socket.gethostname()} as where the command "
+                "began. Undo the edit, give every node the same copy, or submit with --working-dir"
+            )
+        _confirmed.append(drivers)
+
+
+@contextmanager
+def noting_outputs(config: RunConfig) -> Iterator[None]:
+    """Goes round a trial of the environment. A path that changes meanwhile is not its input."""
+    paths = [path for named in _inputs(config)[0].values() for path in named]
+    before = list(map(_stamps, paths))
+    yield
+    _written.update(p.absolute() for p, was in zip(paths, before, strict=True) if _stamps(p) != was)
+
+
+def _inputs(config: RunConfig) -> tuple[dict[str, list[Path]], set[tuple[str, str]]]:
+    """Files and folders by label, and installed packages by key."""
+    files: dict[str, list[Path]] = {}
+    packages: set[tuple[str, str]] = set()
+    for key, modules in _modules(config):
+        code, assets, libraries = closure_of(modules)
+        files |= {f"{key}: {name.replace('.', '/')}.py": [path] for name, path in code.items()}
+        files |= {f"{key}: {name}": [path] for name, path in assets.items()}
+        packages |= {(key, name) for name in libraries}
+    for key, text in _arguments(config):
+        if re.search(r"[\w.]", text):  # a separator such as "/" names no folder
+            path = os.path.expanduser(text)
+            named = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
+            files.setdefault(f"{key}: its files", []).extend(map(Path, named))
+    return files, packages
+
+
+def _arguments(config: RunConfig) -> Iterator[tuple[str, str]]:
+    folder = getattr(config.env, "backgrounds", None)
+    given = [*leaves(expand(config.env.kwargs), "env.kwargs"), ("env.backgrounds", folder)]
+    return ((key, value) for key, value in given if isinstance(value, str) and "\0" not in value)
+
+
+def _modules(config: RunConfig) -> Iterator[tuple[str, list[str]]]:
+    if config.env.entry_point:
+        named = config.env.entry_point.removeprefix("gym:").rpartition(":")[0]
+        yield "env.entry_point", [named, *find_factory(config.env).modules]
+    for key, name in config.flat().items():
+        if key in ("data.collector", "eval.success_rule") and ":" in (name or ""):
+            home = getattr(find_function(key, name, config.env.path), "__module__", None)
+            yield key, [name.partition(":")[0], home or ""]
+    for key, text in _arguments(config):
+        if match := _CODE_IN_TEXT.fullmatch(text):
+            yield key, [match[1]]
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path] if path.is_file() else []
+    found = []
+    for folder, folders, names in os.walk(path, followlinks=True):
+        if {"state.json", "config.yaml"} <= {*names} or "sweep.json" in names:
+            folders[:] = names[:] = []
+        for listed in (folders, names):
+            listed[:] = [one for one in listed if one[0] != "." and one not in _NO_INPUTS]
+        found += [file for name in names if (file := Path(folder, name)).is_file()]
+    return sorted(found)
+
+
+def _with_included(path: Path) -> list[Path]:
+    """A simulator's scene names further scenes, meshes and textures."""
+    files, folders = _files(path), [""]
+    for file in files if path.suffix in _SCENES else ():
+        text = file.read_text("latin-1") if file.suffix in _SCENES else ""
+        folders += re.findall(r"\wdir=[\"']([^\"']+)", text)
+        for name in re.findall(r"\bfile\w*=[\"']([^\"']+)", text):
+            places = (base / one / name for base in (path.parent, file.parent) for one in folders)
+            files += sorted({p.resolve() for p in places if p.is_file()} - {*files})
+    return files
+
+
+def _content(path: Path) -> bytes:
+    parts = []
+    for file in _with_included(path):
+        with file.open("rb") as handle:
+            name = os.path.relpath(file, path) if path.is_dir() else ""
+            parts += [os.fsencode(name), hashlib.file_digest(handle, "sha256").digest()]
+    return b"".join(parts)
+
+
+def _stamps(path: Path) -> list[tuple[Path, int, int]]:
+    return [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in _files(path)]
