@@ -1,6 +1,6 @@
 """DreamerV3 with ATC, for programs that use RLlib or Tune directly."""
 
-from swm_ray.runtime.rllib.algorithm import DreamerATC
-from swm_ray.runtime.rllib.config import DreamerATCConfig
+from swm_ray.dreamer.rllib.algorithm import DreamerATC
+from swm_ray.dreamer.rllib.config import DreamerATCConfig
 
 __all__ = ["DreamerATC", "DreamerATCConfig"]

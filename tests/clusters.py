@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from swm_ray.runtime.local import private_home
+from swm_ray.cluster.local import private_home
 
 RAY = Path(sys.executable).with_name("ray")
 

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import settings
 
 from swm_ray.cli.main import main
-from swm_ray.runtime.local import local_ray, prepare_environment
+from swm_ray.cluster.local import local_ray, prepare_environment
 
 # No test may reach a cluster or a tracking server that the developer's shell names.
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+# Hundreds of processes start, and each would compile the package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Workers import the toy environments, and this checkout's package.
 os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
 # What the product remembers for a user stays out of the developer's home.

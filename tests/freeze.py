@@ -81,7 +81,7 @@ def _make():
     from toy_backbone import write_tiny_backbone
 
     from swm_ray.cli.main import main
-    from swm_ray.runtime.local import local_ray
+    from swm_ray.cluster.local import local_ray
 
     def command(*words):
         assert main([str(word) for word in words]) == 0, words
@@ -103,7 +103,7 @@ def _make():
 
 
 def _pack(root, archive):
-    from swm_ray.report.comparison.folder import OutputFolder
+    from swm_ray.compare.output.folder import OutputFolder
 
     private = [str(path).encode() for path in (root, CHECKOUT, sys.prefix, f"{Path.home()}/")]
     private += [name.encode() for name in [socket.gethostname()] if len(name) > 5]

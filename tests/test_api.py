@@ -7,22 +7,21 @@ import sys
 import numpy as np
 import pytest
 import torch
+from manual import blocks
 from toy_envs import Slider
 from toy_goals import own_judge, sampled_task
 
 import swm_ray
-from swm_ray.analysis.planning import play_task
 from swm_ray.config.resolve import resolve
-from swm_ray.envs.tasks import Attempt
-from swm_ray.runtime.backbone_source import find_weights
-from swm_ray.runtime.stages.backbone import convert_backbone
-from swm_ray.sparse.backbone import Backbone
-from swm_ray.sparse.dynamics import Dynamics, Sizes
-from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
-from swm_ray.sparse.mpc import control
-from swm_ray.sparse.sae import SparseAutoencoder
-from swm_ray.sparse.world_model import WorldModel
-from swm_ray.weights import load_model, save_model
+from swm_ray.evaluation.reaching import play_task
+from swm_ray.evaluation.tasks import Attempt
+from swm_ray.seeds import derive_seed
+from swm_ray.swm.dynamics.objective import DynamicsObjective, StoredWindows
+from swm_ray.swm.dynamics.vit import DynamicsSizes, VitDynamics
+from swm_ray.swm.jobs.backbone import convert_backbone
+from swm_ray.swm.model import WorldModel
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.weights import StoredBackbone
 
 FRESH_PROCESS = """
 import json, sys
@@ -84,17 +83,24 @@ def test_a_search_starts_from_its_warm_start(smoke_run, frames):
     np.testing.assert_allclose(model.plan(*frames[:2], warm_start=start)[:20], start, atol=1e-5)
 
 
+def plans(model, env):
+    """Yield after each plan of an episode has been carried out."""
+    policy, attempt = model.policy(), Attempt(env, task := sampled_task(env))
+    policy.reset(task.goal.observation)
+    for _ in range(policy.config.plans):
+        for _ in range(policy.steps_per_plan):
+            attempt.step(policy.act(attempt.now.observation), policy.looks)
+        yield
+
+
 @pytest.mark.parametrize("history", [1, 2])
-def test_planning_uses_the_history_of_training(smoke_run, tmp_path, history):
-    trained = swm_ray.load(smoke_run).dynamics
-    config = trained.config.model_copy(update={"history": history})
-    run = shutil.copytree(smoke_run, tmp_path / "run")
-    shutil.rmtree(run / "weights/dynamics")
-    save_model(run / "weights/dynamics", Dynamics(config, trained.sizes))
-    model, env, lengths = swm_ray.load(run), swm_ray.make_env("wall"), []
-    model.dynamics.token_ops = lambda frames: lengths.append(frames) or 0
-    attempt = Attempt(env, task := sampled_task(env))
-    list(control(model, task.start.observation, task.goal.observation, attempt.act, 0))
+def test_planning_uses_the_history_of_training(smoke_run, history):
+    run, lengths = swm_ray.load(smoke_run), []
+    config = run.dynamics.config.model_copy(update={"history": history})
+    dynamics = VitDynamics(config, run.dynamics.sizes)
+    dynamics.token_ops = lambda frames: lengths.append(frames) or 0
+    model = WorldModel(run.backbone, run.sae, dynamics, run.planner, run.device, run.route)
+    list(plans(model, swm_ray.make_env("wall")))
     # Two plans of two iterations. Only the first plan starts with nothing seen before.
     assert lengths == [1, *[history] * 4] * 2 + [history] * 10
 
@@ -108,8 +114,8 @@ def test_a_history_without_its_actions_is_refused(smoke_run):
 def test_twenty_replans_end_and_keep_memory_flat(smoke_run):
     planner = {"max_replans": 20, "mpc": {"inner": "gd", "execute": 1}, "gd": {"steps": 1}}
     model, env = swm_ray.load(smoke_run, planner=planner), swm_ray.make_env("wall")
-    attempt, alive = Attempt(env, task := sampled_task(env)), []
-    for _ in control(model, task.start.observation, task.goal.observation, attempt.act, 0):
+    alive = []
+    for _ in plans(model, env):
         alive.append(sum(type(thing) is torch.Tensor for thing in gc.get_objects()))
     assert len(alive) == 20
     assert max(alive[10:]) <= max(alive[:10])
@@ -118,11 +124,13 @@ def test_twenty_replans_end_and_keep_memory_flat(smoke_run):
 def test_an_episode_stops_at_its_first_success_and_actions_keep_lopsided_bounds(smoke_run):
     trained = swm_ray.load(smoke_run, planner={"max_replans": 50, "mpc": {"execute": 1}})
     config = trained.dynamics.config.model_copy(update={"frameskip": 2})
-    dynamics, env = Dynamics(config, Sizes(4, 1536, 128, 1, 1)), Slider(tolerance=0.15)
+    dynamics, env = VitDynamics(config, DynamicsSizes(4, 1536, 128, 1, 1)), Slider(tolerance=0.15)
     dynamics.action_bounds.copy_(torch.tensor([[-0.02], [0.1]]))
     dynamics.action_scale.set(torch.tensor([0.04]), torch.tensor([0.03]))
-    candidates, embed = [], dynamics.embed_actions
-    dynamics.embed_actions = lambda actions: candidates.append(actions.flatten()) or embed(actions)
+    candidates = []
+    dynamics.action_embedder.register_forward_pre_hook(
+        lambda _, given: candidates.append(given[0].flatten())
+    )
     model = WorldModel(
         trained.backbone, trained.sae, dynamics, trained.planner, trained.device, trained.route
     )
@@ -163,16 +171,17 @@ def test_the_paper_preset_has_the_published_sizes_and_trains_and_plans(tmp_path,
     cem = config.planner.cem
     assert (config.sae.latents, config.sae.top_k, config.dynamics.batch) == (1536, 128, 32)
     assert (cem.samples, cem.elites, cem.iterations, config.planner.horizon) == (300, 30, 30, 5)
-    convert_backbone(config.backbone, find_weights(config.backbone), tmp_path / "backbone", "")
-    backbone, sae = load_model(tmp_path / "backbone", Backbone), SparseAutoencoder(384, 1536, 128)
-    dynamics = Dynamics(config.dynamics, Sizes(backbone.patches, 1536, 128, 2, 2))
+    convert_backbone(config.backbone, tmp_path / "backbone", "")
+    backbone = StoredBackbone(tmp_path / "backbone", config.backbone).load()
+    sae = SparseAutoencoder(384, 1536, 128)
+    dynamics = VitDynamics(config.dynamics, DynamicsSizes(backbone.patches, 1536, 128, 2, 2))
     assert dynamics.transformer.position.shape == (3, 196, 148)
     blocks = [(b.heads, b.mlp[1].out_features, b.dropout) for b in dynamics.transformer.blocks]
     assert blocks == [(16, 2048, 0.1)] * 6
 
     with torch.no_grad():
         codes = sae.encode(backbone(torch.from_numpy(frames[[0, 1, 2, 0]])))
-    window = Windows(
+    window = StoredWindows(
         codes.values[None], codes.indices[None], torch.rand(1, 4, 2), torch.rand(1, 15, 2)
     )
     DynamicsObjective(dynamics)(window).value.backward()
@@ -188,3 +197,47 @@ def test_the_paper_preset_has_the_published_sizes_and_trains_and_plans(tmp_path,
     plan = model.plan(*({"image": frame, "proprio": [10, 10]} for frame in frames[:2]))
     assert plan.shape == (25, 2)
     assert np.isfinite(plan).all()
+
+
+def test_a_rollout_is_batched_differentiable_and_what_imagine_gives(smoke_run, frames):
+    model, actions = swm_ray.load(smoke_run), torch.linspace(-1, 1, 90).view(3, 15, 2)
+    history = [(frames[1], np.ones((5, 2)))]
+    future = model.rollout(model.latent(frames[0], history=history), actions.requires_grad_())
+    assert future.shape == (3, 3, 4, 1536)
+    for one, taken in zip(future, actions.detach(), strict=True):
+        plain = model.imagine(frames[0], taken, history=history)
+        torch.testing.assert_close(one, plain, atol=1e-3, rtol=1e-3)
+    future[1, 1].sum().backward()
+    assert (actions.grad != 0).all(dim=2).tolist() == [
+        [False] * 15,
+        [True] * 10 + [False] * 5,
+        [False] * 15,
+    ]
+    with pytest.raises(swm_ray.InputError, match="steps a multiple of"):
+        model.rollout(model.latent(frames[0]), torch.zeros(1, 7, 2))
+
+
+def test_the_public_policy_repeats_an_evaluated_episode(smoke_run):
+    model, env = swm_ray.load(smoke_run), swm_ray.make_env("wall")
+    _, evaluated = play_task(model, env, own_judge(env), task := sampled_task(env), film=False)
+    (policy := model.policy()).reset(task.goal.observation, derive_seed(task.seed, "planner"))
+    observation, _ = env.reset(options={"state": task.start.state})
+    for _ in range(50):
+        observation, *_, info = env.step(policy.act(observation))
+    assert info["state"].tolist() == evaluated.now.state.tolist() != task.start.state.tolist()
+
+
+def test_a_run_with_only_its_sae_encodes(cli, smoke_run, frames, tmp_path):
+    cache = f"runtime.cache={smoke_run.parent / 'swm_cache'}"
+    cli("train", "--preset", "smoke", "--out", tmp_path / "run", cache, "--until", "sae")
+    early, whole = swm_ray.load(tmp_path / "run"), swm_ray.load(smoke_run)
+    assert torch.equal(early.encode(frames).to_dense(), whole.encode(frames).to_dense())
+    with pytest.raises(swm_ray.InputError, match="no dynamics yet"):
+        early.plan(frames[0], frames[1])
+
+
+def test_the_manuals_examples_run(smoke_run):
+    planning, _, searching = blocks("api.md", "python")
+    exec((planning + searching).replace('"runs/wall"', repr(str(smoke_run))), names := {})
+    assert names["actions"].grad.any()
+    assert len(names["policy"].plans) == 2

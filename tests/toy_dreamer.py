@@ -3,7 +3,7 @@
 import torch
 
 from swm_ray.config.resolve import resolve
-from swm_ray.dreamer.inputs import Sequences, Sizes
+from swm_ray.dreamer.inputs import AgentSizes, Sequences
 from swm_ray.dreamer.model import Dreamer
 
 BATCH, LENGTH = 3, 7
@@ -12,7 +12,7 @@ BATCH, LENGTH = 3, 7
 def tiny_dreamer(settings=None, image=(16, 16, 3), vector=0, discrete=True):
     torch.manual_seed(0)
     config = resolve("catch", settings=({"preset": "smoke"} | (settings or {})).items())
-    return Dreamer(config.agent, Sizes(image, vector, 3, discrete))
+    return Dreamer(config.agent, AgentSizes(image, vector, 3, discrete))
 
 
 def random_sequences(model, batch=BATCH, length=LENGTH):

@@ -1,12 +1,12 @@
 """A task of an environment that samples its own, judged by its own rule."""
 
-from swm_ray.config.swm import EvalConfig
-from swm_ray.envs.judge import Judge
-from swm_ray.envs.tasks import draw_task, sampled_goals
+from swm_ray.evaluation.judge import Judge
+from swm_ray.evaluation.settings import GoalEvalConfig
+from swm_ray.evaluation.tasks import draw_task, sampled_goals
 
 
 def own_judge(env):
-    return Judge(env, EvalConfig())
+    return Judge(env, GoalEvalConfig())
 
 
 def sampled_task(env, index=0):

@@ -1,13 +1,19 @@
 """Run and sweep folders with given scores, made by the product's writers without training."""
 
 from swm_ray.config.resolve import resolve
-from swm_ray.config.stages import own_settings, stages_of
-from swm_ray.data.bundle import write_bundle
-from swm_ray.data.run_folder import RunFolder, StageRecord
-from swm_ray.data.sweep_folder import SweepFolder, TrialRecord
+from swm_ray.engine.keys import own_settings, stages_of
+from swm_ray.engine.resume import claim
 from swm_ray.report.results import write_results
+from swm_ray.storage.bundle import write_bundle
+from swm_ray.storage.run_folder import RunFolder, StageRecord
+from swm_ray.storage.sweep_folder import SweepFolder, TrialRecord
 
 BUNDLES = {"sae": "sae", "dynamics": "dynamics", "train": "agent"}
+
+
+def start(run, stage, keys, sources={}):  # noqa: B006
+    settings = own_settings(keys.config, stage)
+    run.start(stage, settings, keys.inputs.get(stage), keys.revisions[stage], sources)
 
 
 def make_run(path, score, env="wall", seed=0, settings=None, metrics=None, curves=None, **facts):
@@ -18,7 +24,7 @@ def make_run(path, score, env="wall", seed=0, settings=None, metrics=None, curve
     if config.method == "swm":
         dataset = {"collector": config.data.collector, "hash": f"{seed}{config.data.episodes}"}
         facts = {"dataset": dataset, "curves": curves.get("plan", {})} | facts
-    with run.claim(config):
+    with claim(run, config):
         if score is None:
             return path
         for stage in stages:

@@ -5,13 +5,14 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from swm_ray.analysis.inside.clips import MASK_SIDE, Clips
-from swm_ray.analysis.inside.spaces import Space
-from swm_ray.config.analysis import AnalysisConfig
-from swm_ray.config.swm import DynamicsConfig, PlannerConfig
 from swm_ray.data.shards import Store
-from swm_ray.sparse.dynamics import Dynamics, Latent, Sizes
-from swm_ray.sparse.sae import SparseAutoencoder
+from swm_ray.planning.settings import PlannerConfig
+from swm_ray.swm.dynamics.vit import DynamicsSizes, Latent, VitDynamics
+from swm_ray.swm.interpret.clips import MASK_SIDE, Clips
+from swm_ray.swm.interpret.settings import AnalysisConfig
+from swm_ray.swm.interpret.spaces import Space
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.settings import DynamicsConfig
 
 X, Y, DOT, ACTION_X, ACTION_Y, NOISE = range(6)
 WIDTH, GRID, FRAMES = 16, 2, 9
@@ -48,15 +49,13 @@ def planted_clips(root, seed, clips=60):
     return Clips(store)
 
 
-class Pushed(Dynamics):
+class Pushed(VitDynamics):
     """Adds the action to the channels X and Y, and copies the rest."""
 
     def __init__(self):
         config = DynamicsConfig(regime="dense", history=1, frameskip=1, proprio=False, depth=1)
-        super().__init__(config, Sizes(GRID**2, WIDTH, None, 2, 0))
-
-    def embed_actions(self, standardised):
-        return standardised
+        super().__init__(config, DynamicsSizes(GRID**2, WIDTH, None, 2, 0))
+        self.action_embedder = torch.nn.Identity()
 
     def forward(self, window, actions, newest_only=False):
         pushes = torch.nn.functional.pad(actions, (0, WIDTH - 2))[:, :, None]
@@ -75,10 +74,14 @@ class Backbone:
     """Its inputs are the tokens, and its one block passes them on behind a class token."""
 
     grid, patches = (GRID, GRID), GRID**2
-    vit = SimpleNamespace(blocks=torch.nn.ModuleList([torch.nn.Identity()]))
+    network = SimpleNamespace(
+        vit=SimpleNamespace(blocks=torch.nn.ModuleList([torch.nn.Identity()]))
+    )
 
     def tokens(self, inputs):
-        return self.vit.blocks[0](torch.nn.functional.pad(255 * inputs, (0, 0, 1, 0)))[:, 1:]
+        return self.network.vit.blocks[0](torch.nn.functional.pad(255 * inputs, (0, 0, 1, 0)))[
+            :, 1:
+        ]
 
 
 def planted_study(root, **settings):

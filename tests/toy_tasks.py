@@ -4,7 +4,7 @@ import os
 import signal
 from pathlib import Path
 
-from swm_ray.runtime.stages.dynamics import DynamicsTask
+from swm_ray.swm.jobs.dynamics import DynamicsTask
 
 
 class DiesOnce(DynamicsTask):

@@ -1,110 +1,50 @@
-"""The time of one DreamerV3 update, with and without ATC."""
+"""`bench dreamer`: our update against RLlib's DreamerV3, and agent steps a second."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+import warnings
+from dataclasses import replace
+from importlib import import_module
 
-import torch
+from swm_ray.bench.dreamer_update import cases, time_updates
+from swm_ray.bench.results import Request, Result
+from swm_ray.bench.timing import prepare_host
+from swm_ray.cluster.local import prepare_environment
 
-from swm_ray.allocator import keep_freed_memory
-from swm_ray.bench.timing import Rival, race
-from swm_ray.config.benchmarks import Host, Request, Result, Timing
-from swm_ray.config.dreamer import DreamerConfig
-from swm_ray.config.resolve import resolve
-from swm_ray.dreamer.graphs import WARM_UPS
-from swm_ray.dreamer.inputs import Sequences, Sizes
-from swm_ray.dreamer.model import Dreamer
-from swm_ray.dreamer.optimisers import Optimisers
-from swm_ray.dreamer.update import Update
-from swm_ray.objective import Loss, Workers
-from swm_ray.precision import autocast
-
-Baseline = Callable[[DreamerConfig, Sequences, Host], AbstractContextManager[Rival | None]]
-
-BREAKOUT, CATCH = "atari/breakout", "catch"
-_SIZES = {BREAKOUT: Sizes((64, 64, 3), 0, 4, True), CATCH: Sizes((16, 16, 3), 0, 3, True)}
-_EPISODE_STEPS = 200
+_NEEDED = ("ray", "swm_ray.dreamer.rllib", "ray.rllib.algorithms.dreamerv3", "ale_py", "cv2")
+_DIFFERENCES = (
+    "Each rival updates the world model, actor and critic once, on the same random steps. RLlib's "
+    "has no ATC, is given float32 frames, also computes its logged statistics, and stays in "
+    "float32 on a GPU. It runs as shipped, in a process of its own. On a CPU, "
+    "speedup_same_allocator is from a second race, in which it keeps freed memory as ours does. "
+    "Agent steps use the same threads, whatever a card's runtime.threads."
+)
 
 
-def cases(preset: str) -> dict[str, tuple[str, str]]:
-    """The card and preset of each timed run with ATC, by the name of its timing."""
-    small = "cpu" if preset == "paper" else preset
-    found = {"atc_on": (BREAKOUT, preset)}
-    if small != preset:
-        found[f"{small}_breakout"] = (BREAKOUT, small)
-    return found | {f"{small}_catch": (CATCH, small)}
+def measure(request: Request) -> Result:
+    host, runs = prepare_host(request), cases(request.preset)
+    rates: dict[str, float | None] = dict.fromkeys(runs)
+    if missing := _missing_package():
+        result = time_updates(request, host, None)
+        note = f"The speedups and agent steps a second need RLlib, and {missing} is not installed."
+    else:
+        from swm_ray.bench.agent_steps import steps_per_second
+        from swm_ray.bench.builtin_dreamer import builtin_update
+
+        result = time_updates(request, host, builtin_update)
+        note = _DIFFERENCES
+        if result.speedup is None:
+            note = f"No model size of RLlib's DreamerV3 equals the {request.preset} preset's."
+        rates |= steps_per_second(runs, result.timings, request.repeats, host)
+    figures = {f"steps_per_second_{name}": rate for name, rate in rates.items()}
+    return replace(result, figures={**result.figures, **figures}, notes=(note,))
 
 
-def time_updates(request: Request, host: Host, baseline: Baseline | None) -> Result:
-    """`baseline` gives RLlib's update for the same settings and steps, if it has those sizes."""
-    plain, device = _config(BREAKOUT, request.preset, atc=False), torch.device(host.device)
-    rivals = {"atc_off": our_update(plain, _SIZES[BREAKOUT], device)}
-    for name, (card, preset) in cases(request.preset).items():
-        rivals[name] = our_update(_config(card, preset, atc=True), _SIZES[card], device)
-    steps = _random_steps(plain, _SIZES[BREAKOUT])
-    with baseline(plain, steps, host) if baseline else nullcontext() as theirs:
-        timings = race(rivals | {"rllib": theirs} if theirs else rivals, request, host)
-        figures = {"speedup_atc_on": _ratio(timings, "rllib", "atc_on")}
-        figures["speedup_same_allocator"] = None
-        if theirs and host.device == "cpu":
-            theirs.call(keep_freed_memory)
-            pair = {
-                "atc_off_again": rivals["atc_off"]._replace(warm_ups=0),
-                "rllib_our_allocator": theirs,
-            }
-            again = race(
-                pair, request._replace(repeats=min(2, request.repeats), profile=False), host
-            )
-            figures["speedup_same_allocator"] = _ratio(
-                again, "rllib_our_allocator", "atc_off_again"
-            )
-            timings |= again
-
-    sizes = {"batch": plain.train.batch, "length": plain.train.length}
-    sizes |= {"horizon": plain.policy.horizon, "actions": _SIZES[BREAKOUT].action}
-    sizes |= plain.model.model_dump(
-        include={"recurrent", "latents", "classes", "units", "layers", "cnn_depth"}
-    )
-    return Result(host, sizes, timings, _ratio(timings, "rllib", "atc_off"), figures)
-
-
-def _ratio(timings: dict[str, Timing], theirs: str, ours: str) -> float | None:
-    return timings[theirs].median / timings[ours].median if theirs in timings else None
-
-
-def _config(card: str, preset: str, atc: bool) -> DreamerConfig:
-    config = resolve(card, settings=[("preset", preset), ("atc.enabled", atc)])
-    assert isinstance(config, DreamerConfig)
-    return config
-
-
-def _random_steps(config: DreamerConfig, sizes: Sizes) -> Sequences:
-    assert sizes.image
-    shape, generator = (config.train.batch, config.train.length), torch.Generator().manual_seed(0)
-    first = torch.rand(shape, generator=generator) < 1 / _EPISODE_STEPS
-    return Sequences(
-        torch.randint(256, (*shape, *sizes.image), dtype=torch.uint8, generator=generator),
-        None,
-        torch.eye(sizes.action)[torch.randint(sizes.action, shape, generator=generator)],
-        torch.randn(shape, generator=generator),
-        first,
-        first.roll(-1, dims=1),
-    )
-
-
-def our_update(config: DreamerConfig, sizes: Sizes, device: torch.device) -> Rival:
-    """As a learner does it, from a batch in the host's memory."""
-    model, steps = Dreamer(config.agent, sizes).to(device), _random_steps(config, sizes)
-
-    def objective(batch: Sequences) -> Loss:
-        with autocast(model.device):
-            return model(batch, Workers(), config.train.batch)
-
-    def on_device() -> Sequences:
-        return steps.map(lambda part: part.to(device))
-
-    update = Update(objective, Optimisers(model), Workers(), config.runtime)
-    if device.type == "cpu":
-        return Rival(lambda: update(steps))
-    for _ in range(WARM_UPS):
-        update(on_device())
-    return Rival(lambda: update(on_device()), counted=lambda: update.eager(on_device()))
+def _missing_package() -> str | None:
+    prepare_environment()
+    try:
+        # Importing RLlib's DreamerV3 builds an example environment, about which Gymnasium warns.
+        with warnings.catch_warnings(record=True):
+            for module in _NEEDED:
+                import_module(module)
+    except ModuleNotFoundError as error:
+        return error.name
+    return None

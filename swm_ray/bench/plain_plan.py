@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from swm_ray.sparse.dynamics import Dynamics, Latent
-from swm_ray.sparse.transformer import Block, frame_causal_mask
+from swm_ray.swm.dynamics.transformer import Block, frame_causal_mask
+from swm_ray.swm.dynamics.vit import Latent, VitDynamics
 
 
 def plain_block(block: Block, tokens: Tensor, mask: Tensor) -> Tensor:
@@ -19,12 +19,14 @@ def plain_block(block: Block, tokens: Tensor, mask: Tensor) -> Tensor:
     return tokens + block.mlp(tokens)
 
 
-def plain_costs(model: Dynamics, ends: Latent, proprio_weight: float, candidates: Tensor) -> Tensor:
+def plain_costs(
+    model: VitDynamics, ends: Latent, proprio_weight: float, candidates: Tensor
+) -> Tensor:
     """From the first of two frames toward the second. Each step recomputes its whole window."""
     transformer, patches, count = model.transformer, model.sizes.patches, len(candidates)
     state = torch.cat([ends.visual[:, 0], ends.proprio[:, :1].expand(-1, patches, -1)], dim=-1)
     state, frames = state.expand(count, -1, -1), []
-    for action in model.embed_actions(candidates).split(1, dim=1):
+    for action in model.action_embedder(model.joined(candidates)).split(1, dim=1):
         frames.append(torch.cat([state, action.expand(-1, patches, -1)], dim=-1))
         window = torch.stack(frames[-model.config.history :], dim=1)
         mask = frame_causal_mask(window.shape[1], patches, window.device)

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from swm_ray.config.swm import SaeConfig
-from swm_ray.sparse.sae import SparseAutoencoder
-from swm_ray.sparse.sae_losses import SaeBatch
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.sae_losses import SaeBatch
+from swm_ray.swm.settings import SaeConfig
 
 
 def plain_top_k(activations: Tensor, top_k: int) -> Tensor:

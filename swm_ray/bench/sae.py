@@ -3,14 +3,14 @@
 import torch
 
 from swm_ray.bench.plain_sae import plain_sae_loss
-from swm_ray.bench.timing import Rival, prepare_host, race
-from swm_ray.config.benchmarks import Request, Result
+from swm_ray.bench.results import Request, Result
+from swm_ray.bench.timing import Contender, prepare_host, race
 from swm_ray.config.resolve import resolve
-from swm_ray.config.swm import SaeConfig, SwmConfig
-from swm_ray.objective import Workers
-from swm_ray.precision import autocast
-from swm_ray.sparse.sae import SparseAutoencoder
-from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
+from swm_ray.swm.settings import SaeConfig, SwmConfig
+from swm_ray.training.objective import Workers
+from swm_ray.training.precision import autocast
 
 _WIDTH = 384
 _TOP_KS = (32, 128)
@@ -39,7 +39,7 @@ def measure(request: Request) -> Result:
     return Result(host, sizes, timings, min(gains.values()), gains)
 
 
-def _step(config: SaeConfig, top_k: int, batch: SaeBatch, plain: bool) -> Rival:
+def _step(config: SaeConfig, top_k: int, batch: SaeBatch, plain: bool) -> Contender:
     device = batch.tokens.device
     torch.manual_seed(0)
     sae = SparseAutoencoder(_WIDTH, config.latents, top_k)
@@ -59,4 +59,4 @@ def _step(config: SaeConfig, top_k: int, batch: SaeBatch, plain: bool) -> Rival:
         optimiser.step()
         sae.renormalise_decoder()
 
-    return Rival(work)
+    return Contender(work)

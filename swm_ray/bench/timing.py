@@ -14,9 +14,9 @@ from torch.autograd import DeviceType
 from torch.profiler import profile
 from torch.utils.flop_counter import FlopCounterMode
 
-from swm_ray.config.benchmarks import Host, Request, Timing
+from swm_ray.bench.results import Machine, Request, Timing
 from swm_ray.log import notice
-from swm_ray.precision import autocast, choose_device
+from swm_ray.training.precision import autocast, choose_device
 
 Work = Callable[[], object]
 
@@ -25,7 +25,7 @@ _PEAK_REPEATS = 8
 _PROFILE_ROWS = 8
 
 
-class Rival(NamedTuple):
+class Contender(NamedTuple):
     """One repeat of some work. Where that is compiled or remote, `counted` stands in for it."""
 
     work: Work
@@ -34,7 +34,7 @@ class Rival(NamedTuple):
     warm_ups: int = 1  # beside the repeat whose FLOPs are counted
 
 
-def prepare_host(request: Request) -> Host:
+def prepare_host(request: Request) -> Machine:
     """Choose the device and threads for the rest of this process, and measure their peak."""
     device = choose_device(request.device, "--device")
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
@@ -51,10 +51,10 @@ def prepare_host(request: Request) -> Host:
         for _ in range(_PEAK_REPEATS)
     )
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else _processor()
-    return Host(device.type, name, torch.get_num_threads(), 2 * side**3 / fastest)
+    return Machine(device.type, name, torch.get_num_threads(), 2 * side**3 / fastest)
 
 
-def race(rivals: Mapping[str, Rival], request: Request, host: Host) -> dict[str, Timing]:
+def race(rivals: Mapping[str, Contender], request: Request, host: Machine) -> dict[str, Timing]:
     """Warm each rival up, then time them in turn, so that a machine's drift falls on all alike."""
     flops = {}
     for name, rival in rivals.items():
@@ -93,7 +93,7 @@ def count_flops(work: Work) -> int:
     return counter.get_total_flops()
 
 
-def top_operators(work: Work, host: Host) -> dict[str, float]:
+def top_operators(work: Work, host: Machine) -> dict[str, float]:
     """Each operator's own share of one repeat. Python and NumPy are what is left over."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # its chatter is not ours to show
     with profile() as trace:

@@ -21,41 +21,34 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.analysis.inside.request import check_request, finished_config
     from swm_ray.cli.revising import dry_run, given_settings
-    from swm_ray.config.analysis import PARTS, named_parts
-    from swm_ray.data.analysis_record import read_analysis
-    from swm_ray.data.run_folder import RunFolder
-    from swm_ray.runtime.locations import find_run, locate
-    from swm_ray.runtime.preflight import check_evaluation, check_machine
-    from swm_ray.trust import require_trust
+    from swm_ray.config.analyses import named_parts
+    from swm_ray.engine.analysis import analyse_run, analyst_of, finished_config
+    from swm_ray.engine.checks import check_evaluation
+    from swm_ray.storage.analysis_record import read_analysis
+    from swm_ray.storage.locations import find_run, locate
+    from swm_ray.storage.run_folder import RunFolder
 
     refuse_empty_folders(arguments, "baseline", "data")
     folder = RunFolder.open(find_run(arguments.run))
     config = finished_config(folder, arguments.data, *given_settings(arguments))
-    config = require_trust(config, folder.config_path, arguments.trust_code)
+    known = [*(analyst := analyst_of(config)).parts]
     try:
-        parts = named_parts(config.method, ",".join(arguments.only or PARTS[config.method]))
+        parts = named_parts(config.method, known, ",".join(arguments.only or known))
     except ValueError as error:
         raise InputError(f"--only: {error}") from None
     if not parts:
-        raise InputError(f"--only is empty. Choose from: {', '.join(PARTS[config.method])}")
+        raise InputError(f"--only is empty. Choose from: {', '.join(known)}")
     baseline = find_run(arguments.baseline) if arguments.baseline else None
     places = locate(config, folder.path)
-    check_request(folder, config, parts, baseline)
+    analyst.check(folder, config, parts, baseline)
     read_analysis(folder.path)
     if arguments.dry_run:
         return dry_run(config, arguments.json)
-    check_machine(config)
     check_evaluation(config)
-
-    from swm_ray.report.inside.tables import as_text
-    from swm_ray.runtime.analysis import analyse_run
-
     record = analyse_run(config, places, parts, baseline)
     if arguments.json:
         return Answer.of_json(record)
     rows = [("Numbers", str(folder.analysis_path)), ("Report", str(folder.report_path))]
-    return Answer(
-        f"{as_text({part: record[part] for part in parts})}\n\n{Answer.of_rows(rows).text}"
-    )
+    tables = (analyst.table(part, record[part]).as_text() for part in parts)
+    return Answer("\n\n".join([*tables, Answer.of_rows(rows).text]))

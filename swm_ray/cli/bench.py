@@ -6,9 +6,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from swm_ray.bench.results import Request, Result
 from swm_ray.cli.arguments import Answer, Parser
-from swm_ray.config.benchmarks import Request, Result
 from swm_ray.errors import InputError, suggest
+from swm_ray.log import notice
 
 
 class Benchmark(NamedTuple):
@@ -20,21 +21,33 @@ class Benchmark(NamedTuple):
 
 _BENCHMARKS = {
     "plan": Benchmark("swm_ray.bench.plan", "paper", 5),
-    "dreamer": Benchmark("swm_ray.runtime.bench.dreamer", "paper", 3),
+    "dreamer": Benchmark("swm_ray.bench.dreamer", "paper", 3),
     "sae": Benchmark("swm_ray.bench.sae", "paper", 5),
-    "encode": Benchmark("swm_ray.runtime.bench.encode", "paper", 3, needs_ray=True),
-    "scale": Benchmark("swm_ray.runtime.bench.scale", "cpu", 3, needs_ray=True),
+    "encode": Benchmark("swm_ray.bench.encode", "paper", 3, needs_ray=True),
+    "scale": Benchmark("swm_ray.bench.scale", "cpu", 3, needs_ray=True),
+}
+# These have no rival. Each module has `survey(words) -> Rows`, and takes a count if it says True.
+_SURVEYS = {
+    "gpu": ("swm_ray.bench.gpu", False),
+    "imports": ("swm_ray.bench.imports", True),
+    "growth": ("swm_ray.bench.growth", True),
+    "random": ("swm_ray.bench.random_play", False),
 }
 _WHAT = (
     "plan: a CEM iteration. dreamer: an update, against RLlib's (minutes, and 9 GB of memory). "
-    "sae: a training step. encode: DINOv2 through actors. scale: two workers against one"
+    "sae: a training step. encode: DINOv2 through actors. scale: two workers against one. "
+    "gpu: each step of the paper presets. imports, growth: importing and training at ten times "
+    "the data. random: a run's return beside random play's"
 )
-_MOST = {"repeats": 10_000, "threads": 1024}
+_MOST = {"repeats": 10_000, "threads": 1024, "episodes": 100_000}
+_OF_RACES = {"--preset", "--repeats", "--threads", "--device", "--profile"}
 
 
 def declare(parser: Parser) -> None:
     add = parser.add_argument
-    add("name", metavar="|".join(_BENCHMARKS), type=str.lower, help=_WHAT)
+    add("name", metavar="NAME", type=str.lower, help=_WHAT)
+    add("words", nargs="*", help="gpu: cases and key=value. imports: formats. random: a run")
+    add("--episodes", type=int, metavar="N", help="the smaller size of imports and growth")
     presets = ("smoke", "cpu", "paper")
     add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")
     add("--repeats", type=int, help="timed repeats of each rival")
@@ -45,11 +58,18 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    if (name := arguments.name) not in _BENCHMARKS:
-        raise InputError(f"unknown benchmark '{name}'. {suggest(name, _BENCHMARKS)}")
+    if (name := arguments.name) not in (known := [*_BENCHMARKS, *_SURVEYS]):
+        raise InputError(f"unknown benchmark '{name}'. {suggest(name, known)}")
     for flag, most in _MOST.items():
         if (given := getattr(arguments, flag)) is not None and not 1 <= given <= most:
             raise InputError(f"--{flag} must be from 1 to {most}, not {given}")
+    flags = {*getattr(arguments, "flags_given", ()), *["--profile"] * arguments.profile} - {None}
+    takes = {"--episodes"} if name in _SURVEYS and _SURVEYS[name][1] else set()
+    unused = flags - takes if name in _SURVEYS else flags - _OF_RACES | {*arguments.words}
+    if unused:
+        raise InputError(f"bench {name} does not take {min(unused)}")
+    if name in _SURVEYS:
+        return _survey(name, arguments)
     benchmark = _BENCHMARKS[name]
     if benchmark.needs_ray and find_spec("ray") is None:
         raise InputError(f"bench {name} times Ray's actors, and Ray is not installed")
@@ -64,6 +84,20 @@ def run(arguments: Namespace) -> Answer:
     if arguments.json:
         return Answer.of_json({"benchmark": name, "preset": request.preset} | result.record())
     return Answer("\n".join(_lines(result)))
+
+
+def _survey(name: str, arguments: Namespace) -> Answer:
+    count, rows = [arguments.episodes] if arguments.episodes else [], {}
+    for label, figures in import_module(_SURVEYS[name][0]).survey(arguments.words, *count):
+        notice(f"{label}: done")
+        rows[label] = figures
+    if arguments.json:
+        return Answer.of_json({"benchmark": name, "rows": rows})
+    width = max(map(len, rows))
+    lines = [" " * width + "".join(f"{column:>11}" for column in figures)]
+    for label, row in rows.items():
+        lines.append(f"{label:<{width}}" + "".join(f"{value:>11.4g}" for value in row.values()))
+    return Answer("\n".join(lines))
 
 
 def _lines(result: Result) -> Iterator[str]:

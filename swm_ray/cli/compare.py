@@ -50,15 +50,15 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.analysis.comparison.ranking import Options
-    from swm_ray.report.comparison import write_comparison
-    from swm_ray.runtime.locations import anchor, find_run
+    from swm_ray.compare.output import write_comparison
+    from swm_ray.compare.ranking import CompareOptions
+    from swm_ray.storage.locations import anchor, find_run
 
     if arguments.seed < 0:
         raise InputError(f"--seed: {arguments.seed} is negative. Give 0 or more")
     if "" in (*arguments.sources, arguments.out):
         raise InputError("a path is empty, as from an unset variable. Write . for this folder")
-    options = Options(*(getattr(arguments, name) for name in Options._fields))
+    options = CompareOptions(*(getattr(arguments, name) for name in CompareOptions._fields))
     out = anchor(arguments.out) if arguments.out else None
     written = write_comparison([find_run(path) for path in arguments.sources], out, options)
     if written.files:

@@ -10,7 +10,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.runtime.diagnosis import diagnose
+    from swm_ray.cli.diagnosis import diagnose
 
     findings = diagnose()
     status = int(not all(finding.ok for finding in findings.values()))

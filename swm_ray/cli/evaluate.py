@@ -19,24 +19,24 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> Answer:
     from swm_ray.cli.revising import dry_run, given_settings
+    from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import revise
-    from swm_ray.data.run_folder import RunFolder
-    from swm_ray.runtime.locations import find_run
-    from swm_ray.runtime.preflight import check_evaluation, check_machine
-    from swm_ray.trust import require_trust
+    from swm_ray.config.trust import require_trust
+    from swm_ray.engine.checks import check_evaluation
+    from swm_ray.engine.resume import trained_config
+    from swm_ray.storage.locations import find_run
+    from swm_ray.storage.run_folder import RunFolder
 
     folder = RunFolder.open(find_run(arguments.run))
-    config = revise(folder.trained_config(), *given_settings(arguments))
+    config = revise(trained_config(folder), *given_settings(arguments))
     if arguments.dry_run:
         return dry_run(config, arguments.json)
-    config = require_trust(config, folder.config_path, arguments.trust_code)
-    check_machine(config)
+    config = require_trust(config, folder.config_path)
     check_evaluation(config)
 
-    from swm_ray.report.summary import summary
-    from swm_ray.runtime.evaluation import evaluate_run
+    from swm_ray.evaluation.stage import evaluate_run
 
     metrics = evaluate_run(folder, config, arguments.fresh)
     if arguments.json:
         return Answer.of_json({"metrics": metrics})
-    return Answer.of_rows(summary(metrics, config))
+    return Answer.of_rows(find_method(config.method).summary(metrics, config))

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from swm_ray import __version__
 from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, train, tune, ui
 from swm_ray.cli.arguments import Parser
+from swm_ray.cluster.local import wait_passively
 from swm_ray.errors import InputError, RunError, suggest
 from swm_ray.log import notice
-from swm_ray.runtime.local import wait_passively
+from swm_ray.version import __version__
 
 _VERBS = {
     "train": train,
@@ -68,8 +68,10 @@ def _dispatch(words: list[str]) -> int:
     parser = Parser(f"swm-ray {words[0]}", verb.__doc__)
     verb.declare(parser)
     arguments = parser.read(words[1:])
+    from swm_ray.config.trust import trusting
+
     # Whatever a library or an environment prints must not mix with the answer.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), trusting(getattr(arguments, "trust_code", False)):
         answer = verb.run(arguments)
     if answer.text:
         try:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from swm_ray.cli.arguments import Answer
 from swm_ray.config.layers import COMMAND_LINE, parse_overrides
-from swm_ray.config.methods import RunConfig
 from swm_ray.config.resolve import Settings, config_text
+from swm_ray.config.run import RunConfig
 from swm_ray.config.yaml_text import read_yaml
 
 

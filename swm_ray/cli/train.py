@@ -1,6 +1,7 @@
 """Train a method and evaluate it. The same command resumes a run."""
 
 import os
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from swm_ray.config.methods import RunConfig
+    from swm_ray.config.run import RunConfig
 
 
 def declare(parser: Parser) -> None:
@@ -17,11 +18,11 @@ def declare(parser: Parser) -> None:
     add(
         "words",
         nargs="*",
-        metavar="swm | dreamer | key=value",
-        help="the method, then any settings",
+        metavar="METHOD | key=value",
+        help="swm, dreamer or module:Class, then any settings",
     )
     add("--env", help="a card's name or path, gym:ID or gym:MODULE:ID (default: wall, or catch)")
-    add("--data", metavar="DIR", help="train swm on an imported data set, with or without --env")
+    add("--data", metavar="DIR", help="train on an imported data set, with or without --env")
     add("--preset", help="smoke, cpu or paper (default: cpu)")
     add("--config", type=Path, metavar="FILE", help="YAML settings, such as a run's config.yaml")
     add("--out", metavar="DIR", help="the run folder (default: under runs/)")
@@ -33,33 +34,36 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.config.methods import METHODS
+    from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import config_text
-    from swm_ray.data.run_folder import RunFolder
-    from swm_ray.runtime import disk, preflight
-    from swm_ray.runtime.locations import locate
-    from swm_ray.trust import record_as_own
+    from swm_ray.config.trust import record_as_own
+    from swm_ray.engine import disk
+    from swm_ray.engine.checks import check_machine, check_training
+    from swm_ray.engine.keys import stages_of
+    from swm_ray.engine.resume import check_accepts
+    from swm_ray.storage.locations import locate
+    from swm_ray.storage.run_folder import RunFolder
 
     refuse_empty_folders(arguments, "out", "data")
-    config = _resolve(arguments)
-    until, stages = arguments.until and arguments.until.lower(), METHODS[config.method].stages
+    method = find_method((config := _resolve(arguments)).method)
+    until, stages = arguments.until and arguments.until.lower(), [s.name for s in method.stages]
     if until is not None and until not in stages:
         raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
     folder = RunFolder(places.run)
     if arguments.out or not arguments.dry_run:
-        folder.check_accepts(config)
-    sizes = disk.expected_disk(config, preflight.check_training(config, folder.has_backbone))
+        check_accepts(folder, config)
+    sizes = check_training(config, folder).disk
     if arguments.dry_run:
         if arguments.json:
             return Answer.of_json({"config": config.model_dump(mode="json"), "disk_bytes": sizes})
         return Answer(f"{config_text(config)}# Expected disk use: {disk.describe_disk(sizes)}")
-    preflight.check_machine(config)
+    check_machine(config)
     record_as_own(config)
-    if list(stages)[-2] not in folder.finished:
+    if stages_of(config)[-2] not in folder.finished:
         disk.warn_if_disk_is_short(sizes, places.cache)
 
-    from swm_ray.runtime.methods import train
+    from swm_ray.engine.pipeline import train
 
     folder = train(config, places, until)
     if arguments.json:
@@ -67,9 +71,7 @@ def run(arguments: Namespace) -> Answer:
 
     import shlex
 
-    from swm_ray.report.summary import summary
-
-    rows = summary(folder.metrics(), config)
+    rows = method.summary(folder.metrics(), config)
     if folder.report_path.exists():
         rows += [("Results", str(folder.results_path)), ("Report", str(folder.report_path))]
     else:
@@ -80,39 +82,37 @@ def run(arguments: Namespace) -> Answer:
 def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
-    from swm_ray.trust import require_trust
+    from swm_ray.config.trust import require_trust
 
     words = list(arguments.words)
-    method = words.pop(0) if words and "=" not in words[0] and "." not in words[0] else None
+    method = words.pop(0) if words and re.fullmatch(r"[^=.]*|[^=]*:[^=]*", words[0]) else None
     flags: list[tuple[str, Any]] = [
         ("method", method),
         ("preset", arguments.preset),
         ("seed", arguments.seed),
         ("data.path", arguments.data),
     ]
-    if arguments.data and (method or "").lower() == "dreamer":
-        raise InputError("--data is for `train swm`. Dreamer learns by acting in its --env")
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
     file = arguments.config and arguments.config.expanduser()
-    return require_trust(resolve(arguments.env, file, settings), file, arguments.trust_code)
+    return require_trust(resolve(arguments.env, file, settings), file)
 
 
 def _default_out(config: "RunConfig", env: str | None) -> Path:
     """`runs/wall`, with a suffix for another preset or other settings. Budgets add none."""
-    from swm_ray.config.analysis import PREFIXES
-    from swm_ray.config.methods import METHODS
     from swm_ray.config.resolve import resolve
-    from swm_ray.config.stages import digest
+    from swm_ray.engine.keys import budgets
+    from swm_ray.hashing import digest
 
     settings = [("method", config.method), ("preset", config.preset)]
     if not config.env.entry_point:
         settings.append(("data.path", config.flat()["data.path"]))
     plain = resolve(env, settings=settings).flat()
-    free = (*PREFIXES, "runtime.", "env.path", "planner.chunk", *METHODS[config.method].budgets)
+    free = (*config.incidental, *budgets(config))
     changed = {
         k: v for k, v in config.flat().items() if v != plain.get(k) and not k.startswith(free)
     }
     parts = [
+        ":" in config.method and config.method.partition(":")[2].lower(),
         config.env.name,
         config.preset != "cpu" and config.preset,
         changed and digest(changed)[:6],

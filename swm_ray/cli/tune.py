@@ -9,8 +9,8 @@ from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError
 
 if TYPE_CHECKING:
-    from swm_ray.config.specs import Ranking
-    from swm_ray.runtime.sweep.planning import Listed
+    from swm_ray.engine.method import Method, Ranking
+    from swm_ray.sweep.planning import Listed
 
 
 def declare(parser: Parser) -> None:
@@ -35,12 +35,13 @@ def run(arguments: Namespace) -> Answer:
     import shlex
 
     from swm_ray.config.layers import parse_overrides
-    from swm_ray.config.specs import find_spec, read_spec
-    from swm_ray.config.trials import Design
-    from swm_ray.runtime.locations import anchor
-    from swm_ray.runtime.sweep.driver import open_queue, run_sweep
-    from swm_ray.runtime.sweep.planning import check_trials, listing
-    from swm_ray.trust import record_as_own, require_trust
+    from swm_ray.config.methods import find_method
+    from swm_ray.config.trust import record_as_own, require_trust
+    from swm_ray.storage.locations import anchor
+    from swm_ray.sweep.driver import open_queue, run_sweep
+    from swm_ray.sweep.planning import check_trials, listing
+    from swm_ray.sweep.specs import find_spec, read_spec
+    from swm_ray.sweep.trials import Design
 
     refuse_empty_folders(arguments, "out", "data")
     if arguments.trials is not None and arguments.trials < 1:
@@ -58,7 +59,7 @@ def run(arguments: Namespace) -> Answer:
     overrides = parse_overrides(arguments.words)
     if arguments.data:
         overrides.append(("data.path", arguments.data))
-    vet = partial(require_trust, stored=file, trust_code=arguments.trust_code)
+    vet = partial(require_trust, stored=file)
     design = Design(path, spec, file, overrides, vet)
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset
@@ -66,7 +67,7 @@ def run(arguments: Namespace) -> Answer:
     if arguments.dry_run:
         queue = open_queue(design, listed, ranking, out)
         if not arguments.json:
-            return Answer(_table(listing(queue), queue.total, ranking))
+            return Answer(_table(listing(queue), queue.total, ranking, find_method(design.method)))
         trials = [trial._asdict() for trial in listing(queue)]
         return Answer.of_json({"trials": trials, "total": queue.total, **ranking._asdict()})
 
@@ -85,15 +86,13 @@ def run(arguments: Namespace) -> Answer:
     return Answer(f"{written.text}\n\n{Answer.of_rows(rows).text}", bool(failed))
 
 
-def _table(rows: list["Listed"], total: int, ranking: "Ranking") -> str:
-    from swm_ray.config.methods import METHODS
-
+def _table(rows: list["Listed"], total: int, ranking: "Ranking", method: "Method") -> str:
     lines = [f"{total} trials, ranked by {ranking.mode} {ranking.metric}."]
     if len(rows) < total:
         lines.append(f"Optuna chooses {total - len(rows)} of them as results come in.")
     if rows:
         used = {stage for row in rows for stage in row.stages}
-        stages = [stage for method in METHODS.values() for stage in method.stages if stage in used]
+        stages = [stage.name for stage in method.stages if stage.name in used]
         cells = [["trial", *stages, "status"]]
         cells += [
             [row.name, *(str(row.stages.get(stage, "-")) for stage in stages), row.status]

@@ -12,8 +12,8 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.runtime.dashboard import serve
-    from swm_ray.runtime.locations import find_run
+    from swm_ray.storage.locations import find_run
+    from swm_ray.tracking.dashboard import serve
 
     serve(find_run(arguments.run), arguments.port)
     return Answer("")

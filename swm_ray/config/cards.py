@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from swm_ray.config.layers import Layer, make_layer
-from swm_ray.config.methods import METHODS
+from swm_ray.config.methods import SHIPPED_METHODS, find_method
 from swm_ray.config.section import plain_name
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.errors import InputError, nearest, suggest
@@ -78,7 +78,7 @@ class Card:
                 "A card's path works too, and so do gym:<id> and gym:<module>:<id>"
             )
         self._top = self._parts(
-            read_yaml(self.path), ("env", "member", "spellings", "presets", *METHODS), ""
+            read_yaml(self.path), ("env", "member", "spellings", "presets", *SHIPPED_METHODS), ""
         )
         beside = self.path.absolute().parent
         self._folder = None if beside == shipped_folder("envs") else beside
@@ -89,7 +89,9 @@ class Card:
     @property
     def methods(self) -> list[str]:
         """Those that it has a section for, or all if it has none. The first is the default."""
-        return [method for method in METHODS if method in self._top] or list(METHODS)
+        return [method for method in SHIPPED_METHODS if method in self._top] or list(
+            SHIPPED_METHODS
+        )
 
     @property
     def member_key(self) -> str | None:
@@ -97,14 +99,15 @@ class Card:
 
     def layers(self, method: str, preset: str) -> tuple[Layer, Layer]:
         """The settings below the preset, and those above it."""
-        if method not in self.methods and self.path.parent == shipped_folder("envs"):
+        unserved = method in SHIPPED_METHODS and method not in self.methods
+        if unserved and self.path.parent == shipped_folder("envs"):
             raise InputError(
                 f"'{self.path.stem}' is for `train {self.methods[0]}`: its card has no '{method}' "
                 "section. Choose another --env"
             )
-        schema, source, chosen = METHODS[method].schema, str(self.path), {}
+        schema, source, chosen = find_method(method).schema, str(self.path), {}
         for key, section in self._parts(self._top.get("presets"), PRESETS, "presets.").items():
-            settings = self._parts(section, METHODS, f"presets.{key}.").get(method)
+            settings = self._parts(section, SHIPPED_METHODS, f"presets.{key}.").get(method)
             chosen[key] = make_layer(schema, source, self._mapping(settings, method).items())
         own = self._mapping(self._top.get(method), method).items()
         base = make_layer(schema, source, [("env", self._top.get("env")), *own])

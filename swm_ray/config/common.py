@@ -28,6 +28,7 @@ Arguments = Annotated[dict[str, Any], AfterValidator(hide_secrets)]
 
 class EnvConfig(Section):
     frame_sides: ClassVar[tuple[int, int]] = (256, 224)  # frames above the first get the second
+    revisable: ClassVar[tuple[str, ...]] = ("path",)  # keys that may change after training
 
     name: Annotated[str, Field(pattern=r"^\w[\w .+-]*(/\w[\w .+-]*)*$")] = Field(
         description="The name that results and run folders carry."
@@ -69,6 +70,9 @@ class TrainingConfig(Section):
 
 
 class MachineConfig(Section):
+    trainer_keys: ClassVar[tuple[str, ...]] = ()  # those that count the workers that train
+    cpu_keys: ClassVar[tuple[str, ...]] = ("workers",)  # those that ask for so many CPUs
+
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="`auto` uses the cluster's GPUs if it has any."
     )
@@ -84,6 +88,8 @@ class MachineConfig(Section):
 
 
 class RuntimeConfig(MachineConfig):
+    trainer_keys = ("train_workers",)
+
     train_workers: Width | None = Field(
         None, description="Ray Train workers. Null: one a GPU, or else one with a node's CPUs."
     )

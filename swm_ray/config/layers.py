@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar, get_origin
 
 from pydantic import ValidationError
 
-from swm_ray.config.methods import METHODS
+from swm_ray.config.losses import Label, LossConfig
+from swm_ray.config.methods import SHIPPED_METHODS, find_method
 from swm_ray.config.section import Section
 from swm_ray.config.yaml_text import parse_yaml, plain_scalar
 from swm_ray.errors import InputError, nearest, suggest
@@ -73,7 +74,7 @@ def merge(schema: type[Config], layers: Iterable[Layer]) -> Config:
     try:
         return schema.model_validate(tree)
     except ValidationError as error:
-        faults = dict.fromkeys(_explain(fault, sources) for fault in error.errors())
+        faults = dict.fromkeys(explain_fault(fault, sources) for fault in error.errors())
         raise InputError("\n".join(list(faults)[:_FAULTS_SHOWN])) from None
 
 
@@ -108,8 +109,12 @@ def _leaves(
                 name, value = next(iter(value.items()))
                 key = (*key, name)
             raise _unknown(root, source, ".".join(key))
+        if (kind := schema.model_fields[name].annotation) == dict[Label, LossConfig]:
+            for label, entry in _labelled(source, key, value):
+                yield from _leaves(root, LossConfig, source, (*key, label), entry.items())
+            continue
         inner = subsection(schema, name)
-        free_form = get_origin(schema.model_fields[name].annotation) is dict
+        free_form = get_origin(kind) is dict
         if not (inner or free_form):
             if dot:
                 raise _unknown(root, source, ".".join((*key, rest)))
@@ -126,12 +131,31 @@ def _leaves(
             yield from (((*key, str(entry)), given) for entry, given in (value or {}).items())
 
 
+def _labelled(source: str, key: Key, value: Any) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    """Components under labels. One that is only named gets its own name as its label."""
+    if isinstance(value, Mapping):
+        pairs = list(value.items())
+    else:
+        names = value if isinstance(value, list | tuple) else [value] * (value is not None)
+        pairs = [(str(name).rpartition(":")[2], name) for name in names]
+    for written, entry in pairs:
+        label, dot, rest = str(written).strip().partition(".")
+        if not (dot or isinstance(entry, str | Mapping)) or not label.isidentifier():
+            raise InputError(
+                f"{source}: '{'.'.join(key)}' takes module:name, a list of those, or labels that "
+                f"each have a name, as in {'.'.join(key)}.mine.name=module:name"
+            )
+        entry = {rest: entry} if dot else entry
+        yield label.lower(), {"name": entry} if isinstance(entry, str) else entry
+
+
 def _unknown(root: type[Section], source: str, dotted: str) -> InputError:
     known = list(all_keys(root))
-    if any(root is method.schema for method in METHODS.values()):
-        for name, method in METHODS.items():
-            if dotted in all_keys(method.schema):
-                return InputError(f"{source}: unknown key '{dotted}'. It is for `train {name}`")
+    if ".losses." in dotted:
+        known = [f"{dotted.rpartition('.')[0]}.{name}" for name in LossConfig.model_fields]
+    for name in SHIPPED_METHODS if {"method", "runtime"} <= {*known} else ():
+        if dotted in all_keys(find_method(name).schema):
+            return InputError(f"{source}: unknown key '{dotted}'. It is for `train {name}`")
     tail = "." + dotted.rpartition(".")[2].lower().replace("-", "_")
     misplaced = [key for key in known if f".{key}".endswith(tail)]
     word = dotted if nearest(dotted, known) else dotted.partition(".")[0]
@@ -139,16 +163,18 @@ def _unknown(root: type[Section], source: str, dotted: str) -> InputError:
     return InputError(f"{source}: unknown key '{dotted}'. {hint}")
 
 
-def _explain(fault: Mapping[str, Any], sources: Mapping[Key, str]) -> str:
+def explain_fault(fault: Mapping[str, Any], sources: Mapping[Key, str]) -> str:
     key = tuple(part for part in fault["loc"] if isinstance(part, str))
     dotted, given = ".".join(key), fault["input"]
     where = f"{sources[key]}: " if key in sources else ""
     if fault["type"] == "value_error":
-        return f"{where}{fault['ctx']['error']}"
+        cause = str(fault["ctx"]["error"])
+        return f"{where}{dotted}: {cause}" if cause.startswith("'") and key else where + cause
     if fault["type"] == "missing":
         return f"{where}'{dotted}' is missing" + ("" if key == fault["loc"] else " an item")
     if fault["type"] == "string_pattern_mismatch":
-        need = f"should look like {_FORMS.get(key[-1], 'a plain name')}"
+        usual = "module:name" if "losses" in key and key[-1] == "name" else "a plain name"
+        need = f"should look like {_FORMS.get(key[-1], usual)}"
     elif fault["type"] == "string_type" and isinstance(given, int | float):
         need = "should be text. Put it in quotes"
     else:

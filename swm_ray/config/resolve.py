@@ -2,24 +2,23 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from swm_ray.config.added import ADDED
 from swm_ray.config.cards import PRESETS, Card, is_shipped
+from swm_ray.config.data import DataConfig
 from swm_ray.config.datasets import dataset_layer
 from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
-from swm_ray.config.methods import METHODS, Config, RunConfig
-from swm_ray.config.swm import DataConfig, SwmConfig
+from swm_ray.config.methods import SHIPPED_METHODS, find_method
+from swm_ray.config.run import Config, RunConfig
+from swm_ray.config.section import Section
+from swm_ray.config.trust import require_known_method
 from swm_ray.config.yaml_text import dump_yaml, read_yaml
 from swm_ray.errors import InputError, suggest
 from swm_ray.log import notice
 
+Part = TypeVar("Part", bound=Section)
 Settings = Iterable[tuple[str, Any]]
 Sources = Mapping[str, list[tuple[str, Any]]]
-
-_PRESET_FILES = Path(__file__).with_name("presets")
-_FREE_AFTER_TRAINING = ("planner", "eval", "runtime")
-_FREE_IN_ENV = ("path", "difficulty", "dynamic", "backgrounds", "p_shift", "noise")
 
 
 def resolve(
@@ -37,7 +36,7 @@ def resolve(
     tree = read_yaml(file) if file else {}
     if file and not tree:
         notice(f"warning: {file} holds no settings")
-    if "env" in tree and tree.keys() & {"member", "presets", *METHODS}:
+    if "env" in tree and tree.keys() & {"member", "presets", *SHIPPED_METHODS}:
         raise InputError(f"{file}: is an environment's card. Name it with --env")
     for key in [k for k, v in tree.items() if k.strip().lower() == "env" and isinstance(v, str)]:
         named = tree.pop(key)
@@ -46,20 +45,23 @@ def resolve(
         )
     sources = {origin: list(settings), str(file): list(tree.items())}
     card = Card(env) if env else None
-    method = _choice("method", METHODS, sources) or (card.methods[0] if card else "swm")
+    chosen = _choice("method", SHIPPED_METHODS, sources) or next(
+        iter(card.methods if card else SHIPPED_METHODS)
+    )
+    if not _choice("method", SHIPPED_METHODS, {origin: sources[origin]}):
+        require_known_method(chosen, file)
     preset = _choice("preset", PRESETS, sources) or "cpu"
-    schema = METHODS[method].schema
+    schema = (method := find_method(chosen)).schema
     given, saved = (make_layer(schema, source, pairs) for source, pairs in sources.items())
 
     entry_point = given.get("env.entry_point") or saved.get("env.entry_point")
     name = str(given.get("env.name") or saved.get("env.name") or "")
     data = given.get("data.path") or saved.get("data.path")
     if not card and (is_shipped(name) if entry_point else not data):
-        card = Card(name or METHODS[method].default_env)
-    path = _PRESET_FILES / method / f"{preset}.yaml"
-    layers = [make_layer(schema, f"preset {preset}", read_yaml(path).items())]
+        card = Card(name or method.default_env)
+    layers = [make_layer(schema, f"preset {preset}", method.preset(preset).items())]
     if card:
-        below, above = card.layers(method, preset)
+        below, above = card.layers(chosen, preset)
         layers = [below, *layers, above]
         for layer in (saved, given):
             if (member := card.member_key) and layer.get(member) not in (None, below.get(member)):
@@ -83,8 +85,13 @@ def resolve(
             "would change nothing. Drop one of them"
         )
     if saved.get("format"):  # a stored config lacks the keys of later releases
-        layers.append(make_layer(schema, str(file), ADDED[method].items()))
-    config = merge(schema, [*layers, saved, given, make_layer(schema, "", [("method", method)])])
+        layers.append(make_layer(schema, str(file), schema.added.items()))
+    layers += [make_layer(schema, "", [("method", chosen)])]
+    saved, given = (
+        Layer(one.source, {k: v for k, v in one.values.items() if k != ("method",)})
+        for one in (saved, given)
+    )
+    config = _with_module_folder(_merged_over(schema, [*layers, saved], [given]))
     if swept is not None:
         given = Layer(origin, {k: v for k, v in given.values.items() if ".".join(k) in swept})
     return _with_warnings(config, given)
@@ -96,7 +103,9 @@ def read_config(path: Path) -> RunConfig:
     version = tree.get("format")
     if isinstance(version, int) and version > 1:
         raise InputError(f"{path}: has format {version}, from a later release. Upgrade swm_ray")
-    schema = METHODS[_choice("method", METHODS, {str(path): list(tree.items())}) or "swm"].schema
+    name = _choice("method", SHIPPED_METHODS, {str(path): list(tree.items())})
+    require_known_method(name := name or next(iter(SHIPPED_METHODS)), path)
+    schema = find_method(name).schema
     return merge(schema, [make_layer(schema, str(path), tree.items())])
 
 
@@ -108,29 +117,66 @@ def revise(config: Config, *sources: tuple[str, Settings], also: Sequence[str] =
     """
     schema, stored = type(config), config.model_dump(mode="json", exclude={"runtime"})
     layers, current = [make_layer(schema, "the run", stored.items())], config.flat()
-    free = [section for section in (*also, *_FREE_AFTER_TRAINING) if section in schema.model_fields]
+    free = [section for section in (*also, *schema.revisable) if section in schema.model_fields]
     for source, settings in sources:
         layers.append(make_layer(schema, source, settings))
         for key, value in layers[-1].values.items():
             dotted = ".".join(key)
-            restyles = key[0] == "env" and key[1] in _FREE_IN_ENV
+            restyles = key[0] == "env" and key[1] in config.env.revisable
             if key[0] not in free and not restyles and value != current.get(dotted):
                 raise InputError(
                     f"{source}: '{dotted}' was fixed when the run was trained. Only "
                     f"{'.*, '.join(free)}.* can change. Train another run to change the rest"
                 )
-    return _with_warnings(merge(schema, layers), layers[-1])
+    return _with_warnings(
+        _with_module_folder(_merged_over(schema, layers[:1], layers[1:])), layers[-1]
+    )
+
+
+def revised_section(section: Part, source: str, settings: Settings) -> Part:
+    schema = type(section)
+    own = make_layer(schema, "the run", section.model_dump(mode="json").items())
+    return _merged_over(schema, [own], [make_layer(schema, source, settings)])
 
 
 def config_text(config: RunConfig) -> str:
     return dump_yaml(config.model_dump(mode="json"))
 
 
+def _merged_over(schema: type[Part], below: list[Layer], above: list[Layer]) -> Part:
+    """A component that is replaced takes its options with it."""
+    config = merge(schema, [*below, *above])
+    if not any(part.endswith("options") for key in below[-1].values for part in key[:-1]):
+        return config
+    try:
+        before = {one.options_key: one.name for one in merge(schema, below).plug_ins()}
+    except InputError:  # the lower layers need not be whole
+        return config
+    now = {one.options_key: one.name for one in config.plug_ins()}
+    gone = [key for key, name in before.items() if key and now.get(key) != name]
+    source, values = below[-1]
+    # A section's keys lack the section's own name, with which those of its components begin.
+    kept = {
+        key: value
+        for key, value in values.items()
+        if not any(".".join(key[:-1]) in (one, one.partition(".")[2]) for one in gone)
+    }
+    return merge(schema, [*below[:-1], Layer(source, kept), *above])
+
+
+def _with_module_folder(config: Config) -> Config:
+    """Workers, and commands in other folders, find a module of the current one by `env.path`."""
+    named = (one.name.partition(":")[0] for one in config.plug_ins() if not one.is_shipped)
+    tops = {module.partition(".")[0] for module in named}
+    if config.env.path or not any(Path(t).is_dir() or Path(f"{t}.py").is_file() for t in tops):
+        return config
+    env = config.env.model_copy(update={"path": str(Path.cwd())})
+    return config.model_copy(update={"env": env})
+
+
 def _with_warnings(config: Config, given: Layer) -> Config:
-    if isinstance(config, SwmConfig):
-        for section, *rest in given.values:
-            if section == "planner" and (cause := config.planner.unread(".".join(rest))):
-                notice(f"warning: planner.{'.'.join(rest)} has no effect, because {cause}")
+    for warning in config.warnings(map(".".join, given.values)):
+        notice(f"warning: {warning}")
     return config
 
 
@@ -139,6 +185,8 @@ def _choice(key: str, known: Collection[str], sources: Sources) -> str | None:
     for source, pairs in sources.items():
         for written, value in pairs:
             if written.strip().lower() == key:
+                if key == "method" and ":" in str(value):
+                    return str(value).strip()
                 if (name := str(value).strip().lower()) not in known:
                     raise InputError(f"{source}: unknown {key} '{value}'. {suggest(name, known)}")
                 return name

@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from swm_ray.config.components import Component
 from swm_ray.config.variables import receive, values_for_workers
 from swm_ray.config.yaml_text import plain_scalar
-from swm_ray.errors import InputError
+from swm_ray.errors import InputError, suggest
 
+_FUNCTION = r"^\w[\w.]*:\w+$"
 _URL = re.compile(r"\s*[a-zA-Z][\w+.-]+://")
 
 
@@ -33,6 +35,21 @@ def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(local_path(path)))
 
 
+def shipped_or_own(shipped: Collection[str]) -> AfterValidator:
+    """For a key that takes a shipped name, in any letter case, or `module:name`."""
+
+    def checked(text: str) -> str:
+        if re.fullmatch(_FUNCTION, text := text.strip()):
+            return text
+        hint = f"{suggest(text.lower(), shipped)} " if shipped else ""
+        require(
+            text.lower() in shipped, f"'{text}' is unknown. {hint}Write your own as module:name"
+        )
+        return text.lower()
+
+    return AfterValidator(checked)
+
+
 def plain_name(text: str) -> str:
     """Text with nothing in it that a folder's name should lack."""
     return re.sub(r"[^\w .+-]+", "-", text).strip(" .+-") or "unnamed"
@@ -49,7 +66,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
 Folder = Annotated[Text, AfterValidator(local_path)]
 Place = Annotated[Text, AfterValidator(_absolute)]
-Function = Annotated[str, Field(pattern=r"^\w[\w.]*:\w+$")]
+Function = Annotated[str, Field(pattern=_FUNCTION)]
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -84,6 +101,11 @@ class Section(BaseModel):
         receive(state.get("variables", {}))
         super().__setstate__(state)
 
+    def plug_ins(self) -> Iterator[Component]:
+        """The code that these settings name."""
+        for value in self.__dict__.values():
+            yield from value.plug_ins() if isinstance(value, Section) else ()
+
     def flat(self) -> dict[str, Any]:
         """All values under their dotted keys."""
         return flatten(self.model_dump(mode="json"))
@@ -110,6 +132,8 @@ def takes_whole_numbers(schema: type[Section], dotted: str) -> bool | None:
     kinds = _kinds(annotation := schema.model_fields[name].annotation)
     if not rest:
         return int in kinds
+    if name == "losses" and rest.endswith(".weight"):
+        return False
     return None if dict in kinds else takes_whole_numbers(annotation, rest)  # type: ignore[arg-type]
 
 

@@ -16,7 +16,9 @@ from swm_ray.config.user_state import recall, remember
 from swm_ray.errors import InputError
 from swm_ray.log import conceal
 
-ARGUMENT = re.compile(r"(?:^|\.)(?:env\.kwargs|analysis\.shifts\.looks)\.", re.IGNORECASE)
+ARGUMENT = re.compile(
+    r"(?:^|\.)(?:env\.kwargs|analysis\.shifts\.looks|\w*options)\.", re.IGNORECASE
+)
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _HIDDEN = "SWM_RAY_SECRET_"
 _SECRET_KEY = re.compile(
@@ -47,7 +49,7 @@ def hide_secrets(tree: Any, key: str = "") -> Any:
 
 
 def hide_in_settings(tree: Any) -> Any:
-    """For keys of any section, nested or dotted. Only an environment's arguments hold secrets."""
+    """For keys of any section, nested or dotted. Only arguments of users' code hold secrets."""
     return _mapped(tree, "", lambda k, v: hide_secrets(v, k) if ARGUMENT.search(k) else v)
 
 

@@ -1,1 +1,1 @@
-"""Everything that is stored: shards, weights and run folders. Nothing here imports torch."""
+"""Episodes, their splits and windows, and other people's formats. Nothing here imports torch."""

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.files import DamagedError, read_json
 from swm_ray.data.shards import cut
 from swm_ray.data.splits import Split
 from swm_ray.errors import InputError
+from swm_ray.storage.files import DamagedError, read_json
 
 RECORD = "dataset.json"
 EPISODES = "episodes"

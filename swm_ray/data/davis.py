@@ -12,10 +12,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import urlopen
 
-from swm_ray.data.files import writing
-from swm_ray.data.leftovers import scratch_folder
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
+from swm_ray.storage.files import writing
+from swm_ray.storage.leftovers import scratch_folder
 
 URL = "https://data.vision.ee.ethz.ch/csergi/share/davis/DAVIS-2017-trainval-480p.zip"
 FRAMES = "DAVIS/JPEGImages/480p"

@@ -1,39 +1,40 @@
 """Pieces of held-out episodes that a run keeps, so that it evaluates without its data set."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.config.swm import SwmConfig
 from swm_ray.data.episodes import EpisodeStore, Excerpt
-from swm_ray.data.files import DamagedError
 from swm_ray.data.splits import WindowIndex
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
+from swm_ray.storage.files import DamagedError
 
 _PIECES = 100
 _PIECE_STEPS = 15  # model steps, which leaves room for a longer horizon later
 
 
-def goal_model_steps(config: SwmConfig) -> int:
-    return -(-config.eval.goal_steps // config.dynamics.frameskip)
-
-
 def keep_excerpts(
-    root: Path, episodes: EpisodeStore, held_out: NDArray[np.bool_], config: SwmConfig
+    root: Path,
+    episodes: EpisodeStore,
+    held_out: NDArray[np.bool_],
+    frameskip: int,
+    needs: Sequence[int],
+    seed: int,
 ) -> None:
-    """The pieces don't overlap, and hold one frame a model step."""
-    frameskip = config.dynamics.frameskip
+    """The pieces don't overlap, and hold one frame a model step.
+
+    Those that last the model steps in `needs` are kept first.
+    """
     gap = frameskip // episodes.stride
-    needs = config.planner.horizon, goal_model_steps(config)
     steps = max(_PIECE_STEPS, *needs)
     held = np.flatnonzero(held_out)
     lengths = episodes.lengths
     pieces = [(n, first) for n in held for first in range(0, lengths[n] - gap, steps * gap)]
-    rng = np.random.default_rng(derive_seed(config.seed, "excerpts"))
+    rng = np.random.default_rng(derive_seed(seed, "excerpts"))
     rng.shuffle(pieces)
     pieces.sort(key=lambda piece: [lengths[piece[0]] - piece[1] <= need * gap for need in needs])
     del pieces[_PIECES:]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.data.bundle import read_bundle
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.files import DamagedError
+from swm_ray.storage.bundle import read_bundle
+from swm_ray.storage.files import DamagedError
 
 _FLAT = 2  # levels that a frame of one colour may vary by, after lossy compression
 _FROZEN_SHARE, _FROZEN_FRAMES = 0.5, 10  # an agent against a wall repeats a few frames

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from swm_ray.data.bundle import MANIFEST, Draft, read_bundle, usable, write_bundle
-from swm_ray.data.files import read_json
+from swm_ray.storage.bundle import MANIFEST, Draft, read_bundle, usable, write_bundle
+from swm_ray.storage.files import read_json
 
 
 def cut(count: int, size: int) -> list[range]:

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from swm_ray.config.dreamer import AgentConfig
 from swm_ray.dreamer.distributions import Categorical, Normal, two_hot_loss, two_hot_mean, unimix
-from swm_ray.dreamer.inputs import Sizes
+from swm_ray.dreamer.inputs import AgentSizes
 from swm_ray.dreamer.layers import head
 from swm_ray.dreamer.returns import ReturnScale, lambda_returns
 from swm_ray.dreamer.rssm import State
-from swm_ray.dreamer.world_model import WorldModel
-from swm_ray.objective import Workers
+from swm_ray.dreamer.settings import AgentConfig
+from swm_ray.dreamer.world_model import RecurrentWorldModel
+from swm_ray.training.objective import Workers
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def _constant(*modules: nn.Module) -> Iterator[None]:
 
 
 class ActorCritic(nn.Module):
-    def __init__(self, config: AgentConfig, sizes: Sizes, features: int) -> None:
+    def __init__(self, config: AgentConfig, sizes: AgentSizes, features: int) -> None:
         super().__init__()
         self.config, self.discrete, self.unimix = config.policy, sizes.discrete, config.model.unimix
         self.through_dynamics = not sizes.discrete and self.config.continuous_gradient == "dynamics"
@@ -44,7 +44,7 @@ class ActorCritic(nn.Module):
     def policy(self, features: Tensor) -> Categorical | Normal:
         return self._distribution(self.actor(features))
 
-    def imagine(self, world: WorldModel, state: State) -> tuple[State, Tensor, Tensor]:
+    def imagine(self, world: RecurrentWorldModel, state: State) -> tuple[State, Tensor, Tensor]:
         """States [H + 1, N, ...], and the actor's outputs and actions [H, N, ...] between them.
 
         Under REINFORCE the actor's own layers are the only graph that is kept.
@@ -63,7 +63,12 @@ class ActorCritic(nn.Module):
         )
 
     def losses(
-        self, world: WorldModel, starts: State, terminal: Tensor, workers: Workers, size: int
+        self,
+        world: RecurrentWorldModel,
+        starts: State,
+        terminal: Tensor,
+        workers: Workers,
+        size: int,
     ) -> dict[str, Tensor]:
         """Named terms [H, N], from this worker's [rows, T] states of `size` sequences."""
         config, read = self.config, world.rssm.read

@@ -1,17 +1,21 @@
 """Augmented Temporal Contrast (Eq. 1)."""
 
 import copy
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from swm_ray.config.dreamer import AtcConfig
-from swm_ray.dreamer.inputs import Observations, Sequences
+from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.layers import follow
-from swm_ray.dreamer.networks import Encoder
+from swm_ray.dreamer.networks import ObservationEncoder
 from swm_ray.dreamer.products import is_exact_cpu
-from swm_ray.objective import Workers
+from swm_ray.dreamer.settings import AtcConfig
+from swm_ray.training.objective import Loss, Workers
+
+if TYPE_CHECKING:
+    from swm_ray.dreamer.model import Dreamer
 
 
 def random_shift(images: Tensor, pixels: int, share: float = 1.0) -> Tensor:
@@ -78,7 +82,7 @@ def contrast(
 class Atc(nn.Module):
     """The projection, predictor and matrix W, with targets that follow the online networks."""
 
-    def __init__(self, config: AtcConfig, encoder: Encoder) -> None:
+    def __init__(self, config: AtcConfig, encoder: ObservationEncoder) -> None:
         super().__init__()
         self.config = config
         width = config.projection or encoder.width
@@ -92,10 +96,9 @@ class Atc(nn.Module):
         self.target_encoder = copy.deepcopy(encoder).requires_grad_(False)
         self.target_projection = copy.deepcopy(self.projection).requires_grad_(False)
 
-    def forward(
-        self, encoder: Encoder, batch: Sequences, embeddings: Tensor, workers: Workers, size: int
-    ) -> dict[str, Tensor]:
-        """This worker's part of the loss and accuracy of a global batch of `size` sequences."""
+    def forward(self, model: "Dreamer", step: DreamerStep) -> Loss:
+        """This worker's part of the global batch's loss and accuracy."""
+        encoder, (batch, embeddings, _, workers, size) = model.world.encoder, step
         config, offset = self.config, self.config.offset
         earlier = batch.observations.steps(slice(-offset))
         anchors = self._anchors(encoder, earlier, embeddings[:, :-offset])
@@ -112,19 +115,21 @@ class Atc(nn.Module):
         )
         counted = same_episode(batch.first, offset).flatten() | (not config.mask_ends)
         weights = counted / workers.total(counted.sum()).clamp_min(1)
-        return {
-            "atc_loss": (losses * weights).sum(),
-            "atc_accuracy": ((logits.argmax(dim=-1) == own).flatten() * weights).sum(),
-            "atc_chance": weights.sum() / logits.shape[-1],
-            "atc_pairs": counted.sum().float(),
+        metrics = {
+            "accuracy": ((logits.argmax(dim=-1) == own).flatten() * weights).sum(),
+            "chance": weights.sum() / logits.shape[-1],
+            "pairs": counted.sum().float(),
         }
+        return Loss((losses * weights).sum(), metrics)
 
-    def update_target(self, encoder: Encoder) -> None:
-        follow(self.target_encoder, encoder, self.config.target_rate)
+    def after_update(self, model: "Dreamer") -> None:
+        follow(self.target_encoder, model.world.encoder, self.config.target_rate)
         if self.config.projection:
             follow(self.target_projection, self.projection, self.config.target_rate)
 
-    def _anchors(self, encoder: Encoder, observations: Observations, unshifted: Tensor) -> Tensor:
+    def _anchors(
+        self, encoder: ObservationEncoder, observations: Observations, unshifted: Tensor
+    ) -> Tensor:
         """Embeddings of the augmented observations. A frame that stays put has one already."""
         config, (image, vector) = self.config, observations
         if image is None or not config.shift:

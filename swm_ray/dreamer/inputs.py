@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from swm_ray.training.objective import Workers
+
 
 @dataclass(frozen=True)
-class Sizes:
+class AgentSizes:
     """What the environment decides about the networks."""
 
     image: tuple[int, int, int] | None  # height, width, channels
@@ -41,3 +43,13 @@ class Sequences(NamedTuple):
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Sequences":
         return Sequences._make(None if part is None else change(part) for part in self)
+
+
+class DreamerStep(NamedTuple):
+    """What an auxiliary loss is given: this worker's rows of one update's batch."""
+
+    batch: Sequences
+    embeddings: Tensor  # the encoder's: [B, T, model.world.encoder.width]
+    features: Tensor  # h and z, joined: [B, T, model.world.rssm.features]
+    workers: Workers  # for sums over the whole batch
+    size: int  # its sequences

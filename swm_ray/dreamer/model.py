@@ -5,14 +5,15 @@ from typing import NamedTuple
 import torch
 from torch import Generator, Tensor, nn
 
-from swm_ray.config.dreamer import AgentConfig
 from swm_ray.dreamer.actor_critic import ActorCritic
 from swm_ray.dreamer.atc import Atc
-from swm_ray.dreamer.inputs import Observations, Sequences, Sizes
+from swm_ray.dreamer.inputs import AgentSizes, DreamerStep, Observations, Sequences
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.rssm import State, clip_action
-from swm_ray.dreamer.world_model import WorldModel
-from swm_ray.objective import Loss, Workers
+from swm_ray.dreamer.settings import AgentConfig
+from swm_ray.dreamer.world_model import RecurrentWorldModel
+from swm_ray.training.auxiliary import AuxiliaryLosses
+from swm_ray.training.objective import Loss, Workers
 
 
 class Memory(NamedTuple):
@@ -24,12 +25,15 @@ class Memory(NamedTuple):
 
 
 class Dreamer(nn.Module):
-    def __init__(self, config: AgentConfig, sizes: Sizes) -> None:
+    def __init__(self, config: AgentConfig, sizes: AgentSizes) -> None:
         super().__init__()
         self.config, self.sizes = config, sizes
-        self.world = WorldModel(config.model, sizes)
+        self.world = RecurrentWorldModel(config.model, sizes)
         self.behaviour = ActorCritic(config, sizes, self.world.rssm.features)
         self.atc = Atc(config.atc, self.world.encoder) if config.atc.enabled else None
+        self.losses = AuxiliaryLosses("model.losses", config.model.losses, self)
+        if self.atc:  # it stays an attribute, because the agent may act with its encoder
+            self.losses.include("atc", config.atc.weight, self.atc)
         acts_with_target = config.atc.enabled and config.atc.act_with == "target"
         encoder = "atc.target_encoder" if acts_with_target else "world.encoder"
         self.acting_parts = (encoder, "world.rssm", "behaviour.actor")
@@ -40,28 +44,25 @@ class Dreamer(nn.Module):
 
     def forward(self, batch: Sequences, workers: Workers, size: int) -> Loss:
         """The sum of three losses, each of which reaches one optimiser's weights alone."""
-        metrics, states = self.world_metrics(batch, workers, size)
+        (world, metrics), states = self.world_loss(batch, workers, size)
         terms = self.behaviour.losses(self.world, states, batch.terminal, workers, size)
-        metrics |= {name: term.mean() * len(batch.first) / size for name, term in terms.items()}
-        loss = metrics["world_model_loss"] + metrics["actor_loss"] + metrics["critic_loss"]
-        if self.atc:
-            loss = loss + self.config.atc.weight * metrics["atc_loss"]
-        return Loss(loss, {name: value.detach() for name, value in metrics.items()})
+        terms = {name: term.mean() * len(batch.first) / size for name, term in terms.items()}
+        loss = world + terms["actor_loss"] + terms["critic_loss"]
+        return Loss(loss, {name: value.detach() for name, value in (metrics | terms).items()})
 
-    def world_metrics(
-        self, batch: Sequences, workers: Workers, size: int
-    ) -> tuple[dict[str, Tensor], State]:
+    def world_loss(self, batch: Sequences, workers: Workers, size: int) -> tuple[Loss, State]:
+        """The world model's own, with the auxiliary ones."""
         embeddings = self.world.encoder(batch.observations)
         losses, states = self.world.losses(batch, embeddings)
         metrics = {f"{name}_loss": loss.mean(dim=1).sum() / size for name, loss in losses.items()}
-        if self.atc:
-            metrics |= self.atc(self.world.encoder, batch, embeddings, workers, size)
-        return metrics, states
+        step = DreamerStep(batch, embeddings, states.features, workers, size)
+        own = Loss(metrics["world_model_loss"], metrics)
+        return self.losses(own, self, step, len(batch.first) / size), states
 
+    @torch.no_grad()
     def update_targets(self) -> None:
         follow(self.behaviour.slow_critic, self.behaviour.critic, self.config.policy.slow_rate)
-        if self.atc:
-            self.atc.update_target(self.world.encoder)
+        self.losses.after_update(self)
 
     def blank_memory(self, count: int) -> Memory:
         model = self.config.model

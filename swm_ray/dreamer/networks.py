@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from swm_ray.config.dreamer import ModelConfig
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import symlog
-from swm_ray.dreamer.inputs import Observations, Sizes
+from swm_ray.dreamer.inputs import AgentSizes, Observations
 from swm_ray.dreamer.layers import head, hidden, mlp, norm, output
 from swm_ray.dreamer.products import Linear, Parts
+from swm_ray.dreamer.settings import ModelConfig
 
 _SMALLEST_SIDE = 4
 
@@ -25,10 +25,10 @@ def pyramid(image: tuple[int, int, int], depth: int) -> list[tuple[int, int, int
     return shapes
 
 
-class Encoder(nn.Module):
+class ObservationEncoder(nn.Module):
     """Observations [...] -> embeddings [..., E]."""
 
-    def __init__(self, config: ModelConfig, sizes: Sizes) -> None:
+    def __init__(self, config: ModelConfig, sizes: AgentSizes) -> None:
         super().__init__()
         self.width = 0
         if sizes.image:
@@ -53,7 +53,7 @@ class Encoder(nn.Module):
         return torch.cat(parts, dim=-1) if len(parts) > 1 else parts[0]
 
 
-class ImageDecoder(nn.Module):
+class ConvDecoder(nn.Module):
     """Features [..., F] -> images [..., height, width, channels], meant to lie in [0, 1]."""
 
     def __init__(self, features: int, image: tuple[int, int, int], depth: int) -> None:
@@ -80,10 +80,10 @@ class ImageDecoder(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, config: ModelConfig, sizes: Sizes, features: int) -> None:
+    def __init__(self, config: ModelConfig, sizes: AgentSizes, features: int) -> None:
         super().__init__()
         if sizes.image:
-            self.image = ImageDecoder(features, sizes.image, config.cnn_depth)
+            self.image = ConvDecoder(features, sizes.image, config.cnn_depth)
         if sizes.vector:
             self.vector = head(features, config.vector_units, config.vector_layers, sizes.vector)
 

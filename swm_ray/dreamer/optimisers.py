@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from swm_ray.dreamer.model import Dreamer
-from swm_ray.objective import Workers
+from swm_ray.training.objective import Workers
 
 
 class Optimisers:
@@ -12,6 +12,7 @@ class Optimisers:
         self.model = model
         world, policy = model.config.model, model.config.policy
         shared = [*model.world.parameters(), *(model.atc.parameters() if model.atc else ())]
+        shared += model.losses.parameters()
         parts = {
             "world_model": (shared, world.learning_rate, 1e-8),
             "actor": (model.behaviour.actor.parameters(), policy.learning_rate, 1e-5),
@@ -36,7 +37,7 @@ class Optimisers:
             optimiser.zero_grad()
         loss.backward()
         for name, optimiser in self.named.items():
-            weights = optimiser.param_groups[0]["params"]
+            weights = [w for w in optimiser.param_groups[0]["params"] if w.grad is not None]
             if workers.count > 1:
                 total = workers.total(torch.cat([weight.grad.flatten() for weight in weights]))
                 for weight, part in zip(

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from swm_ray.gathers import sum_by_unit
+from swm_ray.sparse.gathers import sum_by_unit
 
 # Below these sizes, Python's overhead is more than the saving.
 FEWEST_CLASSES, FEWEST_ROWS, FEWEST_WEIGHTS = 16, 128, 2**12

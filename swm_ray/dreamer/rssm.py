@@ -6,10 +6,10 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from swm_ray.config.dreamer import ModelConfig
 from swm_ray.dreamer.distributions import Categorical, unimix
 from swm_ray.dreamer.layers import head, hidden, norm, output
 from swm_ray.dreamer.products import Linear, Parts, join, looping, one_hot
+from swm_ray.dreamer.settings import ModelConfig
 
 
 class State(NamedTuple):

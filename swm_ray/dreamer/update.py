@@ -6,13 +6,12 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from swm_ray.allocator import keep_freed_memory
-from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.dreamer.compiling import Compiled
 from swm_ray.dreamer.graphs import Graphed, Step
 from swm_ray.dreamer.inputs import Sequences
 from swm_ray.dreamer.optimisers import Optimisers
-from swm_ray.objective import Loss, Workers
+from swm_ray.dreamer.settings import DreamerRuntimeConfig
+from swm_ray.training.objective import Loss, Workers
 
 
 class Update:
@@ -27,8 +26,6 @@ class Update:
         on_gpu = optimisers.model.device.type == "cuda"
         if on_gpu:
             torch.set_float32_matmul_precision("high")
-        else:
-            keep_freed_memory()
         compiles = on_gpu and runtime.compile
         self._compiled = Compiled(optimisers.model).in_place if compiles else nullcontext
         self._graphed = on_gpu and runtime.cuda_graph and workers.count == 1

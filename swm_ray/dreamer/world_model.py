@@ -3,12 +3,12 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from swm_ray.config.dreamer import ModelConfig
 from swm_ray.dreamer.distributions import categorical_kl, two_hot_loss
-from swm_ray.dreamer.inputs import Sequences, Sizes
+from swm_ray.dreamer.inputs import AgentSizes, Sequences
 from swm_ray.dreamer.layers import head
-from swm_ray.dreamer.networks import Decoder, Encoder
+from swm_ray.dreamer.networks import Decoder, ObservationEncoder
 from swm_ray.dreamer.rssm import Rssm, State
+from swm_ray.dreamer.settings import ModelConfig
 
 
 def balanced_kl(posterior: Tensor, prior: Tensor, free_bits: float) -> tuple[Tensor, Tensor]:
@@ -18,11 +18,11 @@ def balanced_kl(posterior: Tensor, prior: Tensor, free_bits: float) -> tuple[Ten
     return dynamics.clamp_min(free_bits), representation.clamp_min(free_bits)
 
 
-class WorldModel(nn.Module):
-    def __init__(self, config: ModelConfig, sizes: Sizes) -> None:
+class RecurrentWorldModel(nn.Module):
+    def __init__(self, config: ModelConfig, sizes: AgentSizes) -> None:
         super().__init__()
         self.config = config
-        self.encoder = Encoder(config, sizes)
+        self.encoder = ObservationEncoder(config, sizes)
         self.rssm = Rssm(config, sizes.action, self.encoder.width)
         features = self.rssm.features
         self.decoder = Decoder(config, sizes, features)

@@ -14,10 +14,6 @@ from numpy.typing import NDArray
 
 from swm_ray.envs import wall
 from swm_ray.envs.actions import Actions
-from swm_ray.envs.factories import find_function
-from swm_ray.errors import InputError, suggest
-
-Collector = Callable[[Any, Callable[[], NDArray], np.random.Generator], Iterator[Any]]
 
 _LEG_STEPS = 5
 
@@ -71,24 +67,3 @@ def wall_legs(
 
 def _direction(heading: float) -> NDArray:
     return np.array([math.cos(heading), math.sin(heading)])
-
-
-# By name, so that a task's simulator is imported only when its collector is used.
-COLLECTORS = {
-    "uniform": f"{__name__}:uniform",
-    "uniform_legs": f"{__name__}:uniform_legs",
-    "wall_walk": f"{__name__}:wall_walk",
-    "wall_legs": f"{__name__}:wall_legs",
-    "maze_legs": "swm_ray.envs.maze:maze_legs",
-    "pusht_pusher": "swm_ray.envs.pusher:pusht_pusher",
-}
-
-
-def find_collector(name: str) -> Collector:
-    """A shipped one, or the user's `module:function`."""
-    if name not in COLLECTORS and ":" not in name:
-        raise InputError(
-            f"data.collector: '{name}' is unknown. {suggest(name, COLLECTORS)} "
-            "Your own is written as module:function"
-        )
-    return find_function("data.collector", COLLECTORS.get(name, name), None)

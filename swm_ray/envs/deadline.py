@@ -27,7 +27,7 @@ def in_time() -> Iterator[None]:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-class Watch(NamedTuple):
+class EnvTimeout(NamedTuple):
     """For workers, which are replaced: an overdue call ends its process, and leaves a note."""
 
     seconds: float | None

@@ -7,27 +7,26 @@ from typing import Any
 import gymnasium as gym
 
 from swm_ray.config.common import EnvConfig
-from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.config.variables import expand
 from swm_ray.envs.actions import with_plain_actions
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env, Factory, find_factory
-from swm_ray.envs.frames import Framed, chosen_images, for_acting, for_planning
+from swm_ray.envs.frames import Framed, chosen_images, for_planning
 from swm_ray.envs.guard import guarded
 from swm_ray.envs.headless import mend_renderers
-from swm_ray.envs.pixel_noise import PixelNoise
-from swm_ray.envs.repeat import ActionRepeat
 from swm_ray.errors import InputError, RunError, describe
-
-_FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds")
 
 
 @in_time()
-def build_env(config: EnvConfig, split: str = "train") -> Env:
-    """A class with a `split` argument is told whether it serves training or evaluation."""
-    factory, arguments = find_factory(config), expand(config.kwargs)
-    if isinstance(config, DreamerEnvConfig):
-        arguments |= _forwarded(config, factory, split)
+def build_env(config: EnvConfig) -> Env:
+    """With flat actions, and observations that hold an RGB `image` and perhaps `proprio`."""
+    env, _ = make_drawing(config, find_factory(config), {})
+    return for_planning(time_limited(adopted(env, flat=True), config), config)
+
+
+def make_drawing(config: EnvConfig, factory: Factory, more: dict[str, Any]) -> tuple[Env, bool]:
+    """The environment as its author made it, and whether its frames come from `render()`."""
+    arguments = expand(config.kwargs) | more
     env = _make(config, factory, arguments)
     modes = env.metadata.get("render_modes", ())
     draws = "rgb_array" in modes if modes else type(env.unwrapped).render is not gym.Env.render
@@ -42,26 +41,15 @@ def build_env(config: EnvConfig, split: str = "train") -> Env:
     if renders and settable and env.render_mode != "rgb_array":
         env.close()
         env = _make(config, factory, arguments | {"render_mode": "rgb_array"})
-    if not isinstance(config, DreamerEnvConfig):
-        return for_planning(_limited(_adopted(env, flat=True), config), config)
-    repeat = 1 if "action_repeat" in factory.parameters else config.action_repeat
-    return wrap_env(env, config, repeat, renders)
+    return env, renders
 
 
-def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int, renders: bool = False) -> Env:
-    env = _adopted(env, flat=False)
-    if repeat > 1:
-        env = ActionRepeat(env, repeat)
-    env = for_acting(_limited(env, config), config, renders)
-    return PixelNoise(env, config.p_shift, config.noise) if config.p_shift else env
-
-
-def _adopted(env: Env, flat: bool) -> Env:
+def adopted(env: Env, flat: bool) -> Env:
     mend_renderers()
     return with_plain_actions(guarded(env), flat)
 
 
-def _limited(env: Env, config: EnvConfig) -> Env:
+def time_limited(env: Env, config: EnvConfig) -> Env:
     return gym.wrappers.TimeLimit(env, config.time_limit) if config.time_limit else env
 
 
@@ -102,23 +90,3 @@ def _make(config: EnvConfig, factory: Factory, arguments: dict[str, Any]) -> Env
         if not isinstance(getattr(env, name, None), gym.Space):
             raise InputError(f"env.entry_point: '{config.entry_point}' needs an {name}")
     return env
-
-
-def _forwarded(config: DreamerEnvConfig, factory: Factory, split: str) -> dict[str, Any]:
-    if "split" in config.kwargs:
-        raise InputError("env.kwargs.split: training and evaluation each get their own. Drop it")
-    arguments: dict[str, Any] = {"split": split} if "split" in factory.parameters else {}
-    for key in _FORWARDED:
-        value = getattr(config, key)
-        if key in config.kwargs and (key in factory.parameters or factory.is_ours):
-            raise InputError(f"env.kwargs.{key}: set env.{key} instead")
-        if value is not None and key in factory.parameters:
-            arguments[key] = value
-        elif value is not None and key != "action_repeat":
-            raise InputError(f"env.{key}: '{config.name}' has no such setting. Leave it out")
-    # In other people's classes, `size` seldom means the frame's.
-    if config.image_size and factory.is_ours and "size" in factory.parameters:
-        if "size" in config.kwargs:
-            raise InputError("env.kwargs.size: set env.image_size instead")
-        arguments["size"] = config.image_size
-    return arguments

@@ -7,17 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.config.swm import DataConfig
+from swm_ray.config.data import DataConfig
 from swm_ray.envs import moments
 from swm_ray.envs.actions import Actions, is_choice
-from swm_ray.envs.collectors import find_collector
 from swm_ray.envs.factories import Env
 from swm_ray.envs.moments import Moment
 from swm_ray.errors import InputError, RunError
 from swm_ray.seeds import derive_seed
 
 
-class Rollout(NamedTuple):
+class CollectedEpisode(NamedTuple):
     """Action t follows frame t / stride. The last frame is the one after the last action."""
 
     frames: list[NDArray[np.uint8]]
@@ -42,7 +41,7 @@ def play(
     moment = moments.reset(env, reset_seed(seed, index))
     yield None, moment
     rng = np.random.default_rng(derive_seed(seed, "collector", index))
-    policy = find_collector(config.collector)(env.action_space, lambda: moment.state.copy(), rng)
+    policy = config.policy.bind()(env.action_space, lambda: moment.state.copy(), rng)
     for step in range(1, config.steps + 1):
         if (action := next(policy, None)) is None:
             return
@@ -67,7 +66,7 @@ def _is_legal(action: Any, space: Any) -> bool:
     return action.shape == space.shape and bool(((low <= action) & (action <= high)).all())
 
 
-def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Rollout:
+def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> CollectedEpisode:
     stride, events = config.frame_stride, Counter[str]()
     kept, actions = [], []
     for step, (action, moment) in enumerate(play(env, config, seed, index)):
@@ -76,7 +75,7 @@ def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> Roll
             events.update({str(name): int(bool(flag)) for name, flag in moment.events.items()})
         if step % stride == 0:
             kept.append(moment)
-    rollout = Rollout(
+    rollout = CollectedEpisode(
         *moments.observed(kept),
         Actions.of(env.action_space).rows(actions[: (len(kept) - 1) * stride]),
         events,

@@ -8,10 +8,12 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from swm_ray.config.methods import RunConfig
+from swm_ray.config.components import import_from
+from swm_ray.config.run import RunConfig
 from swm_ray.config.variables import expand, leaves, names_secret, slow_digest, variables_in
-from swm_ray.envs.factories import find_factory, find_function
+from swm_ray.envs.factories import find_factory
 from swm_ray.envs.imports import closure_of, library_records
 from swm_ray.errors import RunError
 
@@ -27,13 +29,14 @@ _written: set[Path] = set()  # what an environment was seen to change, such as i
 _confirmed: list[Mapping[str, str]] = []
 
 
-def find_sources(config: RunConfig) -> Sources:
-    files, packages = _inputs(config)
+def find_sources(config: RunConfig, keys: tuple[str, ...] = ("",)) -> Sources:
+    """Of the settings that begin with any of `keys`."""
+    files, packages = _inputs(config, keys)
     contents = {f"{key}{_LIBRARY}{name}": library_records(name).encode() for key, name in packages}
     for label, paths in files.items():
         contents[label] = b"".join(_content(p) for p in paths if p.absolute() not in _written)
     found = {label: hashlib.sha256(one).hexdigest() for label, one in contents.items() if one}
-    for key, text in leaves(config.env.kwargs, "env.kwargs"):
+    for key, text in _given(config, keys):
         for name in variables_in(text):
             value = str(expand(f"${{{name}}}", key))
             # A secret decides no result, and may be replaced while a run is unfinished.
@@ -57,7 +60,8 @@ def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:
     A process keeps the modules that it has imported, so one check holds for all its work.
     """
     if drivers and drivers not in _confirmed:
-        if labels := differing(drivers, find_sources(config)):
+        keys = tuple({label.partition(":")[0] for label in drivers})
+        if labels := differing(drivers, find_sources(config, keys)):
             raise RunError(
                 f"{labels[0]} is not the same on node {socket.gethostname()} as where the command "
                 "began. Undo the edit, give every node the same copy, or submit with --working-dir"
@@ -68,22 +72,24 @@ def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:
 @contextmanager
 def noting_outputs(config: RunConfig) -> Iterator[None]:
     """Goes round a trial of the environment. A path that changes meanwhile is not its input."""
-    paths = [path for named in _inputs(config)[0].values() for path in named]
+    paths = [path for named in _inputs(config, ("env.", "data."))[0].values() for path in named]
     before = list(map(_stamps, paths))
     yield
     _written.update(p.absolute() for p, was in zip(paths, before, strict=True) if _stamps(p) != was)
 
 
-def _inputs(config: RunConfig) -> tuple[dict[str, list[Path]], set[tuple[str, str]]]:
+def _inputs(
+    config: RunConfig, keys: tuple[str, ...]
+) -> tuple[dict[str, list[Path]], set[tuple[str, str]]]:
     """Files and folders by label, and installed packages by key."""
     files: dict[str, list[Path]] = {}
     packages: set[tuple[str, str]] = set()
-    for key, modules in _modules(config):
+    for key, modules in _modules(config, keys):
         code, assets, libraries = closure_of(modules)
         files |= {f"{key}: {name.replace('.', '/')}.py": [path] for name, path in code.items()}
         files |= {f"{key}: {name}": [path] for name, path in assets.items()}
         packages |= {(key, name) for name in libraries}
-    for key, text in _arguments(config):
+    for key, text in _arguments(config, keys):
         if re.search(r"[\w.]", text):  # a separator such as "/" names no folder
             path = os.path.expanduser(text)
             named = [path] if os.path.exists(path) else sorted(glob.glob(path, recursive=True))
@@ -91,21 +97,28 @@ def _inputs(config: RunConfig) -> tuple[dict[str, list[Path]], set[tuple[str, st
     return files, packages
 
 
-def _arguments(config: RunConfig) -> Iterator[tuple[str, str]]:
-    folder = getattr(config.env, "backgrounds", None)
-    given = [*leaves(expand(config.env.kwargs), "env.kwargs"), ("env.backgrounds", folder)]
+def _given(config: RunConfig, keys: tuple[str, ...]) -> list[tuple[str, Any]]:
+    """Every plain value that the user's code is called with."""
+    given = leaves(config.env.kwargs, "env.kwargs")
+    given.append(("env.backgrounds", getattr(config.env, "backgrounds", None)))
+    given += [leaf for one in config.plug_ins() for leaf in leaves(one.options, one.options_key)]
+    return [(key, value) for key, value in given if key.startswith(keys)]
+
+
+def _arguments(config: RunConfig, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    given = ((key, expand(value, key)) for key, value in _given(config, keys))
     return ((key, value) for key, value in given if isinstance(value, str) and "\0" not in value)
 
 
-def _modules(config: RunConfig) -> Iterator[tuple[str, list[str]]]:
-    if config.env.entry_point:
+def _modules(config: RunConfig, keys: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
+    import_from(config.env.path)
+    if config.env.entry_point and "env.entry_point".startswith(keys):
         named = config.env.entry_point.removeprefix("gym:").rpartition(":")[0]
         yield "env.entry_point", [named, *find_factory(config.env).modules]
-    for key, name in config.flat().items():
-        if key in ("data.collector", "eval.success_rule") and ":" in (name or ""):
-            home = getattr(find_function(key, name, config.env.path), "__module__", None)
-            yield key, [name.partition(":")[0], home or ""]
-    for key, text in _arguments(config):
+    for one in config.plug_ins():
+        if one.key.startswith(keys) and not one.is_shipped:
+            yield one.key, [one.name.partition(":")[0], getattr(one.find(), "__module__", "")]
+    for key, text in _arguments(config, keys):
         if match := _CODE_IN_TEXT.fullmatch(text):
             yield key, [match[1]]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from swm_ray.config.swm import DataConfig
+from swm_ray.config.data import DataConfig
 from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import hook
-from swm_ray.envs.rollouts import Rollout, collect_episode
+from swm_ray.envs.rollouts import CollectedEpisode, collect_episode
 from swm_ray.envs.stream import Stream
 from swm_ray.errors import InputError
 
@@ -14,7 +14,7 @@ _EPISODES = 200
 _AGENT_STEPS = 2000
 
 
-def moves(episode: Rollout) -> bool:
+def moves(episode: CollectedEpisode) -> bool:
     return any(not np.array_equal(frame, episode.frames[0]) for frame in episode.frames[1:])
 
 

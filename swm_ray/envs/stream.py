@@ -18,10 +18,10 @@ class Finished(NamedTuple):
     length: int
 
 
-def take_step(env: Env, layout: Layout, action: NDArray) -> tuple[Any, float, bool, bool]:
+def take_step(env: Env, action: Any) -> tuple[Any, float, bool, bool]:
     """The observation, the reward, and whether the episode was terminated or truncated."""
     with in_time():
-        observation, reward, terminated, truncated, _ = env.step(layout.env_action(action))
+        observation, reward, terminated, truncated, _ = env.step(action)
     return observation, as_reward(reward), terminated, truncated
 
 
@@ -36,7 +36,9 @@ class Stream:
 
     def step(self, action: NDArray[np.float32]) -> Finished | None:
         """Act, and reset at an episode's end. `latest` is then the step to act on next."""
-        observation, reward, terminated, truncated = take_step(self.env, self.layout, action)
+        observation, reward, terminated, truncated = take_step(
+            self.env, self.layout.env_action(action)
+        )
         self._record(observation, action, reward, False, terminated)
         episode = self._episode = Finished(self._episode.total + reward, self._episode.length + 1)
         if not (terminated or truncated):

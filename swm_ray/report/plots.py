@@ -3,12 +3,10 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, MaxNLocator
+if TYPE_CHECKING:  # methods name their plots, and every command loads the methods
+    from matplotlib.axes import Axes
 
 Points = Sequence[tuple[float, float]]
 
@@ -24,8 +22,11 @@ class Plot(NamedTuple):
 
 
 @contextmanager
-def drawn(title: str, x_label: str) -> Iterator[tuple[Axes, io.BytesIO]]:
+def drawn(title: str, x_label: str) -> Iterator[tuple["Axes", io.BytesIO]]:
     """Axes in the report's style, and the file that holds their SVG afterwards."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
     with rc_context(STYLE):  # type: ignore[arg-type]
         figure, file = Figure(figsize=(3.6, 2.5), layout="constrained"), io.BytesIO()
         axes = figure.subplots()
@@ -39,6 +40,8 @@ def drawn(title: str, x_label: str) -> Iterator[tuple[Axes, io.BytesIO]]:
 
 
 def draw(plot: Plot) -> bytes:
+    from matplotlib.ticker import LogFormatter, MaxNLocator
+
     with drawn(plot.title, plot.x_label) as (axes, file):
         for (label, points), colour in zip(plot.lines.items(), COLOURS, strict=False):
             marker = "o" if len(points) <= 20 else None

@@ -4,10 +4,10 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from swm_ray import __version__
-from swm_ray.config.methods import RunConfig
-from swm_ray.data.files import read_json, write_json
-from swm_ray.data.run_folder import RunFolder
+from swm_ray.config.run import RunConfig
+from swm_ray.storage.files import read_json, write_json
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.version import __version__
 
 _PACKAGES = ("torch", "ray", "timm", "numpy", "gymnasium", "mlflow", "ale-py", "mujoco")
 _FACTS = ("device", "dataset", "protocol", "curves", "episodes")

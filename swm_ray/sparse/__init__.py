@@ -1,5 +1,1 @@
-"""Sparse World Models in plain PyTorch.
-
-Shapes: B batch, T frames, P patches a frame, D token width, L latents, K active units,
-C channels of a frame (D or L), N candidates, H model steps, S environment steps, A action width.
-"""
+"""Sparse codes as tensors, and the products with them that both methods use."""

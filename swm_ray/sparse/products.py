@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from swm_ray.gathers import sum_by_unit
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, in_cpu_floats, select_top_k
+from swm_ray.sparse.gathers import sum_by_unit
 
 _CACHED_COLUMNS = 384  # of a table, whose rows are read in no order
 

@@ -5,9 +5,9 @@ import sys
 import pytest
 import torch
 
-from swm_ray.bench.timing import Rival, race
+from swm_ray.bench.results import Machine, Request
+from swm_ray.bench.timing import Contender, race
 from swm_ray.cli.main import main
-from swm_ray.config.benchmarks import Host, Request
 
 ABSENT = ("ray", "mlflow", "gymnasium", "mujoco", "ale_py", "matplotlib")
 
@@ -15,10 +15,10 @@ ABSENT = ("ray", "mlflow", "gymnasium", "mujoco", "ale_py", "matplotlib")
 def test_rivals_alternate_after_a_warm_up_and_their_flops_are_counted():
     calls, matrix = [], torch.ones(3, 3)
     rivals = {
-        "ours": Rival(lambda: calls.append("ours") or matrix @ matrix),
-        "theirs": Rival(lambda: calls.append("theirs"), lambda: matrix @ matrix @ matrix),
+        "ours": Contender(lambda: calls.append("ours") or matrix @ matrix),
+        "theirs": Contender(lambda: calls.append("theirs"), lambda: matrix @ matrix @ matrix),
     }
-    timings = race(rivals, Request("smoke", repeats=3), Host("cpu", "", 1, 1.0))
+    timings = race(rivals, Request("smoke", repeats=3), Machine("cpu", "", 1, 1.0))
     assert calls[-6:] == ["ours", "theirs"] * 3
     assert {*calls[:-6]} == {"ours", "theirs"}
     assert [(t.flops, len(t.seconds)) for t in timings.values()] == [(54, 3), (108, 3)]

@@ -103,7 +103,8 @@ def test_a_refusal_names_its_cause_and_writes_nothing(cli, tmp_path, command):
 
 
 def test_help_refusals_and_dry_runs_load_none_of_the_slow_libraries():
-    command = [sys.executable, "-c", LIGHT, "--help", "train --dry-run", *REFUSALS]
+    light = [words for words in REFUSALS if "resnet18" not in words]  # only timm knows its names
+    command = [sys.executable, "-c", LIGHT, "--help", "train --dry-run", *light]
     assert subprocess.check_output(command, text=True).splitlines()[-1] == "[0, 2] []"
 
 

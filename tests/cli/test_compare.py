@@ -11,7 +11,7 @@ import pytest
 from toy_runs import make_run, make_sweep, make_table
 
 from swm_ray import InputError
-from swm_ray.report.comparison import write_comparison
+from swm_ray.compare.output import write_comparison
 
 AWKWARD = "=1+$x_{&#%}$<i>\\input"
 

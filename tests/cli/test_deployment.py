@@ -14,8 +14,8 @@ import pytest
 from clusters import nodes
 from manual import blocks
 
-from swm_ray.config.swm import BackboneConfig
-from swm_ray.runtime.backbone_source import find_weights
+from swm_ray.swm.backbone_source import find_weights
+from swm_ray.swm.settings import BackboneConfig
 
 CHECKOUT = Path(__file__).parents[2]
 TRAIN = ("--", "python", "-m", "swm_ray.train")

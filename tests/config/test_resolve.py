@@ -5,9 +5,10 @@ import pytest
 from swm_ray import InputError
 from swm_ray.config.cards import PRESETS
 from swm_ray.config.layers import parse_overrides
+from swm_ray.config.methods import find_method
 from swm_ray.config.reference import reference_page
 from swm_ray.config.resolve import config_text, read_config, resolve, revise
-from swm_ray.config.stages import StageKeys, own_settings, stages_of
+from swm_ray.engine.keys import StageKeys, own_settings, stages_of
 
 STAGES = stages_of(resolve())
 
@@ -65,7 +66,7 @@ def test_values_are_read_as_people_type_them(word, key, value):
         ("sae.top_k=2000", "cannot exceed sae.latents"),
         ("sae.learning_rate=0,001", "valid number"),
         ("sae.learning_rate=1e999", "finite"),
-        ("planner.name=icem", "'cem', 'gd', 'mppi' or 'mpc'"),
+        ("planner.name=icem", "Did you mean 'cem'"),
         ("planner.cem.elites=999", "cannot exceed planner.cem.samples"),
         ("planner.proprio_weight=1", "dynamics.proprio=true"),
         ("dynamics.frameskip=3", "multiple of data.frame_stride"),
@@ -161,9 +162,11 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     config = resolve()
     read = {key for stage in STAGES for key in own_settings(config, stage)}
     free = ("runtime.", "analysis.", "decoder.")
-    unread = {key for key in config.flat().keys() - read if not key.startswith(free)}
+    unread = {key for key in config.hashed_settings().keys() - read if not key.startswith(free)}
     places = {"env.path", "data.path"}  # what lies there is hashed instead
     assert unread == {"format", "method", "preset", "env.name", "planner.chunk", *places}
+    reads = tuple(f"{read}." for stage in find_method("swm").stages for read in stage.reads)
+    assert all(f"{key}.".startswith(reads) for key in config.added)
 
 
 def test_the_documented_keys_are_the_schemas():

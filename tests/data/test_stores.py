@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toy_envs import Slider
 
 from swm_ray import InputError
-from swm_ray.config.swm import DataConfig
+from swm_ray.config.data import DataConfig
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
 from swm_ray.data.splits import Split, WindowIndex

@@ -8,13 +8,14 @@ from torch.testing import assert_close
 from toy_dreamer import BATCH, LENGTH, random_sequences, tiny_dreamer
 
 from swm_ray.dreamer.atc import random_shift, same_episode, standardise
-from swm_ray.dreamer.inputs import Observations
-from swm_ray.objective import Workers
+from swm_ray.dreamer.inputs import DreamerStep, Observations
+from swm_ray.training.objective import Workers
 
 
 def atc_metrics(model, batch):
     embeddings = model.world.encoder(batch.observations)
-    return model.atc(model.world.encoder, batch, embeddings, Workers(), BATCH)
+    loss, more = model.atc(model, DreamerStep(batch, embeddings, None, Workers(), BATCH))
+    return {f"atc_{name}": value for name, value in (more | {"loss": loss}).items()}
 
 
 def test_each_frame_shifts_one_of_four_ways_with_its_edge_repeated():
@@ -141,6 +142,6 @@ def test_the_shift_touches_the_atc_branch_alone_and_off_computes_nothing():
     batch, found = random_sequences(on), []
     for model in (on, off):
         torch.manual_seed(1)
-        found.append(model.world_metrics(batch, Workers(), BATCH)[0])
+        found.append(model.world_loss(batch, Workers(), BATCH)[0].metrics)
     assert found[1] == {name: value for name, value in found[0].items() if "atc" not in name}
     assert not any("atc" in name for name in off.state_dict())

@@ -16,8 +16,9 @@ from toy_dreamer import random_sequences, tiny_dreamer
 from swm_ray.dreamer import atc, convolutions, products, winograd
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import Categorical
+from swm_ray.dreamer.inputs import DreamerStep
 from swm_ray.dreamer.products import Linear, Parts, join, looping, one_hot
-from swm_ray.objective import Workers
+from swm_ray.training.objective import Workers
 
 
 class Operators(TorchDispatchMode):
@@ -136,7 +137,9 @@ def test_atc_encodes_only_the_anchors_that_moved(share, encoded, monkeypatch):
 
     def loss():
         torch.manual_seed(1)
-        return model.atc(encoder, batch, encoder(batch.observations), Workers(), 3)["atc_loss"]
+        return model.atc(
+            model, DreamerStep(batch, encoder(batch.observations), None, Workers(), 3)
+        )[0]
 
     encoder.image.register_forward_hook(lambda *call: frames.append(len(call[2])))
     fast = loss()
@@ -182,7 +185,7 @@ def test_the_whole_objective_equals_its_plain_form(discrete, monkeypatch):
 def test_freed_memory_is_used_again_without_page_faults():
     script = """
 import resource
-from swm_ray.allocator import keep_freed_memory
+from swm_ray.training.allocator import keep_freed_memory
 
 def faults():
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt

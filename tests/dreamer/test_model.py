@@ -5,12 +5,12 @@ from toy_dreamer import BATCH, LENGTH, random_sequences, tiny_dreamer
 
 from swm_ray.config.resolve import resolve
 from swm_ray.dreamer.distributions import two_hot_loss, two_hot_mean
-from swm_ray.dreamer.inputs import Observations, Sequences, Sizes
+from swm_ray.dreamer.inputs import AgentSizes, Observations, Sequences
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.dreamer.rssm import State
-from swm_ray.objective import Workers
-from swm_ray.runtime.training.task import to_device
+from swm_ray.training.objective import Workers
+from swm_ray.training.task import to_device
 
 ACTORS = {
     "discrete": ({}, True),
@@ -128,7 +128,7 @@ def test_the_actor_and_critic_losses_match_their_equations(kind):
 def test_each_loss_reaches_its_own_weights_alone(kind):
     model = with_actor(kind, **{"policy.entropy": 0})
     batch = random_sequences(model)
-    metrics, states = model.world_metrics(batch, Workers(), BATCH)
+    (_, metrics), states = model.world_loss(batch, Workers(), BATCH)
     terms = metrics | model.behaviour.losses(model.world, states, batch.terminal, Workers(), BATCH)
     owners = {"world_model": "world.", "actor": "behaviour.actor.", "critic": "behaviour.critic."}
     for name, prefix in owners.items():
@@ -191,7 +191,7 @@ def test_the_objective_stays_on_the_device_and_runs_under_bf16(kind):
 
 def test_the_paper_preset_has_the_published_sizes_and_updates():
     config = resolve("atari/breakout", settings=[("preset", "paper")])
-    train, model = config.train, Dreamer(config.agent, Sizes((64, 64, 3), 0, 4, True))
+    train, model = config.train, Dreamer(config.agent, AgentSizes((64, 64, 3), 0, 4, True))
     assert (train.batch, train.length, config.policy.horizon, config.atc.offset) == (16, 64, 15, 4)
     assert (train.steps * config.env.action_repeat, train.ratio) == (400_000, 16 * 64)
     assert (model.world.encoder.width, model.world.rssm.features) == (4096, 512 + 32 * 32)

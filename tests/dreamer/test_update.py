@@ -10,12 +10,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from toy_dreamer import BATCH, random_sequences, tiny_dreamer
 
-from swm_ray.config.dreamer import DreamerRuntimeConfig
 from swm_ray.dreamer.compiling import Compiled
 from swm_ray.dreamer.graphs import WARM_UPS
 from swm_ray.dreamer.optimisers import Optimisers
+from swm_ray.dreamer.settings import DreamerRuntimeConfig
 from swm_ray.dreamer.update import Update
-from swm_ray.objective import Workers
+from swm_ray.training.objective import Workers
 
 
 class Tape(TorchDispatchMode):

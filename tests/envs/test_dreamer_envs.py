@@ -8,11 +8,13 @@ from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 from swm_ray import InputError, make_env
-from swm_ray.config.dreamer import DreamerEnvConfig
+from swm_ray.config.methods import find_method
 from swm_ray.config.resolve import resolve
+from swm_ray.dreamer.env import build_agent_env
+from swm_ray.dreamer.settings import DreamerEnvConfig
 from swm_ray.envs.atari100k import GAMES
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import build_env, protocol
+from swm_ray.envs.loading import protocol
 from swm_ray.envs.sources import find_sources
 from swm_ray.envs.stream import Stream
 
@@ -61,7 +63,9 @@ def test_a_slower_ball_lengthens_the_episode_and_not_the_paddles_moves():
 
 
 def test_action_repeat_holds_over_episodes_and_a_time_out_is_not_terminal():
-    env = build_env(DreamerEnvConfig(name="c", entry_point="toy_envs:Counting", action_repeat=4))
+    env = build_agent_env(
+        DreamerEnvConfig(name="c", entry_point="toy_envs:Counting", action_repeat=4)
+    )
     stream = Stream(env, Layout.of(env.observation_space, env.action_space), 0)
     ended = [stream.step(np.float32([0, 1])) for _ in range(9)]
     steps = stream.drain()
@@ -138,7 +142,7 @@ def test_cards_pass_their_settings_and_the_split_to_the_environment():
     settings = {"env.difficulty": "HARD", "env.p_shift": 0.05, "env.image_size": 32}
     config = resolve("Distracting/Cheetah-Run", settings=settings.items())
     assert (config.method, config.env.name) == ("dreamer", "distracting/cheetah_run")
-    with build_env(config.env, "eval") as env:
+    with find_method("dreamer").make_env(config, "eval") as env:
         assert env.reset(seed=0)[0]["image"].shape == (32, 32, 3)
         expected = {
             "difficulty": "hard",

@@ -6,8 +6,9 @@ import pytest
 
 from swm_ray import make_env
 from swm_ray.config.common import EnvConfig
-from swm_ray.config.dreamer import DreamerEnvConfig
 from swm_ray.config.resolve import resolve
+from swm_ray.dreamer.env import build_agent_env
+from swm_ray.dreamer.settings import DreamerEnvConfig
 from swm_ray.envs import moments
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import build_env, protocol
@@ -30,7 +31,7 @@ def test_swm_sees_one_rgb_image_and_the_other_numbers(camera, shape, pixel):
 
 
 def test_dreamer_stacks_cameras_of_different_sizes():
-    env = build_env(DreamerEnvConfig(**CAMERAS))
+    env = build_agent_env(DreamerEnvConfig(**CAMERAS))
     step = Layout.of(env.observation_space, env.action_space).read(env.reset(seed=0)[0])
     assert step["image"].shape == (64, 64, 4)
     assert step["image"][0, 0].tolist() == [255, 128, 0, 7]
@@ -46,7 +47,7 @@ def test_dreamer_stacks_cameras_of_different_sizes():
     ],
 )
 def test_dreamer_renders_unless_told_to_read_the_numbers(settings, image, numbers):
-    env = build_env(
+    env = build_agent_env(
         resolve("gym:CartPole-v1", None, [("method", "dreamer"), *settings.items()]).env
     )
     layout = Layout.of(env.observation_space, env.action_space)
@@ -81,7 +82,7 @@ def test_two_mujoco_environments_draw_side_by_side_without_a_screen():
 
 
 def test_several_discrete_choices_become_one():
-    env = build_env(DreamerEnvConfig(name="s", entry_point="toy_envs:Switches"))
+    env = build_agent_env(DreamerEnvConfig(name="s", entry_point="toy_envs:Switches"))
     env.reset(seed=0)
     taken = [env.step(action)[4]["taken"] for action in range(env.action_space.n)]
     assert taken == [[0, 5], [0, 6], [0, 7], [1, 5], [1, 6], [1, 7]]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from swm_ray import make_env
-from swm_ray.config.dreamer import DreamerEnvConfig
+from swm_ray.dreamer.settings import DreamerEnvConfig
 from swm_ray.envs.loading import build_env
 
 SMALL = {"width": 32, "height": 32}

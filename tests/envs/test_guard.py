@@ -11,16 +11,18 @@ import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 from swm_ray import InputError
+from swm_ray.config.methods import find_method
 from swm_ray.config.resolve import resolve
 from swm_ray.data.episodes import EpisodeStore
+from swm_ray.dreamer.check import check_acting
+from swm_ray.engine.collect import Collect
 from swm_ray.envs.actions import Actions
-from swm_ray.envs.checks import check_acting, check_planning, tried
+from swm_ray.envs.checks import tried
 from swm_ray.envs.layout import Layout
-from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.envs.stillness import require_moving_frames
 from swm_ray.envs.stream import Stream
-from swm_ray.runtime.stages.collect import Collect
+from swm_ray.swm.env_check import check_planning
 
 METHODS = ["swm", "dreamer"]
 HERE = re.escape(__file__)
@@ -51,6 +53,10 @@ class Plain(gym.Env):
         return self.canvas
 
 
+def made(config):
+    return find_method(config.method).make_env(config)
+
+
 @pytest.fixture
 def variant(monkeypatch):
     """The config of a run in a subclass with these attributes."""
@@ -69,7 +75,7 @@ def variant(monkeypatch):
 
 
 def check(config):
-    with tried(config) as env:
+    with tried(config, find_method(config.method).make_env) as env:
         return (check_planning if config.method == "swm" else check_acting)(env, config)
 
 
@@ -98,7 +104,7 @@ CHOICES = [
 def test_dreamers_actions_are_legal_and_the_same_on_each_repeat(variant, space):
     config = variant("dreamer", {"env.action_repeat": 3}, action_space=space)
     check(config)
-    env = build_env(config.env)
+    env = made(config)
     layout = Layout.of(env.observation_space, env.action_space)
     layout = Layout.from_json(json.loads(json.dumps(layout.to_json())))
     stream = Stream(env, layout, 0)
@@ -113,7 +119,7 @@ def test_dreamers_actions_are_legal_and_the_same_on_each_repeat(variant, space):
 @pytest.mark.parametrize("space", BOXES + CHOICES, ids=str)
 def test_swms_actions_are_legal_and_stored_as_they_were_given(variant, space):
     config = variant("swm", {"data.steps": 20, "data.frame_stride": 5}, action_space=space)
-    env = build_env(config.env)
+    env = made(config)
     episode, actions = collect_episode(env, config.data, 0, 0), Actions.of(env.action_space)
     assert [frame[0, 0, 0] for frame in episode.frames] == [9, 14, 19, 24, 29]
     given, plan = Plain.taken.copy(), actions.from_rows(episode.actions)
@@ -147,7 +153,7 @@ def four_channels(fourth, source):
     ("method", "source"), [("swm", "observation"), ("swm", "render"), ("dreamer", "render")]
 )
 def test_a_fourth_channel_is_dropped_only_if_it_is_opaque(variant, method, source):
-    env = build_env(variant(method, **four_channels(255, source)).env)
+    env = made(variant(method, **four_channels(255, source)))
     assert env.reset(seed=0)[0]["image"][0, 0].tolist() == [9, 9, 9]
     assert "not an opaque alpha" in refusal(variant(method, **four_channels(200, source)))
 
@@ -180,7 +186,7 @@ def test_a_reward_that_is_no_number_is_named(variant, reward, repeat):
 
 
 def test_a_reward_may_come_in_an_array(variant):
-    env = build_env(variant("dreamer", {"env.action_repeat": 2}, reward=np.float32([1.5])).env)
+    env = made(variant("dreamer", {"env.action_repeat": 2}, reward=np.float32([1.5])))
     env.reset(seed=0)
     assert env.step(0)[1] == 3
 
@@ -264,7 +270,7 @@ def test_dreamer_needs_frames_that_change_under_their_noise(variant):
     def require(look):
         space = gym.spaces.Dict(image=Plain.observation_space)
         noise = {"env.p_shift": 0.5, "env.noise": "colour"}
-        env = build_env(variant("dreamer", noise, observation_space=space, look=look).env)
+        env = made(variant("dreamer", noise, observation_space=space, look=look))
         require_moving_frames(env, Layout.of(env.observation_space, env.action_space))
 
     require(lambda self: {"image": self.canvas // 100})

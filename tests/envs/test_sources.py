@@ -9,7 +9,7 @@ import pytest
 from swm_ray.config.resolve import resolve
 from swm_ray.envs.sources import differing, find_sources, require_same_copy
 from swm_ray.errors import RunError
-from swm_ray.runtime.preflight import check_training
+from swm_ray.swm.check import check_run
 
 LAB = {
     "lab/__init__.py": "",
@@ -112,7 +112,7 @@ def test_the_hashes_do_not_depend_on_what_is_loaded(lab):
 
 
 def test_a_folder_that_the_environment_writes_to_is_no_input(lab):
-    check_training(config := lab(log="logs"), has_backbone=True)
+    check_run(config := lab(log="logs"), None, {})
     assert Path("logs/steps.txt").exists()
     assert "env.kwargs.log: its files" not in find_sources(config)
     assert "env.kwargs.folder: its files" in find_sources(config)

@@ -3,17 +3,15 @@
 import json
 
 import pytest
-from in_process import Stages
 from on_gpu import CPU, GPU, MARKS, configured
 
 from swm_ray import analyses
-from swm_ray.config.analysis import PARTS
-from swm_ray.config.stages import StageKeys, own_settings, stages_of
-from swm_ray.data.analysis_record import analysis_metrics
-from swm_ray.data.bundle import copy_bundle
-from swm_ray.data.run_folder import RunFolder, StageRecord
-from swm_ray.report.inside.atlas import atlas_of
-from swm_ray.runtime.stages.decoder import DecoderTask
+from swm_ray.bench.in_process import InProcessRun
+from swm_ray.storage.analysis_record import analysis_metrics
+from swm_ray.storage.bundle import copy_bundle
+from swm_ray.swm.interpret.analyst import SwmAnalyst
+from swm_ray.swm.interpret.decoder_task import DecoderTask
+from swm_ray.swm.interpret.page.atlas import atlas_of
 
 pytestmark = MARKS
 
@@ -32,13 +30,9 @@ BRIEF = {
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder, config = tmp_path_factory.mktemp("analysed"), configured("wall", "paper", BRIEF)
-    stages, run = Stages(config, folder, GPU), RunFolder(folder / "run")
-    with run.claim(config):
-        for name in ("backbone", "sae", "route", "dynamics"):
-            copy_bundle(getattr(stages, name), run.weights(name))
-        for stage in stages_of(config):
-            run.start(stage, StageKeys(config, {"collect": ""}), {})
-            run.finish(stage, StageRecord("key", own_settings(config, stage), 0))
+    stages = InProcessRun(config, folder, GPU)
+    stages.through("dynamics")
+    run = stages.run
     study = analyses.study(run.path)
     task = DecoderTask(config.decoder, 0, study.training.store, study.held_out.store)
     copy_bundle(stages.train(task), run.weights("decoder"))
@@ -55,7 +49,7 @@ def test_the_decoder_learns(run):
     assert losses[-1] < 0.8 * losses[0]
 
 
-@pytest.mark.parametrize("part", PARTS["swm"])
+@pytest.mark.parametrize("part", SwmAnalyst.parts)
 def test_an_analysis_gives_finite_numbers(study, part):
     assert study.device == GPU
     finding = getattr(analyses, part)(study)

@@ -10,30 +10,40 @@ import torch
 from on_gpu import CPU, GPU, MARKS, configured, error, joined, no_host_sync
 from toy_dreamer import random_sequences
 
-from swm_ray.agent import Agent, sizes_of, stack
-from swm_ray.analysis.imagination import as_sequences, held_out_metrics, imagined_frames
-from swm_ray.analysis.playing import play_episode
-from swm_ray.data.replay import Replay
+from swm_ray.dreamer.agent import DreamerAgent, sizes_of, stack
 from swm_ray.dreamer.compiling import Compiled
 from swm_ray.dreamer.graphs import WARM_UPS
-from swm_ray.dreamer.inputs import Observations, Sizes
+from swm_ray.dreamer.imagination import as_sequences, held_out_metrics, imagined_frames
+from swm_ray.dreamer.inputs import AgentSizes, Observations
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.optimisers import Optimisers
+from swm_ray.dreamer.replay import Replay
 from swm_ray.dreamer.update import Update
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.stream import Stream
-from swm_ray.objective import Workers
-from swm_ray.precision import autocast
+from swm_ray.evaluation.playing import play_episode
+from swm_ray.training.objective import Workers
+from swm_ray.training.precision import autocast
 
 pytestmark = MARKS
 
 CASES = {
-    "atari": ("atari/breakout", "paper", {}, Sizes((64, 64, 3), 0, 4, True)),
-    "control": ("dmc/cheetah_run", "paper", {}, Sizes((64, 64, 3), 0, 6, False)),
-    "discrete_no_atc": ("catch", "cpu", {"atc.enabled": False}, Sizes((16, 16, 3), 0, 3, True)),
-    "continuous_no_atc": ("catch", "cpu", {"atc.enabled": False}, Sizes(None, 5, 2, False)),
-    "mixed": ("catch_continuous", "cpu", {"atc.shift_share": 0.5}, Sizes((16, 16, 3), 5, 1, False)),
+    "atari": ("atari/breakout", "paper", {}, AgentSizes((64, 64, 3), 0, 4, True)),
+    "control": ("dmc/cheetah_run", "paper", {}, AgentSizes((64, 64, 3), 0, 6, False)),
+    "discrete_no_atc": (
+        "catch",
+        "cpu",
+        {"atc.enabled": False},
+        AgentSizes((16, 16, 3), 0, 3, True),
+    ),
+    "continuous_no_atc": ("catch", "cpu", {"atc.enabled": False}, AgentSizes(None, 5, 2, False)),
+    "mixed": (
+        "catch_continuous",
+        "cpu",
+        {"atc.shift_share": 0.5},
+        AgentSizes((16, 16, 3), 5, 1, False),
+    ),
 }
 
 
@@ -156,7 +166,7 @@ def test_an_agent_learns_catch():
         if step >= train.prefill:
             update(as_sequences(replay.sample(train.batch, train.length, rng), GPU))
 
-    agent = Agent(model, layout)
+    agent = DreamerAgent(model, layout)
     assert imagined_frames(agent, env, 0)[0].any()
     assert held_out_metrics(model, replay.sample(8, train.length, rng))["image_loss"] < 5
     print("return:", mean := fmean(play_episode(agent, env, seed).total for seed in range(100)))

@@ -8,21 +8,21 @@ import pytest
 import torch
 from on_gpu import CPU, GPU, MARKS, configured, error, joined, no_host_sync
 
-from swm_ray.config.swm import RouteConfig
-from swm_ray.objective import Workers
-from swm_ray.precision import autocast
-from swm_ray.runtime.training.task import to_device
-from swm_ray.sparse import world_model
-from swm_ray.sparse.backbone import Backbone
+from swm_ray.planning import search
+from swm_ray.planning.route import Route, RouteSizes
+from swm_ray.planning.route_fit import fit_route
+from swm_ray.planning.settings import RouteConfig
 from swm_ray.sparse.codes import select_top_k
-from swm_ray.sparse.dynamics import Dynamics, Sizes
-from swm_ray.sparse.dynamics_losses import DynamicsObjective, Windows
-from swm_ray.sparse.muon import muon
-from swm_ray.sparse.planners import solve
-from swm_ray.sparse.route import Route, RouteSizes
-from swm_ray.sparse.route_fit import fit_route
-from swm_ray.sparse.sae import SparseAutoencoder
-from swm_ray.sparse.sae_losses import SaeBatch, SaeObjective
+from swm_ray.swm import model as world_model
+from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.dynamics.objective import DynamicsObjective, StoredWindows
+from swm_ray.swm.dynamics.vit import DynamicsSizes, VitDynamics
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
+from swm_ray.training.muon import muon
+from swm_ray.training.objective import Workers
+from swm_ray.training.precision import autocast
+from swm_ray.training.task import to_device
 
 pytestmark = MARKS
 
@@ -34,7 +34,7 @@ regimes = pytest.mark.parametrize("regime", ["dense", "full", "topk"])
 def sizes_of(config, first_choice=None):
     patches, sae = (config.backbone.image_size // 14) ** 2, config.sae
     channels, top_k = (sae.latents, sae.top_k) if config.dynamics.sparse else (WIDTH, None)
-    return Sizes(patches, channels, top_k, 2, 2, first_choice)
+    return DynamicsSizes(patches, channels, top_k, 2, 2, first_choice)
 
 
 def assert_agrees_with_the_cpu(objective, batch):
@@ -77,8 +77,8 @@ def test_the_dynamics_have_the_cpus_loss_and_gradients(preset, regime):
         codes = select_top_k(values, sizes.top_k)
         values, indices = codes.values, codes.indices.short()
     actions = torch.randn(2, (frames - 1) * config.dynamics.frameskip, 2)
-    windows = Windows(values.half(), indices, torch.randn(2, frames, 2), actions)
-    assert_agrees_with_the_cpu(DynamicsObjective(Dynamics(config.dynamics, sizes)), windows)
+    windows = StoredWindows(values.half(), indices, torch.randn(2, frames, 2), actions)
+    assert_agrees_with_the_cpu(DynamicsObjective(VitDynamics(config.dynamics, sizes)), windows)
 
 
 @pytest.mark.parametrize("shape", [(96, 256), (3072, 148)])
@@ -130,11 +130,11 @@ def test_plans_are_legal_and_repeat_and_the_search_never_waits(
     route = Route(RouteSizes(sizes.patches * sizes.channels, 16, 64, 4, (1, 1)))
     for tensor in (route.projection, route.places, route.lengths, route.stretch):
         tensor.uniform_()
-    dynamics = Dynamics(config.dynamics, sizes)
+    dynamics = VitDynamics(config.dynamics, sizes)
     model = world_model.WorldModel(
         Backbone(config.backbone), sae, dynamics, config.planner, GPU, route
     )
-    monkeypatch.setattr(world_model, "solve", no_host_sync()(solve))
+    monkeypatch.setattr(search, name, no_host_sync()(getattr(search, name)))
 
     images = np.random.default_rng(0).integers(256, size=(3, 224, 224, 3), dtype=np.uint8)
     earlier, start, goal = ({"image": image, "proprio": np.ones(2)} for image in images)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 import torch
-from in_process import Stages
 from on_gpu import CPU, GPU, MARKS, configured, error, joined, no_host_sync
 
-from swm_ray.objective import Workers
-from swm_ray.runtime.training.learner import Learner
+from swm_ray.bench.in_process import InProcessRun
+from swm_ray.training.learner import Learner
+from swm_ray.training.objective import Workers
 
 pytestmark = MARKS
 
@@ -18,14 +18,14 @@ FEW = {"data.episodes": 10, "sae.patches": None, "sae.view_frames": 32, "sae.ste
 @pytest.fixture(scope="module", params=["cpu", "paper"])
 def stages(request, tmp_path_factory):
     config = configured("wall", request.param, FEW | {"runtime.compile": False})
-    return Stages(config, tmp_path_factory.mktemp("stages"), GPU)
+    return InProcessRun(config, tmp_path_factory.mktemp("stages"), GPU)
 
 
 @pytest.fixture(params=["sae", "dense", "full", "topk"])
 def task(request, stages):
     if request.param == "sae":
-        return stages.sae_task
-    return stages.with_dynamics(regime=request.param, warmup=0).dynamics_task
+        return stages.through("encode").sae_task()
+    return stages.with_dynamics(regime=request.param, warmup=0).through("sae").dynamics_task()
 
 
 def losses(learner, steps):

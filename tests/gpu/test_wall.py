@@ -2,18 +2,16 @@
 
 import pytest
 import torch
-from in_process import Stages
 from on_gpu import CPU, GPU, MARKS, configured, error
 
-from swm_ray.analysis.planning import play_task
-from swm_ray.envs.judge import Judge
+from swm_ray.bench.in_process import InProcessRun
 from swm_ray.envs.loading import build_env
-from swm_ray.envs.tasks import draw_task, sampled_goals
-from swm_ray.precision import autocast
-from swm_ray.runtime.stages.sae import held_out_metrics
-from swm_ray.sparse import world_model
-from swm_ray.sparse.backbone import Backbone
-from swm_ray.weights import load_model
+from swm_ray.evaluation.judge import Judge
+from swm_ray.evaluation.reaching import play_task
+from swm_ray.evaluation.tasks import draw_task, sampled_goals
+from swm_ray.swm import model as world_model
+from swm_ray.swm.jobs.sae import held_out_metrics
+from swm_ray.training.precision import autocast
 
 pytestmark = MARKS
 
@@ -22,7 +20,7 @@ TASKS = 20
 
 @pytest.fixture(scope="module")
 def stages(tmp_path_factory):
-    return Stages(configured("wall", "cpu"), tmp_path_factory.mktemp("wall"), GPU)
+    return InProcessRun(configured("wall", "cpu"), tmp_path_factory.mktemp("wall"), GPU)
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +32,9 @@ def wall(stages):
 
 @pytest.mark.parametrize("preset", ["cpu", "paper"])
 def test_tokens_differ_from_a_cpus_far_less_than_from_another_frames(preset, wall, tmp_path):
-    config = configured("wall", preset)
-    path, frames = Stages(config, tmp_path, GPU).backbone, [t.start.observation for t in wall[2]]
-    frames = torch.stack([torch.tensor(frame["image"]) for frame in frames])
-    backbone = load_model(path, Backbone)
+    config = configured("wall", preset, {"data.episodes": 4})
+    backbone = InProcessRun(config, tmp_path, GPU).through("encode").backbone.load()
+    frames = torch.stack([torch.tensor(task.start.observation["image"]) for task in wall[2]])
     exact = backbone(frames)
     with autocast(GPU):
         found = backbone.to(GPU)(frames.to(GPU)).cpu()
@@ -45,7 +42,7 @@ def test_tokens_differ_from_a_cpus_far_less_than_from_another_frames(preset, wal
 
 
 def test_the_sae_explains_held_out_tokens(stages):
-    print(metrics := held_out_metrics(stages.codes))
+    print(metrics := held_out_metrics(stages.through("sae").codes))
     assert metrics["explained_variance"] > 0.98
 
 
@@ -53,9 +50,10 @@ def test_the_sae_explains_held_out_tokens(stages):
 def test_a_gpu_picks_the_elites_that_a_cpu_does(stages, wall, cost, monkeypatch):
     noise, found = 0.5 * torch.randn(300, 5, 2).repeat_interleave(5, dim=1), []
 
-    def score(search, config):
-        found.append(search.costs(search.legal(noise.to(search.low.device))).cpu())
-        return search.start()
+    def score(search):
+        problem = search.problem
+        found.append(problem.costs(problem.legal(noise.to(search.low.device))).cpu())
+        return search.start
 
     monkeypatch.setattr(world_model, "solve", score)
     for device in (CPU, GPU):

@@ -4,11 +4,12 @@ import pytest
 import torch
 from freeze import FOLDER
 
-from swm_ray.data.run_folder import RunFolder
-from swm_ray.envs.deadline import Watch
-from swm_ray.fingerprints import run_keys
-from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.resources import DreamerShape, Shape
+from swm_ray.cluster.resources import WorkerSpec
+from swm_ray.dreamer.workers import DreamerWorkers
+from swm_ray.engine.inputs import run_keys
+from swm_ray.envs.deadline import EnvTimeout
+from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.run_folder import RunFolder
 
 
 @pytest.fixture(params=sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name[:-7])
@@ -22,17 +23,21 @@ def frozen(request, tmp_path):
 @pytest.fixture
 def start_trainer(cluster, tmp_path, monkeypatch):
     """Starts Dreamer's trainer in this process, as its actor would. Also returns its warnings."""
-    from swm_ray.runtime.rllib.trainer import Trainer
+    from swm_ray.dreamer.rllib.trainer import AlgorithmDriver
 
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
-    shape, trainers = DreamerShape(Shape(1, torch.get_num_threads(), gpu=False), 0), []
+    shape, trainers = DreamerWorkers(WorkerSpec(1, torch.get_num_threads(), gpu=False), 0), []
 
     def start(run, config):
         while trainers:
             trainers.pop().stop()
-        lineage = Lineage(run / "resume" / run_keys(RunFolder(run), config, {}).lineage("train"))
-        trainers.append(trainer := Trainer())
-        return trainer, trainer.start(config, shape, run, lineage, Watch(None, tmp_path), {})[-1]
+        lineage = CheckpointDir(
+            run / "resume" / run_keys(RunFolder(run), config, {}).lineage("train")
+        )
+        trainers.append(trainer := AlgorithmDriver())
+        return trainer, trainer.start(config, shape, run, lineage, EnvTimeout(None, tmp_path), {})[
+            -1
+        ]
 
     yield start
     for trainer in trainers:

@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 
 from swm_ray import InputError
 from swm_ray.config.resolve import resolve
-from swm_ray.data.bundle import read_bundle
-from swm_ray.data.files import DamagedError, temporary_name
-from swm_ray.data.leftovers import scratch_folder
-from swm_ray.data.replay import Replay
-from swm_ray.data.run_folder import RunFolder
 from swm_ray.data.shards import Store
-from swm_ray.runtime.stages.sharing import Shared
+from swm_ray.dreamer.replay import Replay
+from swm_ray.engine.resume import claim
+from swm_ray.engine.sharing import Shared
+from swm_ray.storage.bundle import read_bundle
+from swm_ray.storage.files import DamagedError, temporary_name
+from swm_ray.storage.leftovers import scratch_folder
+from swm_ray.storage.run_folder import RunFolder
 
 FLIPS = {"choice": st.integers(0, 99), "place": st.floats(0, 0.999), "bit": st.integers(0, 7)}
 
@@ -150,12 +151,12 @@ def test_a_state_of_another_shape_is_named(cli, frozen, change):
 
 
 def test_a_run_removes_what_killed_processes_left_and_nothing_in_use(tmp_path):
-    killed = "import os, sys, pathlib, swm_ray.data.leftovers as it\n"
+    killed = "import os, sys, pathlib, swm_ray.storage.leftovers as it\n"
     killed += "with it.scratch_folder(pathlib.Path(sys.argv[1])): os._exit(0)"
     subprocess.run([sys.executable, "-c", killed, tmp_path / "evaluation"], check=True)
     temporary_name(tmp_path / "state.json").touch()
     assert len(list(tmp_path.iterdir())) == 2
-    with scratch_folder(tmp_path / "other") as in_use, RunFolder(tmp_path).claim(resolve()):
+    with scratch_folder(tmp_path / "other") as in_use, claim(RunFolder(tmp_path), resolve()):
         assert list(tmp_path.glob(".partial-*")) == [in_use]
 
 

@@ -5,13 +5,13 @@ import math
 import pytest
 import torch
 
+from swm_ray.cluster.session import Session
 from swm_ray.config.resolve import resolve
-from swm_ray.data.files import read_json, write_json
 from swm_ray.dreamer.optimisers import Optimisers
 from swm_ray.errors import RunError
-from swm_ray.runtime.resources import Shape
-from swm_ray.runtime.session import Session
-from swm_ray.runtime.training.loop import TrainingLoop
+from swm_ray.storage.files import read_json, write_json
+from swm_ray.training.loop import TrainingLoop
+from swm_ray.training.objective import Workers
 
 
 def spoil_gradients(model):
@@ -44,15 +44,14 @@ def test_dreamer_stops_at_a_nan_and_keeps_its_last_good_checkpoint(
 def test_swm_saves_no_weights_that_an_update_with_a_finite_loss_spoiled(
     cli, frozen, monkeypatch, tmp_path
 ):
-    def train(session, task, lineage, on_point):
+    def train(session, task, lineage, *_):
         constrain = task.constrain_gradients
         task.constrain_gradients = lambda model: (
             constrain(model),
             next(model.parameters()).grad.mul_(math.nan),
         )
         runtime = session.runtime.model_copy(update={"checkpoint_seconds": 1e-9})
-        shape = Shape(1, torch.get_num_threads(), gpu=False)
-        TrainingLoop(task, lineage, runtime, shape, tmp_path).run()
+        TrainingLoop(task, lineage, runtime).run(torch.device("cpu"), Workers(), lambda _: None)
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonesuch://")
     monkeypatch.setattr(Session, "train", train)

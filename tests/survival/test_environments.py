@@ -6,7 +6,7 @@ import signal
 import pytest
 from toy_faults import troubled_settings
 
-from swm_ray.data.run_folder import RunFolder
+from swm_ray.storage.run_folder import RunFolder
 
 HUNG = "the environment gave no answer within runtime.env_seconds (3), at "
 DREAMER = ("train", "dreamer", "--preset", "smoke", "runtime.checkpoint_seconds=1e-6", "--json")

@@ -10,18 +10,18 @@ from freeze import outputs
 
 import swm_ray
 from swm_ray import InputError
+from swm_ray.cluster.session import Session
+from swm_ray.compare.output.folder import OutputFolder
 from swm_ray.config.resolve import resolve
-from swm_ray.data.analysis_record import read_analysis
-from swm_ray.data.bundle import read_bundle
 from swm_ray.data.dataset import Dataset
-from swm_ray.data.replay import Replay
-from swm_ray.data.run_folder import RunFolder
-from swm_ray.data.sweep_folder import SweepFolder
-from swm_ray.objective import Workers
-from swm_ray.report.comparison.folder import OutputFolder
-from swm_ray.runtime.session import Session
-from swm_ray.runtime.training.learner import Learner
-from swm_ray.weights import load_tensors
+from swm_ray.dreamer.replay import Replay
+from swm_ray.storage.analysis_record import read_analysis
+from swm_ray.storage.bundle import read_bundle
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.storage.sweep_folder import SweepFolder
+from swm_ray.training.learner import Learner
+from swm_ray.training.objective import Workers
+from swm_ray.training.tensors import load_tensors
 
 
 @pytest.fixture(autouse=True)
@@ -102,7 +102,7 @@ def test_swms_stages_are_found_in_the_cache(cli, frozen):
 
 @pytest.mark.parametrize("stage", ["sae", "dynamics"])
 def test_swms_checkpoints_are_found_and_restore_whole(cli, frozen, monkeypatch, stage):
-    def train(session, task, lineage, on_point):
+    def train(session, task, lineage, *_):
         (step,) = lineage.checkpoint_steps()
         learner = Learner(task, Workers(), torch.device("cpu"))
         learner.restore(lineage.checkpoint(step))
@@ -130,6 +130,20 @@ def test_dreamers_checkpoint_is_found_and_restores_whole(frozen, start_trainer):
     (optimisers,) = algorithm._on_learners(lambda learner: learner.optimisers.named.values())
     assert {int(s["step"]) for one in optimisers for s in one.state.values()} == {algorithm.updates}
     assert trainer.advance()[0] == 1120
+
+
+def test_rllib_opens_dreamers_checkpoint_by_itself(cluster, frozen, monkeypatch, tmp_path):
+    from swm_ray.rllib import DreamerATC
+
+    monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
+    (checkpoint,) = frozen.glob("dreamer/resume/*/checkpoints/*")
+    algorithm = DreamerATC.from_checkpoint(str(checkpoint))
+    try:
+        for name, tensor in load_tensors(frozen / "dreamer/weights/agent")[0].items():
+            np.testing.assert_array_equal(algorithm.weights()[f"model.{name}"], tensor)
+        assert algorithm.agent_steps == 1100
+    finally:
+        algorithm.stop()
 
 
 @pytest.mark.slow

@@ -15,8 +15,8 @@ from commands import leftovers, newest_step, wait_for
 from toy_backbone import write_tiny_backbone
 
 from swm_ray.config.resolve import resolve
-from swm_ray.data.files import DiskFullError
-from swm_ray.weights import load_tensors, save_tensors
+from swm_ray.storage.files import DiskFullError
+from swm_ray.training.tensors import load_tensors, save_tensors
 
 ALWAYS = "runtime.checkpoint_seconds=1e-6"
 

@@ -12,11 +12,11 @@ import pytest
 import ray
 from commands import Command, completed, descendants, leftovers, newest_step
 from toy_backbone import write_tiny_backbone
-from tracking import tracked_runs
+from toy_mlflow import tracked_runs
 
-from swm_ray.data.run_folder import RunFolder
-from swm_ray.data.sweep_folder import SweepFolder
-from swm_ray.runtime.tracking import tracking_uri
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.storage.sweep_folder import SweepFolder
+from swm_ray.tracking.tracker import tracking_uri
 
 pytestmark = pytest.mark.slow
 

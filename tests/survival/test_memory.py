@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import ray
 
+from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.config.resolve import resolve
-from swm_ray.envs.deadline import Watch
-from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.resources import DreamerShape, Shape
+from swm_ray.dreamer.workers import DreamerWorkers
+from swm_ray.envs.deadline import EnvTimeout
+from swm_ray.storage.checkpoints import CheckpointDir
 
 
 @pytest.mark.slow
@@ -36,10 +37,16 @@ def test_memory_is_flat_over_ten_times_the_smoke_presets_steps(cluster, tmp_path
 
     @ray.remote(num_cpus=0, max_calls=1)
     def train():
-        from swm_ray.runtime.rllib.trainer import Trainer
+        from swm_ray.dreamer.rllib.trainer import AlgorithmDriver
 
-        trainer, shape, found = Trainer(), DreamerShape(Shape(1, 1, gpu=False), 0), []
-        trainer.start(config, shape, tmp_path, Lineage(tmp_path), Watch(600, tmp_path / "note"), {})
+        trainer, shape, found = (
+            AlgorithmDriver(),
+            DreamerWorkers(WorkerSpec(1, 1, gpu=False), 0),
+            [],
+        )
+        trainer.start(
+            config, shape, tmp_path, CheckpointDir(tmp_path), EnvTimeout(600, tmp_path / "note"), {}
+        )
         for steps in (300, 3300):
             while trainer.algorithm.agent_steps < steps:
                 trainer.advance()

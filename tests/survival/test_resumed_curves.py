@@ -1,30 +1,30 @@
 import pytest
 import torch
 
-from swm_ray.data.bundle import read_bundle
-from swm_ray.runtime.lineage import Lineage
-from swm_ray.runtime.resources import Shape
-from swm_ray.runtime.session import Session
-from swm_ray.runtime.training.loop import TrainingLoop
+from swm_ray.cluster.session import Session
+from swm_ray.storage.bundle import read_bundle
+from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.training.loop import TrainingLoop
+from swm_ray.training.objective import Workers
 
 
 def test_a_stop_between_two_points_changes_no_curve(cli, frozen, monkeypatch, tmp_path):
     curves = []
 
-    def train(session, task, lineage, on_point):
+    def train(session, task, lineage, *_):
         runtime = session.runtime.model_copy(update={"checkpoint_seconds": 1e-9})
-        shape, batch = Shape(1, torch.get_num_threads(), gpu=False), task.batch
+        alone, batch = (torch.device("cpu"), Workers(), lambda points: None), task.batch
         broken, unbroken = (
-            TrainingLoop(task, Lineage(tmp_path / name), runtime, shape, tmp_path) for name in "ab"
+            TrainingLoop(task, CheckpointDir(tmp_path / name), runtime) for name in "ab"
         )
         task.batch = lambda step, workers: batch(step, workers) if step < 3 else 1 / 0
         with pytest.raises(ZeroDivisionError):
-            broken.run()
-        assert broken.lineage.checkpoint_steps() == [2, 3]
+            broken.run(*alone)
+        assert broken.folder.checkpoint_steps() == [2, 3]
         task.batch = batch
         for loop in (broken, unbroken):
-            loop.run()
-            curves.append(read_bundle(loop.lineage.export(7))["curves"])
+            loop.run(*alone)
+            curves.append(read_bundle(loop.folder.export(7))["curves"])
         raise KeyboardInterrupt
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonesuch://")

@@ -7,9 +7,9 @@ import pytest
 from commands import Command, completed, leftovers, newest_step
 from toy_backbone import write_tiny_backbone
 from toy_faults import troubled_settings
-from tracking import tracked_runs
+from toy_mlflow import tracked_runs
 
-from swm_ray.runtime.tracking import tracking_uri
+from swm_ray.tracking.tracker import tracking_uri
 
 pytestmark = pytest.mark.slow
 

@@ -10,15 +10,15 @@ from contextlib import contextmanager
 
 import pytest
 from commands import leftovers, wait_for
-from tracking import mlflow_server, tracked_runs
+from toy_mlflow import mlflow_server, tracked_runs
 
-from swm_ray.config.specs import read_spec
-from swm_ray.config.trials import Design
-from swm_ray.data.run_folder import RunFolder
-from swm_ray.runtime import tracking
-from swm_ray.runtime.sweep.driver import open_queue
-from swm_ray.runtime.sweep.ledger import Ledger
-from swm_ray.runtime.tracking import Entry, Tracker, open_client
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.sweep.driver import open_queue
+from swm_ray.sweep.ledger import Ledger
+from swm_ray.sweep.specs import read_spec
+from swm_ray.sweep.trials import Design
+from swm_ray.tracking import tracker as tracking
+from swm_ray.tracking.tracker import TrackedRun, Tracker, open_client
 
 
 @contextmanager
@@ -70,12 +70,12 @@ def test_training_outlasts_the_server_and_the_same_command_completes_the_record(
 KILLED_AMONG_THE_TABLES = """
 import os, pathlib, signal, sys
 from sqlalchemy import Engine, event
-from swm_ray.runtime.tracking import Entry, Tracker
+from swm_ray.tracking.tracker import TrackedRun, Tracker
 @event.listens_for(Engine, "after_cursor_execute")
 def kill(connection, cursor, statement, *more):
     if "CREATE TABLE _alembic_tmp" in statement:
         os.kill(os.getpid(), signal.SIGKILL)
-with Tracker(Entry("one", "run", "swm_ray", {}, {}), pathlib.Path(sys.argv[1])):
+with Tracker(TrackedRun("one", "run", "swm_ray", {}, {}), pathlib.Path(sys.argv[1])):
     pass
 """
 
@@ -84,7 +84,7 @@ with Tracker(Entry("one", "run", "swm_ray", {}, {}), pathlib.Path(sys.argv[1])):
 def test_a_kill_while_the_database_is_made_does_not_spoil_it(tmp_path):
     killed = subprocess.run([sys.executable, "-c", KILLED_AMONG_THE_TABLES, tmp_path])
     assert killed.returncode == -signal.SIGKILL
-    with Tracker(Entry("one", "run", "swm_ray", {}, {}), tmp_path) as tracker:
+    with Tracker(TrackedRun("one", "run", "swm_ray", {}, {}), tmp_path) as tracker:
         tracker.log_metrics({"score": 1.0})
     assert [run.data.metrics for run in tracked_runs(tracker.uri)] == [{"score": 1.0}]
     assert not leftovers(tmp_path)

@@ -10,10 +10,10 @@ import pytest
 
 import swm_ray
 from swm_ray import InputError, analyses
+from swm_ray.config.trust import record_as_own, require_trust, trusting
 from swm_ray.config.yaml_text import dump_yaml, read_yaml
-from swm_ray.data.files import read_json, write_json
-from swm_ray.data.run_folder import RunFolder
-from swm_ray.trust import record_as_own, require_trust
+from swm_ray.storage.files import read_json, write_json
+from swm_ray.storage.run_folder import RunFolder
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def rewrite(run, section, **values):
     [
         ("env", {"entry_point": "os:makedirs", "kwargs": {"name": "ran"}}),
         ("env", {"entry_point": "gym:planted:Planted-v0"}),
-        ("env", {"entry_point": "swm_ray.data.bundle:remove_bundle"}),
+        ("env", {"entry_point": "swm_ray.storage.bundle:remove_bundle"}),
         ("env", {"kwargs": {"background": "${HOME}"}}),
         ("data", {"collector": "planted:walk"}),
         ("eval", {"success_rule": "planted:near"}),
@@ -54,7 +54,7 @@ def test_no_verb_or_function_runs_what_it_names(cli, frozen, monkeypatch, sectio
     ):
         ending = cli(*words)
         assert (ending.status, "--trust-code" in ending.err) == (2, True), ending.err
-    for call in (swm_ray.make_env, analyses.study):
+    for call in (analyses.study, *[swm_ray.make_env] * (section == "env")):
         with pytest.raises(InputError, match="trust_code=True"):
             call(run)
     assert not Path("ran").exists()
@@ -72,8 +72,9 @@ def test_code_runs_with_the_flag_or_once_this_user_has_named_it(frozen):
 def test_a_strangers_folder_supplies_no_module(frozen):
     rewrite(run := frozen / "swm", "env", path=str(frozen))
     config = RunFolder(run).config()
-    assert require_trust(config, run / "config.yaml", False).env.path is None
-    assert require_trust(config, run / "config.yaml", True).env.path == str(frozen)
+    assert require_trust(config, run / "config.yaml").env.path is None
+    with trusting(True):
+        assert require_trust(config, run / "config.yaml").env.path == str(frozen)
 
 
 class Planted:

@@ -7,8 +7,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from swm_ray.cli.arguments import Answer, Parser
+from swm_ray.data.importers.options import FORMATS, ImportOptions
 from swm_ray.errors import InputError, suggest
-from swm_ray.importers.options import FORMATS, Options
 from swm_ray.log import notice
 
 _SIDES = range(8, 4097)
@@ -52,10 +52,10 @@ def run(arguments: Namespace) -> Answer:
     options = _options(arguments)
 
     from swm_ray.data.dataset import RECORD
-    from swm_ray.data.files import read_json
-    from swm_ray.importers.pipeline import import_dataset
-    from swm_ray.runtime.locations import anchor
-    from swm_ray.runtime.progress import Progress
+    from swm_ray.data.importers.pipeline import import_dataset
+    from swm_ray.progress import Progress
+    from swm_ray.storage.files import read_json
+    from swm_ray.storage.locations import anchor
 
     out = anchor(arguments.out)
     try:
@@ -86,7 +86,7 @@ def run(arguments: Namespace) -> Answer:
     return Answer.of_rows([*rows, ("Next", f"swm-ray dataset inspect {shlex.quote(str(out))}")])
 
 
-def _options(arguments: Namespace) -> Options:
+def _options(arguments: Namespace) -> ImportOptions:
     keys = {
         role: getattr(arguments, f"{role}_key") for role in ("image", "action", "proprio", "state")
     }
@@ -101,7 +101,7 @@ def _options(arguments: Namespace) -> Options:
     ends = arguments.pixel_range
     if ends and not 0 < ends[1] - ends[0] < math.inf:
         raise InputError("--pixel-range takes black's value and then white's higher one, as in 0 1")
-    return Options(
+    return ImportOptions(
         format=kind,
         episodes=arguments.episodes,
         size=None if arguments.size is None else _size(arguments.size),

@@ -26,13 +26,13 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.config.swm import DynamicsConfig
     from swm_ray.data.dataset import Dataset
-    from swm_ray.data.files import write_bytes
     from swm_ray.data.inspection import inspect
+    from swm_ray.progress import Progress
     from swm_ray.report.contact_sheet import contact_sheet
-    from swm_ray.runtime.locations import find_run
-    from swm_ray.runtime.progress import Progress
+    from swm_ray.storage.files import write_bytes
+    from swm_ray.storage.locations import find_run
+    from swm_ray.swm.settings import DynamicsConfig
 
     dataset = Dataset.open(find_run(arguments.folder))
     sheet = _sheet_path(dataset.path, arguments.out)
@@ -59,9 +59,9 @@ def run(arguments: Namespace) -> Answer:
 
 
 def _sheet_path(folder: Path, out: str | None) -> Path:
-    from swm_ray.data.files import nearest_existing
     from swm_ray.report.contact_sheet import is_contact_sheet
-    from swm_ray.runtime.locations import anchor
+    from swm_ray.storage.files import nearest_existing
+    from swm_ray.storage.locations import anchor
 
     sheet = folder / _SHEET if out is None else anchor(out)
     if sheet.is_dir():

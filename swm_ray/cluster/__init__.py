@@ -1,0 +1,1 @@
+"""Actors, Ray Train and resources. Importing this package alone does not import Ray."""

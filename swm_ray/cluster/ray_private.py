@@ -1,0 +1,105 @@
+"""Every use of a name that Ray keeps private. A canary test watches each.
+
+Nothing is imported from Ray before it is needed, since RLlib takes seconds.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Keys of an AlgorithmConfig that it stores under another name.
+_STORED_AS = {
+    "model_config": "_model_config",
+    "train_batch_size_per_learner": "_train_batch_size_per_learner",
+}
+
+
+@contextmanager
+def without_sigterm_handler() -> Iterator[None]:
+    """`ray.init` would replace ours."""
+    from unittest.mock import patch
+
+    with patch("ray._private.utils.set_sigterm_handler"):
+        yield
+
+
+def bind_to_loopback() -> None:
+    """Ray reads the variable for this as it is imported, which a program may have done already."""
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False
+
+
+def address_of_hand_started_ray() -> str | None:
+    from ray._private import services
+
+    return services.find_bootstrap_address(None)
+
+
+def plain_trainer() -> Any:
+    """Ray Train's trainer without a process group. The public name is that of its old API."""
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    return DataParallelTrainer
+
+
+def runner_actors(group: Any) -> list[Any]:
+    """Of an EnvRunnerGroup, those that it takes for dead included."""
+    return list(group._worker_manager.actors().values())
+
+
+def wants_component(algorithm: Any, name: str, components: Any, not_components: Any) -> bool:
+    return algorithm._check_component(name, components, not_components)
+
+
+def given_setting(config: Any, name: str) -> Any:
+    """What the user set, where the property of that name would add RLlib's own values."""
+    return getattr(config, _STORED_AS.get(name, name))
+
+
+class ConfigHooks:
+    """Goes before AlgorithmConfig among a class's bases."""
+
+    def module_settings(self) -> dict[str, Any]:
+        """What the RLModule gets as its `model_config`."""
+        raise NotImplementedError
+
+    def stop_syncing_runners(self) -> None:
+        self._dont_auto_sync_env_runner_states = True
+
+    @property
+    def _model_config_auto_includes(self) -> dict[str, Any]:
+        return self.module_settings()
+
+
+class LearnerHooks:
+    """Goes before TorchLearner, for a learner that sums its own gradients over the workers."""
+
+    _device: Any
+    _weights_seq_no: int
+
+    def choose_device(self, proposed: Any) -> Any:
+        raise NotImplementedError
+
+    def update_once(self, batch: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    @property
+    def updates(self) -> int:
+        """RLlib's count, which its checkpoints restore."""
+        return self._weights_seq_no
+
+    def forget_updates(self) -> None:
+        """RLlib would keep the current weights when it is given an earlier checkpoint."""
+        self._weights_seq_no = 0
+
+    def _make_module(self) -> Any:
+        self._device = self.choose_device(self._device)
+        return super()._make_module()  # type: ignore[misc]
+
+    def _update(self, batch: dict[str, Any]) -> tuple[Any, Any, Any]:
+        self.update_once(batch)
+        return {}, {}, {}  # a loss returned here would be logged, at the price of a host sync
+
+    def _make_modules_ddp_if_necessary(self) -> None:
+        pass

@@ -1,0 +1,169 @@
+"""Running a training loop under Ray Train, and following it from the driver."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import filelock
+import ray
+import torch
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train.torch import TorchTrainer
+
+from swm_ray.cluster.mailbox import ForwardReports, Mailbox
+from swm_ray.cluster.process_group import ProcessGroup
+from swm_ray.cluster.ray_private import plain_trainer
+from swm_ray.cluster.resources import NODE_LABEL, Resources, WorkerSpec
+from swm_ray.cluster.train_backend import GroupConfig
+from swm_ray.cluster.worker import Parcel, prepare_torch, restore_home
+from swm_ray.config.common import RuntimeConfig
+from swm_ray.errors import InputError, RunError
+from swm_ray.log import notice
+from swm_ray.progress import Progress
+from swm_ray.storage.bundle import usable
+from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.files import writing
+from swm_ray.storage.leftovers import remove_leftovers, scratch_folder
+from swm_ray.training.allocator import keep_freed_memory
+from swm_ray.training.loop import Points, TrainingLoop
+from swm_ray.training.objective import Workers
+from swm_ray.training.task import TrainingTask
+
+OnPoint = Callable[[int, dict[str, float]], None]
+
+
+def train(
+    task: TrainingTask[Any],
+    folder: CheckpointDir,
+    resources: Resources,
+    on_point: OnPoint,
+    check: Callable[[], None] | None = None,
+) -> Path:
+    """Train to the task's budget from the newest checkpoint, and return the model's bundle."""
+    export = folder.export(task.config.steps)
+    with writing(folder.root), _exclusive(folder, task.name):
+        for place in (folder.root, folder.checkpoint(0).parent):
+            remove_leftovers(place)
+        if usable(export):
+            return export
+        assert isinstance(resources.runtime, RuntimeConfig)
+        loop = TrainingLoop(task, folder, resources.runtime)
+        here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
+        mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+        work = _Work(loop, resources.trainers(task.smallest_batch), mailbox, check)
+        with (
+            scratch_folder(folder.root / "train") as scratch,
+            Progress(task.name, task.config.steps, "updates") as progress,
+        ):
+            for step, point in _follow(_launch(work, scratch), mailbox):
+                if not point and step:
+                    notice(f"{task.name}: resuming from update {step}")
+                if point:
+                    loss = point.get("train_loss")
+                    progress.update(step, "" if loss is None else f"loss {loss:.4g}")
+                    on_point(step, point)
+    return export
+
+
+@dataclass(frozen=True)
+class _Work:
+    """What each worker does."""
+
+    loop: TrainingLoop
+    shape: WorkerSpec
+    mailbox: Any
+    check: Callable[[], None] | None  # may refuse a worker before it trains
+
+    def __call__(self) -> None:
+        if ray.get(self.mailbox.failure.remote()):  # Ray Train retries, but this would fail again
+            return
+        try:
+            restore_home()
+            if self.check:
+                self.check()
+            if not self.shape.gpu:
+                keep_freed_memory()
+            device = prepare_torch(self.shape)
+            with writing(self.loop.folder.root):
+                self.loop.run(
+                    device, ProcessGroup() if self.shape.workers > 1 else Workers(), _report
+                )
+        except (InputError, RunError, torch.OutOfMemoryError, OSError) as error:
+            ray.get(self.mailbox.failure.remote(str(error)))
+            raise
+
+
+def _report(points: Points) -> None:
+    step, newest = points[-1] if points else (0, {})
+    ray.train.report({"step": step, **newest, "points": points})
+
+
+@contextmanager
+def _exclusive(folder: CheckpointDir, name: str) -> Iterator[None]:
+    folder.root.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.lock)
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        notice(f"{name}: another run is training the same model. Waiting for it")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _launch(work: _Work, scratch: Path) -> Future[Any]:
+    """In the main thread, `fit` would turn Ctrl-C into an exit status of 0."""
+    logging.getLogger("ray.train").setLevel(logging.ERROR)
+    loop, shape, parcel = work.loop, work.shape, Parcel(work)
+    own = {"CPU": shape.cpus} | ({"GPU": 1} if shape.gpu else {})
+    # One worker needs no process group, for which the controller would first import torch.
+    grouped = partial(TorchTrainer, torch_config=GroupConfig())
+    kind = grouped if shape.workers > 1 else plain_trainer()
+    trainer = kind(
+        lambda: parcel.open()(),
+        scaling_config=ScalingConfig(
+            num_workers=shape.workers,
+            use_gpu=shape.gpu and not shape.loan,
+            # Ray refuses a request for nothing at all.
+            resources_per_worker={"CPU": 0, "memory": 1} if shape.loan else own,
+            label_selector=shape.actor_options().get("label_selector"),
+        ),
+        run_config=RunConfig(
+            name=f"swm-{loop.task.name}-{scratch.name.split('-')[1]}",
+            storage_path=str(scratch),
+            callbacks=[ForwardReports(work.mailbox)],
+            failure_config=FailureConfig(max_failures=loop.runtime.retries),
+            worker_runtime_env=shape.runtime_env(process_group=shape.workers > 1),
+        ),
+    )
+    outcome: Future[Any] = Future()
+
+    def fit() -> None:
+        try:
+            outcome.set_result(trainer.fit())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=fit, daemon=True).start()
+    return outcome
+
+
+def _follow(outcome: Future[Any], mailbox: Any) -> Iterator[tuple[int, dict[str, float]]]:
+    running = True
+    while running:
+        running = not wait([outcome], timeout=0.25).done
+        yield from ray.get(mailbox.take.remote())
+    if cause := ray.get(mailbox.failure.remote()):
+        raise RunError(cause)
+    try:
+        outcome.result()
+    except TrainingFailedError as error:
+        raise RunError(f"training failed: {error}") from None

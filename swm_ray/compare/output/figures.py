@@ -1,0 +1,142 @@
+"""Which figures a comparison has."""
+
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from swm_ray.compare.bootstrap import Estimate
+from swm_ray.compare.curves import Curves, profiles
+from swm_ray.compare.output.drawing import Panel, Row, draw_bands, draw_intervals, saved, style
+from swm_ray.compare.output.rules import TITLES, score_title, shown_aggregates
+from swm_ray.compare.ranking import LEADERS, Comparison
+
+_MOST_ROWS = 30
+_MOST_PANELS = 32
+_LONGEST_TITLE = 24
+_LONG_TAIL = 4  # times the human score
+_RETURNS = {"held_out/return": "Evaluation return", "train/return": "Training return"}
+_TRAINING = {
+    "sae/held_out_explained_variance": "SAE explained variance, held out",
+    "dynamics/held_out_rollout_error": "Rollout error, held out (1 = no change)",
+}
+_BANDS = "Lines are means over seeds and tasks, and bands are their bootstrap intervals."
+
+
+class Drawn(NamedTuple):
+    name: str
+    title: str
+    caption: str
+    files: dict[str, bytes]  # by ending
+
+
+Planned = tuple[str, str, str, Figure]
+
+
+def figures(comparison: Comparison) -> tuple[list[Drawn], list[str]]:
+    """The figures that there are data for, and warnings of what they lack."""
+    if not comparison.standings:
+        return [], []
+    curves = Curves(comparison, comparison.standings[:LEADERS])
+    with style(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        planned = [*_intervals(comparison), *_bands(comparison, curves)]
+        drawn = [Drawn(name, title, text, saved(one)) for name, title, text, one in planned]
+    faults = dict.fromkeys(
+        "The PDF figures' font lacks some characters of the names. The SVG figures have them"
+        if "missing from font" in str(one.message)
+        else f"While drawing: {one.message}"
+        for one in caught
+        if one.category is UserWarning
+    )
+    return drawn, [*curves.warnings, *faults]
+
+
+def _leading(comparison: Comparison, most: int) -> str:
+    count = len(comparison.standings)
+    return f" Drawn: the leading {most} of {count} methods." if count > most else ""
+
+
+def _intervals(comparison: Comparison) -> Iterator[Planned]:
+    names, standings = shown_aggregates(comparison), comparison.standings
+    rows = [
+        Row(one.name, place, [one.estimates[name] for name in names])
+        for place, one in enumerate(standings[:_MOST_ROWS])
+    ]
+    caption = "Dots are estimates, and bars their intervals." + _leading(comparison, _MOST_ROWS)
+    for row in comparison.published:
+        points = {name: Estimate(value, value, value) for name, value in row.values.items()}
+        rows.append(Row(row.name, None, [points.get(name) for name in names]))
+    if comparison.published:
+        caption += " Hollow diamonds are published figures, which have no intervals."
+    figure = draw_intervals([TITLES[name] for name in names], rows, score_title(comparison))
+    yield "aggregates", "Aggregates", caption, figure
+
+    pairs, alone = comparison.shown_pairs
+    if pairs:
+        places = {one.name: place for place, one in enumerate(standings)}
+        rows = [
+            Row(other.name if alone else f"{one.name}\nover {other.name}", places[other.name], [p])
+            for one, other, p in pairs
+        ]
+        title = "The leader over each other method" if alone else ""
+        figure = draw_intervals([title], rows, "probability of improvement", even=0.5)
+        caption = "At the dashed line, neither is ahead." + _leading(comparison, LEADERS)
+        yield "improvement", "Probability of improvement", caption, figure
+
+
+def _bands(comparison: Comparison, curves: Curves) -> Iterator[Planned]:
+    leaders, rest = comparison.standings[:LEADERS], _leading(comparison, LEADERS)
+    methods = [one.name for one in leaders]
+    lower = comparison.scale.metric.mode == "min"
+    tailed = comparison.normalised and max(one.sample.scores.max() for one in leaders) > _LONG_TAIL
+    profile = Panel(
+        "",
+        profiles(comparison, leaders),
+        score_title(comparison) + (" (logarithmic beyond 2)" if tailed else ""),
+        f"share of runs {'below' if lower else 'above'} that score",
+        "symlog" if tailed else "linear",
+        share=True,
+        steps="pre" if lower else "post",
+    )
+    caption = f"A method is better wherever its line is higher. Tasks weigh equally.{rest}"
+    yield "profiles", "Performance profiles", caption, draw_bands([profile], methods)
+
+    unit = "human-normalised return" if comparison.normalised else "return"
+    learning = [
+        *(Panel(t, curves.learning(n), "agent steps", unit) for n, t in _RETURNS.items()),
+        *(Panel(title, curves.learning(name), "updates") for name, title in _TRAINING.items()),
+    ]
+    if panels := [panel for panel in learning if panel.bands]:
+        caption = f"{_BANDS} Each covers the steps that all of its runs reached.{rest}"
+        yield "learning", "Learning curves", caption, draw_bands(panels, methods)
+
+    tasks = comparison.tasks[:_MOST_PANELS] if len(comparison.tasks) > 1 else []
+    for name, title in _RETURNS.items():
+        each = [Panel(_short(t), curves.learning(name, t), "agent steps", "return") for t in tasks]
+        if panels := [panel for panel in each if panel.bands]:
+            cut = f" The first {len(tasks)} tasks." if len(tasks) < len(comparison.tasks) else ""
+            caption = f"{title}, not normalised.{cut}{rest}"
+            yield (
+                "learning_by_task",
+                "Learning curves by task",
+                caption,
+                draw_bands(panels, methods),
+            )
+            break
+
+    costs = [
+        Panel(f"Success by {cost}", bands, f"mean {cost} an episode", "success", "log", share=True)
+        for cost in ("seconds", "token_ops")
+        if (bands := curves.success(cost))
+    ]
+    if costs:
+        devices = {str(e.run.results.get("device")) for e in comparison.entries if e.run}
+        timed = f"Seconds are from {' and '.join(sorted(devices))}."
+        caption = f"One point for each number of plans. {_BANDS} {timed}{rest}"
+        yield "cost", "Success against compute", caption, draw_bands(costs, methods)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_TITLE else f"…{name[1 - _LONGEST_TITLE :]}"

@@ -1,0 +1,23 @@
+"""What a person can say about an import."""
+
+from dataclasses import dataclass
+
+FORMATS = ("dino-wm", "minari", "lerobot", "hdf5", "npz", "videos")
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """None leaves a choice to the data."""
+
+    format: str | None = None
+    image: str | None = None
+    action: str | None = None
+    proprio: str | None = None
+    state: str | None = None
+    episodes: int | None = None
+    size: tuple[int, int] | None = None
+    pixel_range: tuple[float, float] | None = None
+    discrete: bool | None = None
+    dummy_action: str | None = None  # "first" or "last"
+    bgr: bool = False
+    header: bool | None = None  # whether a table's first row of numbers names its columns

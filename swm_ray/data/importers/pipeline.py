@@ -1,0 +1,131 @@
+"""An import from end to end. The data set appears whole or not at all."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from swm_ray.data.dataset import EPISODES, RECORD, Dataset
+from swm_ray.data.episodes import EpisodeStore, Excerpt
+from swm_ray.data.importers.conversion import Conversion
+from swm_ray.data.importers.detection import open_source
+from swm_ray.data.importers.options import ImportOptions
+from swm_ray.data.importers.source import BlamedError, Source, blame
+from swm_ray.data.importers.survey import Survey, survey
+from swm_ray.data.shards import cut
+from swm_ray.errors import InputError, RunError
+from swm_ray.log import notice
+from swm_ray.storage.files import nearest_existing, write_json, writing
+from swm_ray.storage.leftovers import scratch_folder
+
+# A shard is the unit of training's work, so long episodes go fewer to a shard.
+_SHARD_EPISODES, _SHARD_FRAMES = 16, 4096
+
+
+class Meter(Protocol):
+    def update(self, done: int) -> None: ...
+
+
+Meters = Callable[[str, int, str], AbstractContextManager[Meter]]  # label, total, unit
+
+
+def import_dataset(path: Path, out: Path, options: ImportOptions, meters: Meters) -> bool:
+    """False if `out` holds this very import already."""
+    with blame(path):
+        kind, source = open_source(path, options)
+    if (out / RECORD).is_file():
+        dataset = Dataset.open(out)
+        dataset.verify()
+        with blame(path):
+            _check_same(dataset, source, options, meters)
+        return False
+    with writing(out), ExitStack() as stack:
+        stage = _make_stage(out, stack)
+        with blame(path):
+            found = _survey(source, options, meters)
+        if found.unused:
+            notice(f"Keys not imported: {', '.join(found.unused)}")
+        size = max(1, min(_SHARD_EPISODES, _SHARD_FRAMES * found.episodes // found.frames))
+        store = EpisodeStore(stage / EPISODES, cut(found.episodes, size))
+        with meters("import", found.frames, "frames") as meter:
+            conversion = Conversion(found, options, meter.update)
+            with closing(conversion.episodes(source)) as episodes:
+                for shard, span in enumerate(store.spans):
+                    store.write_episodes(shard, islice(episodes, len(span)), frame_stride=1)
+        if conversion.frames != found.frames:
+            raise RunError(
+                f"{path}: changed during the import. Repeat it once nothing writes there"
+            )
+        record = {
+            "name": out.name,
+            "source": kind,
+            **_facts(found),
+            "shard_episodes": size,
+            "frame_shape": store.frame_shape,
+            "hash": store.content_hash(),
+            "keys": found.keys._asdict(),
+            "pixel_range": found.scale[:2],
+            "skipped": found.skipped,
+        }
+        write_json(stage / RECORD, record, sealed=True)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        stage.rename(out)  # fails if anything but an empty folder took the name meanwhile
+    return True
+
+
+def _make_stage(out: Path, stack: ExitStack) -> Path:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"--out: {out} holds other data. Name a new folder, or delete that one")
+    if out.is_mount() or out == Path.cwd():
+        raise InputError(f"--out: {out} is in use, and cannot be replaced. Name a folder inside it")
+    nearest = nearest_existing(out.parent)
+    try:
+        return stack.enter_context(scratch_folder(nearest / out.name)) / "dataset"
+    except OSError as error:
+        raise InputError(
+            f"--out: cannot write in {nearest}: {error.strerror}. Name another folder"
+        ) from None
+
+
+def _check_same(dataset: Dataset, source: Source, options: ImportOptions, meters: Meters) -> None:
+    """By content: names, sizes and dates can stay as they were while a source changes."""
+    found = _survey(source, options, meters)
+    same = all(getattr(dataset, name) == value for name, value in _facts(found).items())
+    with meters("compare", found.frames, "frames") as meter:
+        conversion = Conversion(found, options, meter.update)
+        with closing(conversion.episodes(source)) as episodes:
+            stored = map(dataset.store.excerpt, range(dataset.episodes))
+            same = same and all(map(_equal, episodes, stored))
+    if not same:
+        raise BlamedError(
+            f"--out: {dataset.path} holds a data set from other files or flags, or one that an "
+            "earlier release read differently. Name a new folder, or delete that one"
+        )
+
+
+def _equal(one: Excerpt, other: Excerpt) -> bool:
+    numbers = all(map(np.array_equal, one[1:], other[1:]))
+    return numbers and all(map(np.array_equal, one.frames, other.frames))
+
+
+def _survey(source: Source, options: ImportOptions, meters: Meters) -> Survey:
+    count = min(source.episodes, options.episodes or source.episodes)
+    with meters("check", count, "episodes") as meter:
+        return survey(source, options, meter.update)
+
+
+def _facts(found: Survey) -> dict[str, Any]:
+    space = found.space
+    return {
+        "episodes": found.episodes,
+        "frames": found.frames,
+        "longest": found.longest,
+        "action_bounds": [space.low, space.high],
+        "choices": None if space.choices is None else list(space.choices),
+        "proprio_width": found.proprio_width,
+        "state_width": found.state_width,
+        "validation": found.validation,
+    }

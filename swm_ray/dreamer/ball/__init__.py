@@ -1,0 +1,1 @@
+"""Whether a trained agent's latent state holds one small object."""

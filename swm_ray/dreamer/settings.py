@@ -1,0 +1,200 @@
+"""Settings of DreamerV3 with ATC. The defaults are the published values of size S."""
+
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from swm_ray.config.analyses import named_parts
+from swm_ray.config.common import EnvConfig, MachineConfig, Side
+from swm_ray.config.components import Component
+from swm_ray.config.losses import Label, LossConfig, loss_components, losses_field
+from swm_ray.config.run import RunConfig
+from swm_ray.config.section import (
+    Count,
+    Place,
+    Positive,
+    Section,
+    Seed,
+    Share,
+    Weight,
+    Whole,
+    Width,
+    require,
+)
+from swm_ray.evaluation.settings import ReturnEvalConfig
+
+Rate = Annotated[float, Field(gt=0, le=1)]
+Unit = Annotated[float, Field(ge=0, le=1)]
+Layers = Annotated[int, Field(ge=1, le=64)]
+
+
+class DreamerEnvConfig(EnvConfig):
+    frame_sides = (128, 64)
+    revisable = ("path", "difficulty", "dynamic", "backgrounds", "p_shift", "noise")
+
+    action_repeat: Width = Field(1, description="Frames that one agent step lasts.")
+    image_size: Side | None = Field(
+        None, description="Side of the frames. Null: their own size up to 128, and else 64."
+    )
+    difficulty: Literal["easy", "medium", "hard"] | None = Field(
+        None, description="Distracting Control's strength."
+    )
+    dynamic: bool | None = Field(None, description="Whether its distractions move.")
+    backgrounds: Place | None = Field(
+        None, description="DAVIS, or a folder of clips. Null: generated clips."
+    )
+    p_shift: Unit = Field(0.0, description="Probability that noise replaces a pixel.")
+    noise: Literal["neighbour", "colour"] = Field("neighbour", description="What replaces it.")
+
+
+class ModelConfig(Section):
+    recurrent: Width = Field(512, description="Width of the recurrent state h.")
+    latents: Width = Field(32, description="Categorical variables in z.")
+    classes: Annotated[int, Field(ge=2, le=4096)] = Field(32, description="Classes of each.")
+    units: Width = Field(512, description="Hidden width of the RSSM, heads, actor and critic.")
+    layers: Layers = Field(2, description="Hidden layers of the heads, actor and critic.")
+    cnn_depth: Width = Field(32, description="Channels of the first convolution. They double.")
+    vector_units: Width = Field(1024, description="Width of the MLPs for vector observations.")
+    vector_layers: Layers = Field(5, description="Their hidden layers.")
+    bins: Annotated[int, Field(ge=3, le=4096)] = Field(255, description="Two-hot bins.")
+    unimix: Annotated[float, Field(gt=0, lt=1)] = Field(
+        0.01, description="Uniform share of every categorical."
+    )
+    free_bits: Weight = Field(1.0, description="Floor of each step's KL, in nats.")
+    dynamics_weight: Weight = Field(0.5, description="Weight of Eq. 3.")
+    representation_weight: Weight = Field(0.1, description="Weight of Eq. 4.")
+    learning_rate: Positive = Field(1e-4, description="Of the world model and ATC.")
+    clip: Positive = Field(1000.0, description="Their largest gradient norm.")
+    losses: dict[Label, LossConfig] = losses_field()
+
+    def plug_ins(self) -> Iterator[Component]:
+        return loss_components("model.losses", self.losses)
+
+
+class AtcConfig(Section):
+    enabled: bool = Field(True, description="False is plain DreamerV3, with no ATC compute.")
+    offset: Width = Field(4, description="Steps from an anchor to its positive: the paper's K.")
+    weight: Weight = Field(1.0, description="Weight of Eq. 1.")
+    shift: Whole = Field(4, description="Pixels of the shift augmentation. 0: none.")
+    shift_share: Unit = Field(1.0, description="Share of the frames that are shifted.")
+    target_rate: Rate = Field(0.01, description="The target's move an update. 1: no lag.")
+    projection: Width | None = Field(256, description="Width of the projection. Null: none.")
+    predictor: Width | None = Field(512, description="Hidden width of the predictor. Null: none.")
+    standardise: bool = Field(
+        False, description="Centre and scale embeddings over the batch before they are projected."
+    )
+    bilinear: bool = Field(True, description="Learn W. False: a plain dot product.")
+    negatives: Literal["all", "sequence", "time"] = Field(
+        "all", description="Every positive, those of the same sequence, or of the same time step."
+    )
+    mask_ends: bool = Field(True, description="Drop pairs that straddle an episode's end.")
+    act_with: Literal["target", "online"] = Field("target", description="The encoder that acts.")
+
+
+class PolicyConfig(Section):
+    horizon: Annotated[int, Field(ge=1, le=1024)] = Field(15, description="Imagined steps.")
+    discount: Rate = Field(0.997, description="Gamma.")
+    return_lambda: Unit = Field(0.95, description="Lambda of the returns.")
+    entropy: Weight = Field(3e-4, description="Weight of the entropy bonus.")
+    continuous_gradient: Literal["dynamics", "reinforce"] = Field(
+        "dynamics", description="For continuous actions. Discrete ones always use REINFORCE."
+    )
+    scale_decay: Share = Field(0.99, description="Decay of the return percentiles of Eq. 7.")
+    slow_rate: Rate = Field(0.02, description="The slow critic's move an update.")
+    slow_weight: Weight = Field(1.0, description="Pull of the critic toward the slow one.")
+    learning_rate: Positive = Field(3e-5, description="Of the actor and the critic.")
+    clip: Positive = Field(100.0, description="Their largest gradient norm.")
+
+
+class TrainConfig(Section):
+    steps: Count = Field(100_000, description="Agent steps, prefill included. More extend a run.")
+    prefill: Count = Field(1088, description="First agent steps, taken at random.")
+    batch: Width = Field(16, description="Sequences an update, over all learners together.")
+    length: Annotated[int, Field(ge=2, le=4096)] = Field(64, description="Steps a sequence.")
+    ratio: Positive = Field(1024.0, description="Replayed steps an agent step.")
+    capacity: Count = Field(1_000_000, description="Steps that the replay keeps.")
+    envs: Annotated[int, Field(ge=1, le=1024)] = Field(1, description="Environments a runner.")
+    collect: Width = Field(1, description="Steps of each environment between updates.")
+    log_every: Count = Field(500, description="Agent steps between points of the curves.")
+    evaluate_every: Count = Field(10_000, description="Agent steps between evaluations.")
+    evaluate_episodes: Whole = Field(10, description="Episodes of each.")
+
+
+class DreamerRuntimeConfig(MachineConfig):
+    trainer_keys = ("learners",)
+    cpu_keys = ("workers", "threads")
+
+    env_runners: Annotated[int, Field(ge=0, le=4096)] = Field(
+        0, description="Remote env runners. 0: environments step beside the learner."
+    )
+    learners: Width = Field(1, description="Learners that split each batch.")
+    threads: Width | None = Field(None, description="CPUs a learner. Null: up to 8 of a node's.")
+    compile: bool = Field(True, description="Train through `torch.compile` on a GPU.")
+    cuda_graph: bool = Field(True, description="Replay a single GPU's update as one CUDA graph.")
+
+
+class DreamerAnalysisConfig(Section):
+    after_training: Annotated[
+        tuple[Literal["ball"], ...],
+        BeforeValidator(lambda given: named_parts("dreamer", ["ball"], given)),
+    ] = Field((), description="Analyses that `train` and each trial of a sweep end with.")
+    steps: Count = Field(8000, description="Agent steps that the ball's probe is given.")
+
+
+class AgentConfig(Section):
+    """All that the networks and their losses depend on."""
+
+    model: ModelConfig = ModelConfig()
+    atc: AtcConfig = AtcConfig()
+    policy: PolicyConfig = PolicyConfig()
+
+
+class DreamerConfig(RunConfig):
+    added: ClassVar = {"model.losses": {}}
+
+    method: Literal["dreamer"] = Field("dreamer", description="The method.")
+    seed: Seed = Field(0, description="Seeds the environments, the networks and the evaluation.")
+    env: DreamerEnvConfig
+    model: ModelConfig = ModelConfig()
+    atc: AtcConfig = AtcConfig()
+    policy: PolicyConfig = PolicyConfig()
+    train: TrainConfig = TrainConfig()
+    eval: ReturnEvalConfig = ReturnEvalConfig()
+    analysis: DreamerAnalysisConfig = DreamerAnalysisConfig()
+    runtime: DreamerRuntimeConfig = DreamerRuntimeConfig()
+
+    @property
+    def agent(self) -> AgentConfig:
+        return AgentConfig(**{name: getattr(self, name) for name in AgentConfig.model_fields})
+
+    @property
+    def total_envs(self) -> int:
+        return self.train.envs * max(1, self.runtime.env_runners)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        train, atc = self.train, self.atc
+        require(bool(self.env.entry_point), "Dreamer needs an env.entry_point")
+        require(
+            not atc.enabled or atc.offset < train.length,
+            f"atc.offset ({atc.offset}) leaves no pairs in a sequence of train.length "
+            f"({train.length}). Lower the first, or raise the second",
+        )
+        candidates = {"sequence": train.length - atc.offset, "time": train.batch}
+        require(
+            not atc.enabled or candidates.get(atc.negatives, max(candidates.values())) > 1,
+            f"atc.negatives={atc.negatives} leaves no negatives. Raise train.batch or train.length",
+        )
+        needed = self.total_envs * train.length
+        for key, steps in (("prefill", train.prefill), ("capacity", train.capacity)):
+            require(
+                steps >= needed,
+                f"train.{key} ({steps}) must hold one sequence of train.length from each of "
+                f"{self.total_envs} environments. Raise it to {needed}",
+            )
+        require(
+            train.batch >= self.runtime.learners,
+            f"train.batch ({train.batch}) is less than runtime.learners ({self.runtime.learners})",
+        )
+        return self

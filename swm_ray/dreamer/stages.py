@@ -1,0 +1,132 @@
+"""Dreamer's stages: train in an actor that is restarted if it is lost, then evaluate."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from swm_ray.config.variables import values_for_workers
+from swm_ray.dreamer.settings import DreamerConfig
+from swm_ray.dreamer.workers import DreamerWorkers, dreamer_workers
+from swm_ray.engine.context import Context
+from swm_ray.engine.keys import StageKeys, own_settings
+from swm_ray.engine.method import Measured, Stage
+from swm_ray.errors import InputError
+from swm_ray.evaluation.stage import returns_stage
+from swm_ray.log import notice
+from swm_ray.progress import Progress
+from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.run_folder import RunFolder
+
+
+def _checkpoints(run: RunFolder, keys: StageKeys) -> CheckpointDir:
+    return CheckpointDir(run.path / "resume" / keys.lineage("train"))
+
+
+def _admit(run: RunFolder, keys: StageKeys) -> None:
+    steps = own_settings(keys.config, "train")["train.steps"]
+    if (reached := max(_checkpoints(run, keys).checkpoint_steps(), default=0)) > steps:
+        raise InputError(
+            f"{run.path}: has reached {reached} agent steps, which is more than train.steps "
+            f"({steps}). Raise it, or choose another --out"
+        )
+    done = run.finished.get("train")
+    if done and steps > done.settings["train.steps"] and not reached:
+        raise InputError(
+            f"{run.path}: has no checkpoint under resume/, so it cannot be extended. "
+            "Restore that folder, or choose another --out"
+        )
+
+
+def _metrics(config: DreamerConfig) -> Iterator[str]:
+    yield from (f"held_out/{name}_loss" for name in ("world_model", "reward", "kl"))
+    yield from ["held_out/atc_accuracy"] if config.atc.enabled else []
+
+
+class _Holder:
+    """Only the actor imports RLlib, which takes seconds."""
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        from swm_ray.dreamer.rllib.trainer import AlgorithmDriver
+
+        if method == "start":
+            self.trainer = AlgorithmDriver()
+        return getattr(self.trainer, method)(*arguments)
+
+
+def _train(context: Context) -> Measured:
+    run, config, session, tracker = context.run, context.config, context.session, context.tracker
+    lineage, sources = _checkpoints(run, context.keys), context.sources
+    if not lineage.checkpoint_steps() and any(run.path.glob("resume/*/checkpoints/[0-9]*")):
+        notice("The failed attempt had other settings or files, so training starts anew")
+    if config.train.steps <= config.train.prefill:
+        notice("warning: train.steps does not pass train.prefill, so there will be no update")
+    shape = dreamer_workers(session.resources)
+    import ray
+
+    from swm_ray.cluster.pool import explain_failure, lost_too_often, warn_of_hang
+
+    watch = session.watch
+    for attempt in range(config.runtime.retries + 1):
+        holder = _start_holder(shape, config)
+        try:
+            start = holder.call.remote("start", config, shape, run.path, lineage, watch, sources)
+            steps, curves, warnings = ray.get(start)
+            for warning in warnings:
+                notice(f"warning: {warning}")
+            tracker.log_curves(curves)
+            if config.atc.enabled and not curves["held_out/atc_pairs"][0][1]:
+                notice("warning: no sampled episode outlasts atc.offset, so ATC has no pairs")
+            if steps:
+                notice(f"train: resuming from agent step {steps}")
+            with Progress("train", config.train.steps, "agent steps", steps) as progress:
+                while steps < config.train.steps:
+                    steps, point = ray.get(holder.call.remote("advance"))
+                    warn_of_hang(watch)  # of an env runner, which RLlib has replaced
+                    tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
+                    returned = point.get("train/return")
+                    progress.update(steps, "" if returned is None else f"return {returned:.3g}")
+            return ray.get(holder.call.remote("finish"))
+        except ray.exceptions.RayTaskError as error:
+            if not isinstance(error.cause, ray.exceptions.RayActorError):
+                warn_of_hang(watch)
+                raise explain_failure(error) from None
+            lost = error
+        except ray.exceptions.RayError as error:
+            lost = error
+        finally:
+            ray.kill(holder)
+        cause = warn_of_hang(watch) or lost
+        if attempt < config.runtime.retries:
+            notice("A worker was lost. Training starts again from the last checkpoint")
+    raise lost_too_often(cause)
+
+
+def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:
+    import ray
+
+    inherited = shape.learner.runtime_env(process_group=shape.learner.workers > 1)
+    # RLlib sends its runners plain settings, which carry no variable's value.
+    remote = config.runtime.env_runners or config.runtime.learners > 1
+    if remote and (values := values_for_workers([config.env.kwargs, config.model.model_dump()])):
+        texts = {name: str(value) for name, value in values.items()}
+        inherited = {"env_vars": (inherited or {}).get("env_vars", {}) | texts}
+    return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=inherited).remote()
+
+
+TRAIN = Stage(
+    "train",
+    _train,
+    reads=("seed", "env", "model", "atc", "policy", "train"),
+    ignores=("env.name", "env.path"),
+    budget="train.steps",
+    revision=2,
+    weights="agent",
+    metrics=_metrics,
+    curves={
+        "held_out/return": "train.evaluate_episodes",
+        "held_out/world_model_loss": None,
+        "held_out/atc_accuracy": "atc.enabled",
+        "train/return": None,
+    },
+    admit=_admit,
+)
+STAGES = (TRAIN, returns_stage("train"))

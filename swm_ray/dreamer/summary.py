@@ -1,0 +1,58 @@
+"""A Dreamer run's numbers in words, and its plots."""
+
+from collections.abc import Mapping
+
+from swm_ray.dreamer.settings import DreamerConfig
+from swm_ray.engine.method import Lines
+from swm_ray.report.charts import Chart
+
+
+def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
+    lines = []
+    if "eval/return_mean" in metrics:
+        mean, count = metrics["eval/return_mean"], metrics["eval/episodes"]
+        text = f"{mean:.4g}, the mean of {count:.0f} episodes"
+        if "eval/return_std" in metrics:
+            text += f" (standard deviation {metrics['eval/return_std']:.3g})"
+        if "eval/human_normalised" in metrics:
+            text += f"; human-normalised {metrics['eval/human_normalised']:.3f}"
+        lines.append(("Return", text))
+    counts = (metrics[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates"))
+    lines.append(
+        ("Training", "{:,.0f} agent steps, {:,.0f} frames, {:,.0f} updates".format(*counts))
+    )
+    lines.append(("Model", f"held-out world-model loss {metrics['held_out/world_model_loss']:.4g}"))
+    if not config.atc.enabled:
+        lines.append(("ATC", "off"))
+    elif metrics["held_out/atc_pairs"]:
+        right, chance = metrics["held_out/atc_accuracy"], metrics["held_out/atc_chance"]
+        text = f"picks {right:.1%} of held-out positives, where chance is {chance:.1%}"
+        lines.append(("ATC", f"K = {config.atc.offset}; {text}"))
+    else:
+        lines.append(("ATC", f"no held-out episode outlasted K = {config.atc.offset}. Lower it"))
+    if config.env.difficulty:
+        clips = config.env.backgrounds or "generated clips, not DAVIS"
+        lines.append(("Backdrop", f"{clips}; {config.env.difficulty}"))
+    return lines
+
+
+def _both(title: str, scale: str, name: str) -> Chart:
+    return title, scale, {"training": f"train/{name}", "held out": f"held_out/{name}"}
+
+
+CHARTS: list[Chart] = [
+    _both("Return", "linear", "return"),
+    _both("World-model loss", "log", "world_model_loss"),
+    _both("Reward loss", "log", "reward_loss"),
+    _both("KL, with free bits", "linear", "kl_loss"),
+    (
+        "ATC accuracy",
+        "share",
+        {
+            "training": "train/atc_accuracy",
+            "held out": "held_out/atc_accuracy",
+            "chance": "held_out/atc_chance",
+        },
+    ),
+    _both("Policy entropy", "linear", "entropy"),
+]

@@ -1,0 +1,150 @@
+"""The stage `collect`, for any method with a `data` section: rollouts, or imported episodes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.cluster.resources import WorkerSpec
+from swm_ray.data.dataset import Dataset
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.shards import cut
+from swm_ray.data.splits import Split
+from swm_ray.engine.context import Context
+from swm_ray.engine.method import Measured, Stage, StageInput
+from swm_ray.envs.actions import Actions
+from swm_ray.envs.loading import build_env
+from swm_ray.envs.rollouts import CollectedEpisode, collect_episode
+from swm_ray.envs.stillness import moves, require_moving_episodes
+from swm_ray.hashing import digest
+from swm_ray.storage.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Collect:
+    config: Any
+    episodes: EpisodeStore
+
+    def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
+        env, data, seed = build_env(self.config.env), self.config.data, self.config.seed
+        actions = Actions.of(env.action_space)
+
+        def collect(shard: int) -> None:
+            # Both are filled as the episodes are written, which is before the manifest is.
+            events, played = Counter[str](), list[int]()
+
+            def rollouts() -> Iterator[CollectedEpisode]:
+                moved = False
+                for index in self.episodes.spans[shard]:
+                    yield (rollout := collect_episode(env, data, seed, index))
+                    events.update(rollout.events)
+                    played.append(rollout.steps)
+                    moved = moved or moves(rollout)
+                if not moved:  # refused here, the shard never enters the cache
+                    require_moving_episodes(env, data, seed)
+
+            facts = _facts(data.collector, data.frame_stride, actions)
+            self.episodes.write_episodes(shard, rollouts(), events=events, played=played, **facts)
+
+        return collect
+
+
+@dataclass(frozen=True)
+class TakeRecorded:
+    """A simulator's bounds replace the data's, so that every plan is legal there."""
+
+    config: Any
+    episodes: EpisodeStore
+
+    def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
+        assert self.config.data.path
+        dataset, stride = Dataset.open(self.config.data.path), self.config.data.frame_stride
+        actions = recorded = Actions(dataset.action_bounds, dataset.choices)
+        if self.config.env.entry_point:
+            with build_env(self.config.env) as env:
+                actions = Actions.of(env.action_space)
+        facts = _facts(f"imported:{dataset.source}", stride, actions)
+
+        def take(shard: int) -> None:
+            span = self.episodes.spans[shard]
+            dataset.store.verify(span)
+            kept = (dataset.store.excerpt(index, slice(None, None, stride)) for index in span)
+            if recorded.choices != actions.choices:  # the data never took some of the actions
+                kept = (
+                    e._replace(actions=actions.rows(recorded.from_rows(e.actions))) for e in kept
+                )
+            self.episodes.write_episodes(shard, kept, events={}, played=[], **facts)
+
+        return take
+
+
+def _facts(collector: str, stride: int, actions: Actions) -> dict[str, object]:
+    return {
+        "collector": collector,
+        "frame_stride": stride,
+        "action_bounds": actions.bounds,
+        "choices": actions.choices,
+    }
+
+
+def _event_shares(episodes: EpisodeStore) -> dict[str, float]:
+    """The share of the steps in which each event that the environment reports happened."""
+    events, steps = Counter[str](), 0
+    for facts in map(episodes.facts, range(len(episodes.spans))):
+        events.update(facts["events"])
+        steps += sum(facts["played"])
+    return {name: count / steps for name, count in sorted(events.items())}
+
+
+def collected(context: Context) -> EpisodeStore:
+    """The run's episodes. Stages ask for them as `context.once(collected)`."""
+    data, root = context.config.data, context.cache / "episodes" / context.keys.lineage("collect")
+    store = EpisodeStore(root, cut(data.episodes, data.shard_episodes))
+    job = (TakeRecorded if data.path else Collect)(context.config, store)
+    context.fill("collect", store, job, runs_model=False)
+    return store
+
+
+def held_out(run: RunFolder, config: Any) -> NDArray[np.bool_]:
+    """Whether each episode is kept from training."""
+    split = Split(**run.finished["collect"].facts.get("split", {}))
+    return split.held_out(config.data.episodes, config.data.holdout)
+
+
+def recorded_digest(config: Any) -> str:
+    if not config.data.path:
+        return ""
+    dataset = Dataset.open(config.data.path)
+    marked = [dataset.validation] if dataset.validation else []
+    return digest(dataset.hash, dataset.action_bounds, dataset.choices, *marked)
+
+
+def _collect(context: Context) -> Measured:
+    episodes, data = context.once(collected), context.config.data
+    split = (
+        Dataset.open(data.path).split(data.episodes) if data.path else Split.of(episodes.digests())
+    )
+    dataset = {
+        "collector": episodes.facts(0)["collector"],
+        "hash": episodes.content_hash(),
+        "episodes": data.episodes,
+        "held_out_episodes": int(split.held_out(data.episodes, data.holdout).sum()),
+        "frames": int(episodes.lengths.sum()),
+    }
+    shares = {f"data/{name}": share for name, share in _event_shares(episodes).items()}
+    return shares, {"device": "cpu", "split": split._asdict(), "dataset": dataset}
+
+
+COLLECT = Stage(
+    "collect",
+    _collect,
+    reads=("seed", "env", "data"),
+    ignores=("env.name", "env.path", "data.path", "data.holdout"),
+    budget="data.episodes",
+    revision=2,
+    cached=True,
+    input=StageInput("data.path: the data set", lambda config, run: recorded_digest(config)),
+)

@@ -1,0 +1,26 @@
+"""A run's results, its report and its record in MLflow."""
+
+from swm_ray.config.methods import find_method
+from swm_ray.config.run import RunConfig
+from swm_ray.report.results import write_results
+from swm_ray.storage.analysis_record import analysis_metrics, read_analysis
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.tracking.tracker import Recorder
+
+
+def write_pages(run: RunFolder, config: RunConfig, again: bool = False) -> None:
+    results = write_results(run, config)
+    if again or not run.report_path.exists():
+        from swm_ray.report.page import write_report
+
+        write_report(run, config, find_method(config.method), results)
+
+
+def record_run(run: RunFolder, tracker: Recorder) -> None:
+    tracker.log_curves(curves := run.curves())
+    tracker.log_metrics({name: v for name, v in run.metrics().items() if name not in curves})
+    analysis = read_analysis(run.path)
+    # A point is stored once, so numbers that a later analysis changes need a later step.
+    tracker.log_metrics(analysis_metrics(analysis), step=analysis["revision"])
+    files = run.results_path, run.analysis_path, run.report_path
+    tracker.log_files([path for path in files if path.exists()])

@@ -1,0 +1,1 @@
+"""Tasks, judging and outcomes, and the stage that measures a trained run."""

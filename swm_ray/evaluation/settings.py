@@ -1,0 +1,52 @@
+"""Settings of the two kinds of evaluation: reaching goals, and gathering reward."""
+
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from swm_ray.config.components import Component
+from swm_ray.config.run import EvalConfig
+from swm_ray.config.section import (
+    Function,
+    Positive,
+    Seed,
+    Whole,
+    Width,
+    require,
+)
+
+
+class GoalEvalConfig(EvalConfig):
+    episodes: Width = Field(50, description="Held-out tasks. A larger value extends a run.")
+    seed: Seed | None = Field(None, description="Seeds tasks and planners. Null: the run's seed.")
+    animations: Whole = Field(8, description="Episodes that the report animates.")
+    terminal_baseline: bool = Field(
+        False, description="Under the route cost, also plan each task with the terminal cost."
+    )
+    goal_steps: Width = Field(
+        25, description="Held-out actions between a start and its goal, where goals are replayed."
+    )
+    success_distance: Positive | None = Field(
+        None, description="A task is solved nearer to its goal than this."
+    )
+    success_rule: Function | None = Field(
+        None, description="`module:function` that takes a state and the goal's, and judges."
+    )
+
+    def plug_ins(self) -> Iterator[Component]:
+        if self.success_rule:
+            yield Component("eval.success_rule", self.success_rule, given=2)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            not (self.success_distance and self.success_rule),
+            "eval.success_distance and eval.success_rule are both set. Make one of them null",
+        )
+        return self
+
+
+class ReturnEvalConfig(EvalConfig):
+    episodes: Width = Field(100, description="Episodes at the end. More extend a run.")
+    actions: Literal["sample", "mode"] = Field("sample", description="How the agent chooses.")

@@ -1,0 +1,111 @@
+"""Goal-reaching tasks. The true state judges an attempt, and is never shown to a planner."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.config.data import DataConfig
+from swm_ray.envs import moments
+from swm_ray.envs.factories import Env
+from swm_ray.envs.loading import hook
+from swm_ray.envs.moments import Moment
+from swm_ray.envs.rollouts import play, reset_seed
+from swm_ray.errors import RunError
+from swm_ray.evaluation.judge import Judge
+from swm_ray.seeds import derive_seed
+
+_DRAWS = 100
+
+
+class Approach(NamedTuple):
+    """How to bring an environment to a moment: a seeded reset, perhaps to a state, then actions."""
+
+    seed: int
+    state: NDArray | None
+    actions: Sequence[Any] | NDArray = ()
+
+    def follow(self, env: Env) -> Moment:
+        moment = moments.reset(env, self.seed, self.state)
+        for step, action in enumerate(self.actions, 1):
+            moment = moments.step(env, action, look=step == len(self.actions))
+            if moment.ended:
+                break
+        return moment
+
+
+# From a task's random stream and seed to its start and goal.
+Goals = Callable[[np.random.Generator, int], tuple[Approach, Approach]]
+
+
+class Task(NamedTuple):
+    route: Approach  # to the start
+    start: Moment
+    goal: Moment
+    steps: int  # of the actions that led from the one to the other, if any did
+    redrawn: int  # draws before this one that were solved before any action
+    seed: int
+
+
+def sampled_goals(env: Env) -> Goals:
+    """The environment's own, from a stream that no training episode draws on."""
+
+    def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
+        start, goal = map(np.array, hook(env, "sample_task")(rng))
+        return Approach(seed, start), Approach(seed, goal)
+
+    return draw
+
+
+def replayed_goals(
+    env: Env, data: DataConfig, data_seed: int, episodes: NDArray[np.int64], steps: int
+) -> Goals:
+    """Two moments `steps` apart in one of the episodes, or the ends of a shorter one.
+
+    The episode is played again from its seed, so this needs neither a store nor a settable state.
+    """
+
+    def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
+        index = int(rng.choice(episodes))
+        _, *actions = (action for action, _ in play(env, data, data_seed, index, look=False))
+        del actions[len(actions) // data.frame_stride * data.frame_stride :]  # as it was stored
+        first = int(rng.integers(max(0, len(actions) - steps) + 1))
+        seed = reset_seed(data_seed, index)
+        return Approach(seed, None, actions[:first]), Approach(seed, None, actions[: first + steps])
+
+    return draw
+
+
+def draw_task(env: Env, goals: Goals, judge: Judge, seed: int, index: int) -> Task:
+    task_seed = derive_seed(seed, "task", index)
+    rng = np.random.default_rng(task_seed)
+    for redrawn in range(_DRAWS):
+        to_start, to_goal = goals(rng, task_seed % 2**31)
+        start, goal = to_start.follow(env), to_goal.follow(env)
+        solved = judge.solved(start, goal)
+        if not (np.array_equal(start.state, goal.state) if solved is None else solved):
+            steps = len(to_goal.actions) - len(to_start.actions)
+            return Task(to_start, start, goal, steps, redrawn, task_seed % 2**31)
+    raise RunError(
+        f"{_DRAWS} tasks in a row were solved at the start. Check the success rule, and that "
+        "actions change the state"
+    )
+
+
+class Attempt:
+    """One try at a task."""
+
+    def __init__(self, env: Env, task: Task, film: bool = False) -> None:
+        self.env, self.now = env, task.route.follow(env)
+        self.frames = [self.now.observation["image"]] if film else []
+
+    def act(self, actions: NDArray) -> None:
+        for step, action in enumerate(actions, 1):
+            self.step(action, look=step == len(actions))
+
+    def step(self, action: Any, look: bool) -> None:
+        if not self.now.ended:
+            self.now = moments.step(self.env, action, look or bool(self.frames))
+            if self.frames:
+                self.frames.append(self.now.observation["image"])

@@ -1,0 +1,188 @@
+"""Settings of the planners, their costs and the route."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from swm_ray.config.common import Arguments
+from swm_ray.config.components import Component
+from swm_ray.config.section import (
+    Positive,
+    Section,
+    Weight,
+    Whole,
+    Width,
+    require,
+    shipped_or_own,
+)
+from swm_ray.errors import InputError
+
+SEARCHES = {name: f"swm_ray.planning.search:{name}" for name in ("cem", "gd", "mppi")}
+COSTS = {
+    "terminal": "swm_ray.planning.costs:TerminalCost",
+    "route": "swm_ray.planning.costs:RouteCost",
+}
+PROPOSALS = {"none": "swm_ray.planning.search:no_proposal"}
+
+
+class RouteConfig(Section):
+    transitions: Annotated[int, Field(ge=1, le=10**6)] = Field(
+        12_000, description="Training transitions that are sampled, at most."
+    )
+    components: Annotated[int, Field(ge=1, le=4096)] = Field(
+        128, description="Principal components of the codes, among which the slow ones are sought."
+    )
+    width: Width = Field(16, description="Slow directions in which nearness is measured.")
+    landmarks: Annotated[int, Field(ge=2, le=8192)] = Field(
+        512, description="Frames of the graph, at most."
+    )
+    neighbours: Width = Field(16, description="Nearest landmarks that a frame is joined to.")
+
+
+class NoiseConfig(Section):
+    """How a search's random actions hang together in time."""
+
+    hold: bool = Field(False, description="Hold each random draw for a whole model step.")
+    correlation: Annotated[float, Field(ge=0, le=1)] = Field(
+        0.0, description="Correlation between consecutive draws."
+    )
+
+
+class CemConfig(NoiseConfig):
+    samples: Width = Field(300, description="Candidates an iteration.")
+    elites: Width = Field(30, description="Candidates that the proposal is refitted to.")
+    iterations: Width = Field(30, description="Refits.")
+    spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
+    keep: Whole = Field(0, description="Elites that compete again in the next iteration.")
+    result: Literal["mean", "best"] = Field("mean", description="Of the last elites, as the plan.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            self.elites <= self.samples,
+            f"planner.cem.elites ({self.elites}) cannot exceed planner.cem.samples "
+            f"({self.samples})",
+        )
+        return self
+
+
+class MppiConfig(NoiseConfig):
+    samples: Width = Field(300, description="Candidates an iteration.")
+    iterations: Width = Field(10, description="Moves of the mean.")
+    spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
+    shrink: Annotated[float, Field(gt=0, le=1)] = Field(
+        0.8, description="Multiplies the standard deviation at each iteration."
+    )
+    temperature: Positive = Field(
+        0.1, description="In units of the gap between the median cost and the lowest."
+    )
+
+
+class GdConfig(NoiseConfig):
+    steps: Width = Field(1000, description="Gradient steps.")
+    optimiser: Literal["sgd", "adam"] = Field("sgd", description="`sgd` is plain descent.")
+    learning_rate: Positive = Field(1.0, description="Step size, in units of the data's spread.")
+    noise: Weight = Field(0.003, description="Standard deviation of the noise added each step.")
+    starts: Width = Field(1, description="Random starts. The cheapest result is the plan.")
+
+
+class MpcConfig(Section):
+    inner: Annotated[str, shipped_or_own(SEARCHES)] = Field(
+        "cem", description="The planner that MPC calls: `cem`, `gd`, `mppi` or `module:function`."
+    )
+    execute: Width | None = Field(
+        None, description="Model steps executed before replanning. Null: the whole horizon."
+    )
+    cem_iterations: Width | None = Field(
+        10, description="CEM's refits inside MPC. Null: `planner.cem.iterations`."
+    )
+
+
+class PlannerConfig(Section):
+    name: Annotated[str, shipped_or_own([*SEARCHES, "mpc"])] = Field(
+        "mpc",
+        description="`cem`, `gd`, `mppi` and `module:function` make one open-loop plan. "
+        "`mpc` replans.",
+    )
+    options: Arguments = Field({}, description="Keyword arguments of your planner.")
+    cost: Annotated[str, shipped_or_own(COSTS)] = Field(
+        "terminal",
+        description="`terminal` (the last frame's distance from the goal), `route` (the shortest "
+        "path in the training data) or `module:function`.",
+    )
+    cost_options: Arguments = Field({}, description="Keyword arguments of your cost.")
+    proposal: Annotated[str, shipped_or_own(PROPOSALS)] = Field(
+        "none", description="Where a search starts: `none` or `module:function`."
+    )
+    proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
+    horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
+    max_replans: Width = Field(5, description="MPC's plans an episode, the first included.")
+    proprio_weight: Weight = Field(0.0, description="Weight of proprioception in the cost.")
+    effort_weight: Weight = Field(
+        0.0, description="Weight of the actions' squared distance from the data's mean action."
+    )
+    action_limit: Positive | None = Field(
+        None, description="Furthest that an action goes from the data's mean, in its deviations."
+    )
+    feedback: Literal["topk", "relu"] = Field(
+        "topk", description="What makes a predicted code the next input."
+    )
+    chunk: Width = Field(32, description="Candidates rolled out at once. Bounds the memory.")
+    cem: CemConfig = CemConfig()
+    gd: GdConfig = GdConfig()
+    mppi: MppiConfig = MppiConfig()
+    mpc: MpcConfig = MpcConfig()
+
+    def plug_ins(self) -> Iterator[Component]:
+        """The planner, the cost and the proposal."""
+        key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
+        yield Component(key, self.search, SEARCHES, self.options, "planner.options", 1)
+        yield Component(
+            "planner.cost", self.cost, COSTS, self.cost_options, "planner.cost_options", 2, 1
+        )
+        options = self.proposal_options, "planner.proposal_options"
+        yield Component("planner.proposal", self.proposal, PROPOSALS, *options, 1)
+
+    def unread(self, key: str) -> str | None:
+        """Why a key of this section has no effect, if it has none."""
+        section, in_mpc = key.partition(".")[0], self.name == "mpc"
+        if section in ("mpc", "max_replans") and not in_mpc:
+            return f"planner.name is {self.name}"
+        if section in ("cem", "gd", "mppi") and section != self.search:
+            return (
+                f"planner.mpc.inner is {self.mpc.inner}"
+                if in_mpc
+                else f"planner.name is {self.name}"
+            )
+        if key == "cem.iterations" and in_mpc and self.mpc.cem_iterations:
+            return "MPC reads planner.mpc.cem_iterations"
+        return None
+
+    def check_actions(self, discrete: bool) -> None:
+        if discrete and self.search in ("gd", "mppi"):
+            key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
+            raise InputError(f"{key}: {self.search} cannot plan over discrete actions. Use cem")
+
+    @property
+    def search(self) -> str:
+        """The planner that makes each single plan."""
+        return self.mpc.inner if self.name == "mpc" else self.name
+
+    @property
+    def plans(self) -> int:
+        return self.max_replans if self.name == "mpc" else 1
+
+    @property
+    def executed_steps(self) -> int:
+        """Model steps of each plan that reach the environment."""
+        return (self.name == "mpc" and self.mpc.execute) or self.horizon
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            self.executed_steps <= self.horizon,
+            f"planner.mpc.execute ({self.mpc.execute}) cannot exceed planner.horizon "
+            f"({self.horizon})",
+        )
+        return self

@@ -1,1 +1,0 @@
-"""All that touches Ray or MLflow. Importing this package alone imports neither."""

@@ -1,1 +1,0 @@
-"""Benchmarks that time Ray, or have a baseline in it."""

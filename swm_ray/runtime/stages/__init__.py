@@ -1,1 +1,0 @@
-"""The work of each stage, as jobs that actors and Ray Train workers carry out."""

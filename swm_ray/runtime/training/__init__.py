@@ -1,1 +1,0 @@
-"""Training under Ray Train: the driver's side, the workers' loop, and their checkpoints."""

@@ -1,0 +1,1 @@
+"""Bundles, run folders and sweep folders. Nothing here imports torch or knows a method."""

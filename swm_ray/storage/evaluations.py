@@ -1,0 +1,24 @@
+"""An evaluation's folder: one bundle an episode."""
+
+from pathlib import Path
+from typing import Any
+
+from swm_ray.storage.bundle import write_bundle
+
+ANIMATION = "animation.webp"
+ROUTE = "route.webp"
+
+
+def save_episode(
+    path: Path, outcome: dict[str, Any], animation: bytes | None, route: bytes | None = None
+) -> None:
+    """An empty animation says that there were no frames to film."""
+    with write_bundle(path) as draft:
+        draft.facts.update(outcome=outcome, filmed=animation is not None)
+        for name, picture in ((ANIMATION, animation), (ROUTE, route)):
+            if picture:
+                (draft.folder / name).write_bytes(picture)
+
+
+def episode_path(evaluation: Path, index: int) -> Path:
+    return evaluation / f"{index:06d}"

@@ -1,0 +1,38 @@
+"""Removing what killed processes left under temporary names, and nothing that is in use."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from glob import escape
+from pathlib import Path
+
+import filelock
+
+from swm_ray.storage.files import TEMPORARY, temporary_name
+
+_IN_USE = ".in-use"
+
+
+def remove_leftovers(folder: Path, name: str | None = None) -> None:
+    """Those of one name, or of all. The caller holds the lock that their writers would hold."""
+    for entry in list(folder.glob(f"{TEMPORARY}*{f'-{escape(name)}' if name else ''}")):
+        with suppress(OSError):  # which includes the lock's timeout
+            if not entry.is_dir():
+                entry.unlink()
+                continue
+            if (entry / _IN_USE).exists():
+                with filelock.FileLock(entry / _IN_USE, timeout=0):
+                    pass
+            shutil.rmtree(entry)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """For work under no other lock: it takes the place of any that a killed process left."""
+    remove_leftovers(path.parent, path.name)
+    scratch = temporary_name(path)
+    try:
+        with filelock.FileLock(scratch / _IN_USE):
+            yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

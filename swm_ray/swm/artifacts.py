@@ -1,0 +1,92 @@
+"""The cached outputs of the stages. Each is made when first asked for, from what it needs."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.shards import Store, cut
+from swm_ray.engine.collect import collected, held_out
+from swm_ray.engine.context import Context
+from swm_ray.hashing import digest
+from swm_ray.swm.jobs.dynamics import DynamicsTask
+from swm_ray.swm.jobs.encode import Encode, EncodeViews
+from swm_ray.swm.jobs.route import FitRoute
+from swm_ray.swm.jobs.sae import SaeTask, Sparsify
+from swm_ray.swm.settings import SwmConfig
+from swm_ray.swm.weights import StoredBackbone
+
+_VIEW_SHARD_FRAMES = 128
+
+
+class Artifacts:
+    def __init__(self, context: Context) -> None:
+        self.context, self.run, self.keys = context, context.run, context.keys
+        self.config: SwmConfig = context.config
+
+    @property
+    def episodes(self) -> EpisodeStore:
+        return self.context.once(collected)
+
+    @cached_property
+    def held_out(self) -> NDArray[np.bool_]:
+        return held_out(self.run, self.config)
+
+    @cached_property
+    def features(self) -> Store:
+        # A shard of features serves any number of episodes.
+        key = self.keys.output("encode", without="data.episodes")
+        store = Store(self.context.cache / "features" / key, self.episodes.spans)
+        backbone, batch = self.backbone, self.config.runtime.encode_batch
+        self.context.fill("encode", store, Encode(backbone, self.episodes, store, batch))
+        return store
+
+    @cached_property
+    def codes(self) -> Store:
+        key = self.keyed_by_sae(self.keys.output("sae"))
+        store = Store(self.context.cache / "codes" / key, self.episodes.spans)
+        if store.missing():
+            sae = self.run.weights("sae")
+            job = Sparsify(sae, self.episodes, self.features, store, self.held_out)
+            self.context.fill("sae", store, job, "codes")
+        return store
+
+    def keyed_by_sae(self, key: str, dense: bool | None = None) -> str:
+        """By its weights themselves: another count of workers trains to other last bits."""
+        return digest(key, self.run.weights_digest("sae") if self.config.dynamics.sparse else dense)
+
+    def sae_task(self) -> SaeTask:
+        return SaeTask.of(self.config, self.episodes, self.held_out, self.features, self._views)
+
+    def route(self) -> Path:
+        key = self.keyed_by_sae(self.keys.output("route"), dense=False)  # as 0.1.0 hashed it
+        store = Store(self.context.cache / "route" / key, [range(1)])
+        job = FitRoute(self.config, self.episodes, self.held_out, self._inputs, store)
+        self.context.fill("route", store, job)
+        return store.path(0)
+
+    def dynamics_task(self) -> DynamicsTask:
+        config, episodes = self.config, self.episodes
+        sae = config.sae if config.dynamics.sparse else None
+        return DynamicsTask(
+            config.dynamics, config.seed, episodes, self._inputs, sae, self.held_out
+        )
+
+    @property
+    def backbone(self) -> StoredBackbone:
+        return StoredBackbone(self.run.weights("backbone"), self.config.backbone)
+
+    @property
+    def _inputs(self) -> Store:
+        return self.codes if self.config.dynamics.sparse else self.features
+
+    def _views(self, frames: NDArray[np.int64]) -> Store:
+        config, backbone = self.config, self.backbone
+        jitter, batch = config.sae.colour_jitter, config.runtime.encode_batch
+        key = digest(self.keys.output("encode"), config.data.holdout, jitter)
+        store = Store(self.context.cache / "views" / key, cut(len(frames), _VIEW_SHARD_FRAMES))
+        job = EncodeViews(backbone, self.episodes, frames, store, jitter, config.seed, batch)
+        self.context.fill("encode", store, job, "views")
+        return store

@@ -1,0 +1,62 @@
+"""The plots of a run's report."""
+
+from collections.abc import Iterator, Mapping
+
+from swm_ray.report.charts import Chart, plots_of
+from swm_ray.report.plots import Plot, Points
+
+_CHARTS: list[Chart] = [
+    (
+        "SAE loss",
+        "log",
+        {
+            "total": "sae/train_loss",
+            "reconstruction": "sae/train_reconstruction",
+            "contrastive": "sae/train_contrastive",
+        },
+    ),
+    (
+        "SAE explained variance, held out",
+        "linear",
+        {
+            "overall": "sae/held_out_explained_variance",
+            "within a patch position": "sae/held_out_explained_variance_within_patch",
+        },
+    ),
+    (
+        "SAE dead units",
+        "share",
+        {"idle in training": "sae/train_idle_fraction", "held out": "sae/held_out_dead_fraction"},
+    ),
+    (
+        "Dynamics loss",
+        "log",
+        {"training": "dynamics/train_loss", "held out": "dynamics/held_out_loss"},
+    ),
+    ("Rollout error (1 = no change)", "linear", {"held out": "dynamics/held_out_rollout_error"}),
+    (
+        "Decoder loss (1 = mean frame)",
+        "log",
+        {"training": "decoder/train_loss", "held out": "decoder/held_out_loss"},
+    ),
+]
+
+
+def _planning(curves: Mapping[str, Points]) -> Iterator[Plot]:
+    if success := curves.get("replan/success_rate"):
+        lines = {"success": success}
+        if rival := curves.get("replan/terminal_success_rate"):
+            lines = {"route cost": success, "terminal cost": rival}
+        yield Plot("Success by plans", "plans", lines, "share")
+        for name in ("seconds", "token_ops"):
+            pairs = zip(curves[f"replan/{name}"], success, strict=True)
+            points = [(x, y) for (_, x), (_, y) in pairs]
+            yield Plot(
+                f"Success by {name}", f"mean {name} an episode", {"success": points}, "share"
+            )
+    if distance := curves.get("replan/distance"):
+        yield Plot("Distance to the goal by plans", "plans", {"distance": distance})
+
+
+def plots(curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
+    return {"Planning": [*_planning(curves)], "Training": [*plots_of(_CHARTS, "updates", curves)]}

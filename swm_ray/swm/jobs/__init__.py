@@ -1,0 +1,1 @@
+"""The work of the stages, which actors and Ray Train workers carry out."""

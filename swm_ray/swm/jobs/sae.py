@@ -1,0 +1,174 @@
+"""Training the SAE on patches of training episodes, and coding every frame with it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from swm_ray.cluster.resources import WorkerSpec
+from swm_ray.cluster.worker import prepare_torch
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.shards import Store, cut
+from swm_ray.data.splits import WindowIndex
+from swm_ray.log import notice
+from swm_ray.seeds import derive_seed
+from swm_ray.sparse.codes import SparseCodes
+from swm_ray.swm.jobs.encode import to_half
+from swm_ray.swm.reconstruction import ReconstructionSums
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
+from swm_ray.swm.settings import SaeConfig, SwmConfig
+from swm_ray.swm.weights import load_model
+from swm_ray.training.objective import Workers
+from swm_ray.training.read_ahead import ReadAhead
+from swm_ray.training.task import TrainingTask
+
+_CALIBRATION_PATCHES = 4096
+_PATCHES_AT_ONCE = 4096
+_VALIDATION_PATCHES = 16_384
+_ADAM_EPSILON = 6.25e-10
+
+
+@dataclass
+class SaeTask(TrainingTask[SparseAutoencoder]):
+    config: SaeConfig
+    seed: int
+    features: Store
+    views: Store | None
+    training_frames: NDArray[np.int64]
+    held_out_frames: NDArray[np.int64]  # in random order
+    name: str = "sae"
+
+    @classmethod
+    def of(
+        cls,
+        config: SwmConfig,
+        episodes: EpisodeStore,
+        held: NDArray[np.bool_],
+        features: Store,
+        views_of: Callable[[NDArray[np.int64]], Store],
+    ) -> Self:
+        """The training set is a seeded sample of whole frames. The first of them get views."""
+        sae, seed = config.sae, derive_seed(config.seed, "sae frames")
+        count = sae.patches and math.ceil(sae.patches / features.array(0, "tokens").shape[1])
+        frames = WindowIndex.of(episodes.lengths, ~held, span=1).sample(count, seed)
+        if count and len(frames) < count:
+            notice(f"warning: sae.patches asks for {count} frames, and training has {len(frames)}")
+        others = WindowIndex.of(episodes.lengths, held, span=1).sample(None, seed)
+        views = views_of(frames[: sae.view_frames]) if sae.contrastive_weight else None
+        return cls(sae, config.seed, features, views, frames, others)
+
+    @property
+    def smallest_batch(self) -> int:
+        return min(self.config.batch, self.config.view_batch or self.config.batch)
+
+    def build(self) -> SparseAutoencoder:
+        tokens = self._draw(self.features, _CALIBRATION_PATCHES, Workers(), ["calibration"]).float()
+        model = SparseAutoencoder(tokens.shape[1], self.config.latents, self.config.top_k)
+        model.calibrate(tokens)
+        return model
+
+    def objective(self, model: SparseAutoencoder, workers: Workers) -> nn.Module:
+        return SaeObjective(model, self.config, workers)
+
+    def optimisers(self, model: SparseAutoencoder) -> list[torch.optim.Optimizer]:
+        return [torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)]
+
+    def batch(self, step: int, workers: Workers) -> SaeBatch:
+        return self._ahead.batch(step, workers)
+
+    def read(self, steps: range, workers: Workers) -> SaeBatch:
+        """Those steps' batches, joined."""
+        pairs = self.config.view_batch or self.config.batch
+        tokens, views = ([f"{name} {step}" for step in steps] for name in ("tokens", "views"))
+        return SaeBatch(
+            self._draw(self.features, self.config.batch, workers, tokens),
+            self._draw(self.views, pairs, workers, views) if self.views else None,
+        )
+
+    def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:
+        patches = self.features.array(0, "tokens").shape[1]
+        rows = self.held_out_frames[: max(2, _VALIDATION_PATCHES // patches)]
+
+        def sums(part: range) -> ReconstructionSums:
+            tokens = torch.from_numpy(self.features.gather("tokens", rows[part])).to(device).float()
+            return ReconstructionSums.of(model, tokens, model.encode(tokens))
+
+        parts = cut(len(rows), max(1, _PATCHES_AT_ONCE // patches))
+        return reduce(ReconstructionSums.plus, map(sums, parts)).metrics()
+
+    def constrain_gradients(self, model: SparseAutoencoder) -> None:
+        model.project_decoder_gradient()
+
+    def constrain_weights(self, model: SparseAutoencoder) -> None:
+        model.renormalise_decoder()
+
+    @cached_property
+    def _ahead(self) -> ReadAhead:
+        return ReadAhead(self.read)
+
+    def _draw(self, store: Store, count: int, workers: Workers, streams: list[str]) -> Tensor:
+        """This worker's share of `count` patches from each stream."""
+        frames = self.training_frames if store is self.features else int(store.starts("tokens")[-1])
+        per_frame, ours = store.array(0, "tokens").shape[1], workers.rows(count)
+        rows, patches = [], []
+        for stream in streams:
+            rng = np.random.default_rng(derive_seed(self.seed, self.name, stream))
+            rows.append(rng.choice(frames, count)[ours])
+            patches.append(rng.integers(per_frame, size=count)[ours])
+        return torch.from_numpy(store.gather("tokens", np.hstack(rows), np.hstack(patches)))
+
+
+@dataclass(frozen=True)
+class Sparsify:
+    """Stores codes as indices and values, with each shard's sums over its held-out frames."""
+
+    sae: Path
+    episodes: EpisodeStore
+    features: Store
+    codes: Store
+    held_out: NDArray[np.bool_]
+
+    def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
+        device = prepare_torch(shape)
+        sae = load_model(self.sae, SparseAutoencoder).to(device)
+        index_type = np.int16 if sae.latents <= 2**15 else np.int32
+
+        def sparsify(shard: int) -> None:
+            stored = self.features.array(shard, "tokens")
+            chosen = self.held_out[self.episodes.spans[shard]]
+            is_held = np.repeat(chosen, self.episodes.array(shard, "lengths"))
+            size, total = max(1, _PATCHES_AT_ONCE // stored.shape[1]), None
+            with self.codes.write(shard) as writer, torch.inference_mode():
+                for first in range(0, len(stored), size):
+                    tokens = torch.tensor(stored[first : first + size], device=device).float()
+                    codes = sae.encode(tokens)
+                    writer.append("indices", codes.indices.cpu().numpy().astype(index_type))
+                    writer.append("values", to_half(codes.values))
+                    held = torch.tensor(is_held[first : first + size], device=device)
+                    part = SparseCodes(codes.indices[held], codes.values[held], sae.latents)
+                    sums = ReconstructionSums.of(sae, tokens[held], part)
+                    total = total.plus(sums) if total else sums
+                assert total is not None
+                for name, values in total._asdict().items():
+                    writer.append(f"held_out_{name}", values[None])
+
+        return sparsify
+
+
+def held_out_metrics(codes: Store) -> dict[str, float]:
+    """Over every frame of every held-out episode."""
+    shards = (
+        ReconstructionSums(
+            *(codes.array(shard, f"held_out_{n}")[0] for n in ReconstructionSums._fields)
+        )
+        for shard in range(len(codes.spans))
+    )
+    return reduce(ReconstructionSums.plus, shards).metrics()

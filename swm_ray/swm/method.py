@@ -1,0 +1,77 @@
+"""Sparse World Models, as the engine sees them.
+
+Parts are imported as they are needed, so that settings resolve where no simulator is installed.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from swm_ray.config.yaml_text import read_yaml
+from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
+from swm_ray.report.plots import Plot, Points
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.charts import plots
+from swm_ray.swm.settings import SwmConfig
+
+if TYPE_CHECKING:
+    import torch
+
+    from swm_ray.swm.model import WorldModel
+
+
+class SparseWorldModel(Method):
+    schema = SwmConfig
+    title = "Sparse World Models"
+    model_keys = ("backbone.", "dynamics.model", "dynamics.options", "planner.")
+    templates = Path(__file__).with_name("templates")
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        from swm_ray.swm.stages import STAGES
+
+        return STAGES
+
+    @property
+    def analyst(self) -> Analyst:
+        from swm_ray.swm.interpret.analyst import SwmAnalyst
+
+        return SwmAnalyst()
+
+    def preset(self, name: str) -> Mapping[str, Any]:
+        return read_yaml(Path(__file__).with_name("presets") / f"{name}.yaml")
+
+    def check(self, config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
+        from swm_ray.swm.check import check_run
+
+        return check_run(config, run, memo)
+
+    def check_evaluation(self, config: SwmConfig) -> None:
+        from swm_ray.swm.check import check_dynamics, try_simulator
+
+        check_dynamics(config)
+        if config.env.entry_point:
+            try_simulator(config, {})
+
+    def download(self, configs: Sequence[SwmConfig]) -> None:
+        from swm_ray.swm.backbone_source import find_weights
+
+        for backbone in {config.backbone.weights: config.backbone for config in configs}.values():
+            if backbone.weights:
+                find_weights(backbone)
+
+    def can_load(self, run: RunFolder) -> bool:
+        return "sae" in run.finished
+
+    def load(self, run: RunFolder, config: SwmConfig, device: "torch.device") -> "WorldModel":
+        from swm_ray.swm.weights import load_world_model
+
+        return load_world_model(run, config, device)
+
+    def summary(self, metrics: Mapping[str, float], config: SwmConfig) -> Lines:
+        from swm_ray.swm.summary import summary
+
+        return summary(metrics, config)
+
+    def plots(self, curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
+        return plots(curves)

@@ -1,0 +1,273 @@
+"""A trained model from pixels to a plan. This is what `swm_ray.load` returns."""
+
+import copy
+import time
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from swm_ray.config.resolve import revised_section
+from swm_ray.errors import InputError
+from swm_ray.planning.planners import Problem
+from swm_ray.planning.policy import GoalPolicy, Plan
+from swm_ray.planning.route import Route
+from swm_ray.planning.search import Search, solve
+from swm_ray.planning.settings import PlannerConfig
+from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, select_top_k
+from swm_ray.sparse.edits import Edit
+from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.decoder import ImageDecoder
+from swm_ray.swm.dynamics.base import Dynamics
+from swm_ray.swm.dynamics.rollout import Frame
+from swm_ray.swm.inputs import (
+    Earlier,
+    Observation,
+    action_rows,
+    as_mapping,
+    candidate_rows,
+    proprio_of,
+    recent,
+)
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.scoring import RolloutCost, stacked
+from swm_ray.training.precision import autocast, seed_torch
+
+_FRAMES_AT_ONCE = 64
+_LONGEST_IMAGINED = 4096  # model steps
+
+
+class WorldModel:
+    """Encodes frames and plans to a goal image. It keeps no state between calls."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        sae: SparseAutoencoder | None,
+        dynamics: Dynamics | None,
+        planner: PlannerConfig,
+        device: torch.device,
+        route: Route | None = None,
+        decoder: ImageDecoder | None = None,
+    ) -> None:
+        self.backbone, self.sae, self._dynamics = backbone, sae, dynamics
+        self.planner, self.device, self.route = planner, device, route
+        self.decoder = decoder
+        self.edit: Edit | None = None  # of all that the model sees and predicts
+        self.blind: Edit | None = None  # of what the cost reads
+        for module in filter(None, (backbone, sae, dynamics, route, decoder)):
+            module.requires_grad_(False).eval().to(device)
+
+    @property
+    def dynamics(self) -> Dynamics:
+        if self._dynamics is None:
+            raise InputError("This run has no dynamics yet. Repeat its `train` without --until")
+        return self._dynamics
+
+    def features(self, frames: ArrayLike) -> Tensor:
+        """uint8 [N, height, width, 3] -> the backbone's patch tokens [N, P, D]."""
+        pixels = np.array(frames, order="C")
+        if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3 or not pixels.size:
+            raise InputError(
+                "A frame must be uint8 [height, width, 3], and a batch of them "
+                f"[N, height, width, 3]. This batch is {pixels.dtype} {list(pixels.shape)}"
+            )
+        chunks = torch.from_numpy(pixels).split(_FRAMES_AT_ONCE)
+        with autocast(self.device):
+            return torch.cat([self.backbone(chunk.to(self.device)).float() for chunk in chunks])
+
+    def encode(self, frames: ArrayLike) -> SparseCodes:
+        """uint8 [N, height, width, 3] -> sparse codes, whose `to_dense()` is [N, P, L]."""
+        if self.sae is None:
+            raise InputError("A run with dynamics.regime=dense has no SAE. Use features() instead")
+        codes = self.sae.encode(self.features(frames))
+        if self.edit is None:
+            return codes
+        most = min(self.sae.latents, self.sae.top_k + int(self.edit.held.sum()))
+        return select_top_k(self.edit(codes), most)
+
+    def decode(self, visual: Visual) -> NDArray[np.uint8]:
+        """What `encode` or `imagine` gives, or a dense run's `features`, as frames."""
+        sizes = self.dynamics.sizes
+        if tuple(visual.shape[1:]) != (sizes.patches, sizes.channels):
+            raise InputError(
+                f"decode needs [N, {sizes.patches}, {sizes.channels}], not {list(visual.shape)}"
+            )
+        visual = torch.as_tensor(as_dense(visual), dtype=torch.float32, device=self.device)
+        visual = self.edit(visual) if self.edit else visual
+        return self.draw(self.sae.decode(visual) if self.sae else visual)
+
+    def draw(self, tokens: Tensor) -> NDArray[np.uint8]:
+        if self.decoder is None:
+            raise InputError("This run has no image decoder. `swm-ray analyse RUN` trains one")
+        frames = [self.decoder.draw(part) for part in tokens.split(_FRAMES_AT_ONCE)]
+        return torch.cat(frames).cpu().numpy()
+
+    def latent(self, observation: Observation, *, history: Earlier = ()) -> Tensor:
+        """What the dynamics and the cost work on. For `vit` that is dense codes [P, C].
+
+        The tensor carries the history and the proprioception for `rollout`, as its `context`.
+        """
+        earlier, past = recent(self.dynamics, history)
+        parts = [*earlier, as_mapping(observation)]
+        latents = as_dense(self._latents(parts))
+        latent = latents[-1].clone()
+        numbers = [{"proprio": np.array(part.get("proprio", ()))} for part in parts]
+        latent.context = latents[:-1], numbers, past  # type: ignore[attr-defined]
+        return latent
+
+    def rollout(self, latent: Tensor, actions: Tensor) -> Tensor:
+        """Actions [N, S, A] in the environment's units -> latents [N, model steps, ...].
+
+        It is differentiable in the actions.
+        """
+        model, future = self.dynamics, candidate_rows(self.dynamics, actions)
+        bare: Any = latent[None][:0], [{}], model.action_bounds[:0]
+        earlier, numbers, past = getattr(latent, "context", bare)
+        observed = self._frames(torch.cat([earlier, latent[None]]), numbers)
+        rollout = model.planning_rollout(self.planner.feedback, self.edit)
+        past, future = model.action_scale(past)[None], model.action_scale(future)
+        with autocast(self.device):
+            parts = [[*rollout.frames(observed, past, part)] for part in rollout.parts(future)]
+        return stacked(parts).float()
+
+    def imagine(
+        self, observation: Observation, actions: ArrayLike, *, history: Earlier = ()
+    ) -> Tensor:
+        """The predicted frame after each `frameskip` actions: [model steps, P, channels]."""
+        model, frameskip = self.dynamics, self.dynamics.config.frameskip
+        future = action_rows(model, actions, "actions", frameskip, _LONGEST_IMAGINED * frameskip)
+        if len(future) % frameskip:
+            raise InputError(
+                f"actions: a model step takes {frameskip}, and {len(future)} are given"
+            )
+        earlier, past = recent(model, history)
+        parts = [*earlier, as_mapping(observation)]
+        given = as_dense(self._visual(parts)), proprio_of(model, parts), torch.cat([past, future])
+        window = model.window(*(part[None] for part in given))
+        return model.predict(window, self.planner.feedback, self.edit)[0]
+
+    def policy(self, **planner: Any) -> GoalPolicy:
+        """The controller that evaluation uses. Keywords are other values for `planner` keys."""
+        model, config = copy.copy(self), self.dynamics.config
+        if planner:
+            model.planner = revised_section(self.planner, "model.policy", planner.items())
+        return GoalPolicy(model.search, model.planner, config.frameskip, config.history)
+
+    def with_units(self, values: Mapping[int, float]) -> Self:
+        """A copy in which those units hold those values, in every patch that it sees or predicts.
+
+        The units of a dense run are its tokens' channels.
+        """
+        usual = self.dynamics.visual_scale.mean
+        edit = self.edit or Edit.of(torch.arange(0), usual)
+        return self.holding(edit.including(values, signed=self.sae is None), usual)
+
+    def holding(self, edit: Edit, usual: Tensor) -> Self:
+        """The cost reads held units at their `usual` values [P, C].
+
+        Otherwise they would shift every frame against the route's landmarks.
+        """
+        if not self.dynamics.predicts_codes():
+            return self.under(edit, self.blind)
+        hidden, values = self.blind or (edit.held, usual)
+        return self.under(edit, Edit(hidden | edit.held, values))
+
+    def under(self, edit: Edit | None = None, blind: Edit | None = None) -> Self:
+        changed = copy.copy(self)
+        changed.edit, changed.blind = edit, blind
+        return changed
+
+    def plan(
+        self,
+        observation: Observation,
+        goal: Observation,
+        *,
+        history: Earlier = (),
+        warm_start: ArrayLike | None = None,
+        seed: int = 0,
+    ) -> NDArray:
+        """Actions [steps, action_dim] for the whole horizon, ready for `env.step`.
+
+        Discrete actions come as integers [steps].
+        An observation or goal is an image, or a mapping with `image` and `proprio`.
+        `history` lists earlier observations, oldest first, each with the `frameskip` actions
+        that followed it. The search starts from `warm_start`, which may be a plan's remainder.
+        """
+        return self.search(observation, goal, history, warm_start, seed).actions
+
+    def search(
+        self,
+        observation: Observation,
+        goal: Observation,
+        history: Earlier,
+        warm_start: ArrayLike | None,
+        seed: int,
+    ) -> Plan:
+        """A plan with the time and compute that it took, encoding included."""
+        started = time.perf_counter()
+        model, config = self.dynamics, self.planner
+        steps, scale = config.horizon * model.config.frameskip, model.action_scale
+        earlier, past = recent(model, history)
+        start = None
+        if warm_start is not None:
+            given = scale(action_rows(model, warm_start, "warm_start", 1, steps))
+            start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
+        parts = [*earlier, as_mapping(observation), as_mapping(goal)]
+        latents = self._latents(parts)
+        if not config.proprio_weight:  # the cost then never reads the goal's
+            parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
+        *seen, target = self._frames(latents, parts)
+        rollout = model.planning_rollout(config.feedback, self.edit)
+        _, named, _ = config.plug_ins()
+        first = model.sizes.first_choice
+        problem = Problem(
+            RolloutCost(
+                rollout, named.make(self), config, seen, scale(past)[None], target, self.blind
+            ),
+            low=scale(model.action_bounds[0]),
+            high=scale(model.action_bounds[1]),
+            steps=steps,
+            chunk=config.chunk,
+            generator=torch.Generator().manual_seed(seed),
+            warm_start=start,
+            discrete=first is not None,
+            limit=config.action_limit,
+            frameskip=model.config.frameskip,
+        )
+        (now, wanted), (low, high) = as_dense(latents[-2:]), model.action_bounds
+        cuda = [self.device] if self.device.type == "cuda" else []
+        with autocast(self.device), torch.random.fork_rng(cuda):
+            seed_torch(seed, self.device)  # for a planner that draws without `search.generator`
+            actions = solve(Search(now, wanted, low, high, config, problem, scale))
+        planned = (actions if first is None else actions.argmax(1) + first).cpu().numpy().copy()
+        seconds = time.perf_counter() - started
+        return Plan(planned, seconds, rollout.token_ops, rollout.flops, rollout.model_steps)
+
+    def waypoints(self, observation: Observation, goal: Observation) -> NDArray[np.uint8]:
+        """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
+        if self.route is None:
+            raise InputError("This run has no route yet. Repeat its `train` without --until")
+        visual = self._visual([*map(as_mapping, (observation, goal))])
+        return self.route.pictures[self.route.toward(visual[1:]).passes(visual[:1])].cpu().numpy()
+
+    def _frames(self, latents: Visual, parts: list[Mapping[str, Any]]) -> list[Frame]:
+        model, proprio = self.dynamics, proprio_of(self.dynamics, parts)
+        if model.config.proprio:
+            proprio = model.embed_proprio(model.proprio_scale(proprio))
+        return [Frame(latents[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
+
+    def _latents(self, parts: list[Mapping[str, Any]]) -> Visual:
+        model, visual = self.dynamics, self._visual(parts)
+        return visual if model.predicts_codes() else model.latent(as_dense(visual))
+
+    def _visual(self, parts: list[Mapping[str, Any]]) -> Visual:
+        images = [np.asarray(part["image"]) for part in parts]
+        alike = len({(image.shape, image.dtype) for image in images}) == 1
+        batches = [np.stack(images)] if alike else [image[None] for image in images]
+        tokens = torch.cat([self.features(batch) for batch in batches])
+        visual = tokens if self.sae is None else self.sae.encode(tokens)
+        return self.edit(visual) if self.edit else visual

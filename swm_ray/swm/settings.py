@@ -1,0 +1,241 @@
+"""Settings of Sparse World Models. The defaults are the published values, where there are any."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from swm_ray.config.common import Arguments, RuntimeConfig, TrainingConfig
+from swm_ray.config.components import Component
+from swm_ray.config.data import DataConfig
+from swm_ray.config.losses import Label, LossConfig, loss_components, losses_field
+from swm_ray.config.run import RunConfig
+from swm_ray.config.section import (
+    Count,
+    Positive,
+    Section,
+    Share,
+    Text,
+    Weight,
+    Width,
+    require,
+    shipped_or_own,
+)
+from swm_ray.evaluation.settings import GoalEvalConfig
+from swm_ray.planning.settings import (
+    PlannerConfig,
+    RouteConfig,
+)
+from swm_ray.swm.interpret.settings import AnalysisConfig, DecoderConfig
+
+DYNAMICS = {"vit": "swm_ray.swm.dynamics.vit:VitDynamics"}
+
+_DINOV2 = "facebook/dinov2-small"
+_VIT_SIZES = ("width", "depth", "heads", "head_width", "mlp_width", "action_width", "proprio_width")
+_VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
+
+
+class BackboneConfig(Section):
+    name: Text = Field(
+        "vit_small_patch14_dinov2", description="A vision transformer of timm, or `module:Class`."
+    )
+    options: Arguments = Field({}, description="Keyword arguments of your module.")
+    weights: Text | None = Field(
+        _DINOV2,
+        description="A Hugging Face repository, or a `.safetensors` or `.pth` file. For your own "
+        "module the default is null, which keeps the weights that it is built with.",
+    )
+    image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
+        196, description="Frames are resized to this square, a multiple of the patch size."
+    )
+    pixel_mean: tuple[float, float, float] = Field(
+        (0.5, 0.5, 0.5), description="Subtracted from RGB values in [0, 1]."
+    )
+    pixel_std: tuple[Positive, Positive, Positive] = Field(
+        (0.5, 0.5, 0.5), description="Divides them. The defaults give DINO-WM's [-1, 1]."
+    )
+
+    @property
+    def component(self) -> Component:
+        """Every name without a module is one of timm's."""
+        shipped = {} if ":" in self.name else {self.name: "swm_ray.swm.timm_vit:TimmVit"}
+        options = self.options, "backbone.options"
+        return Component("backbone.name", self.name, shipped, *options, given=len(shipped))
+
+    def plug_ins(self) -> Iterator[Component]:
+        yield self.component
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_weights(cls, given: Any) -> Any:
+        own = isinstance(given, dict) and ":" in str(given.get("name"))
+        return (
+            given | {"weights": None} if own and given.get("weights", _DINOV2) == _DINOV2 else given
+        )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            bool(self.weights) or ":" in self.name, "backbone.weights: a ViT of timm needs some"
+        )
+        return self
+
+
+class SaeConfig(TrainingConfig):
+    batch: Width = Field(4096, description="Patches an update, over all workers together.")
+    learning_rate: Positive = Field(4e-4, description="Constant after the warm-up.")
+    latents: Width = Field(1536, description="Units of the dictionary.")
+    top_k: Width = Field(128, description="Active units a patch: the paper's k.")
+    patches: Count | None = Field(
+        None, description="Size of the training set, rounded up to whole frames. Null: all."
+    )
+    aux_k: Width = Field(512, description="Dead units that AuxK decodes, at most.")
+    aux_weight: Weight = Field(1 / 32, description="Weight of AuxK.")
+    dead_after: Count = Field(10, description="Updates without firing that make a unit dead.")
+    contrastive_weight: Weight = Field(0.1, description="Weight of Eq. 4. 0 encodes no views.")
+    temperature: Positive = Field(0.2, description="Divides the cosine similarities of Eq. 4.")
+    view_frames: Count | None = Field(
+        None, description="Frames of the training set that get two views. Null: all."
+    )
+    view_batch: Width | None = Field(
+        None, description="Pairs of views an update. Null: `sae.batch`."
+    )
+    colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = Field(
+        0.2, description="Range of a view's brightness, contrast, saturation and tint."
+    )
+    losses: dict[Label, LossConfig] = losses_field()
+
+    def plug_ins(self) -> Iterator[Component]:
+        return loss_components("sae.losses", self.losses)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        require(
+            self.top_k <= self.latents,
+            f"sae.top_k ({self.top_k}) cannot exceed sae.latents ({self.latents})",
+        )
+        return self
+
+
+class DynamicsConfig(TrainingConfig):
+    batch: Width = Field(32, description="Windows an update, over all workers together.")
+    model: Annotated[str, shipped_or_own(DYNAMICS)] = Field(
+        "vit", description="`vit`, the paper's transformer, or `module:Class`."
+    )
+    options: Arguments = Field({}, description="Keyword arguments of your model.")
+    losses: dict[Label, LossConfig] = losses_field()
+    regime: Literal["dense", "full", "topk"] = Field(
+        "topk", description="Predict tokens, whole codes, or codes under the active-set loss."
+    )
+    history: Annotated[int, Field(ge=1, le=256)] = Field(
+        3, description="Frames that the predictor sees."
+    )
+    frameskip: Width = Field(5, description="Environment steps in one model step.")
+    width: Width | None = Field(
+        None, description="Visual width of a token. Null: 128 for `topk`, else the input's own."
+    )
+    depth: Annotated[int, Field(ge=1, le=256)] = Field(6, description="Transformer blocks.")
+    heads: Width = Field(16, description="Attention heads.")
+    head_width: Width = Field(64, description="Width of one head.")
+    mlp_width: Width = Field(2048, description="Hidden width of a block's MLP.")
+    dropout: Share = Field(0.1, description="Dropout in attention and MLPs.")
+    action_width: Width = Field(10, description="Width of the action's embedding.")
+    proprio: bool = Field(True, description="Feed and predict proprioception.")
+    proprio_width: Width = Field(10, description="Width of its embedding.")
+    standardise: bool = Field(
+        False, description="Centre inputs and outputs on each patch's mean, and scale them."
+    )
+    carry: bool = Field(
+        False, description="Add a learned share of each input patch to its prediction."
+    )
+    inactive_weight: Weight = Field(
+        1.0, description="`topk`: penalty on positive inactive units. 0: the printed loss."
+    )
+    rollout_steps: Annotated[int, Field(ge=1, le=256)] = Field(
+        1, description="Steps of the loss. Those after the first start from predictions."
+    )
+    optimiser: Literal["adamw", "muon"] = Field(
+        "adamw", description="`muon` moves the weight matrices, and leaves the rest to AdamW."
+    )
+    weight_decay: Weight = Field(0.01, description="Decoupled weight decay.")
+
+    @property
+    def component(self) -> Component:
+        return Component(
+            "dynamics.model", self.model, DYNAMICS, self.options, "dynamics.options", 2
+        )
+
+    def plug_ins(self) -> Iterator[Component]:
+        yield self.component
+        yield from loss_components("dynamics.losses", self.losses)
+
+    @property
+    def sparse(self) -> bool:
+        return self.regime != "dense"
+
+    @property
+    def window_frames(self) -> int:
+        return self.history + self.rollout_steps
+
+
+class SwmConfig(RunConfig):
+    added: ClassVar = {
+        "backbone.options": {},
+        "data.collector_options": {},
+        "dynamics.losses": {},
+        "dynamics.model": "vit",
+        "dynamics.options": {},
+        "planner.cost_options": {},
+        "planner.options": {},
+        "planner.proposal": "none",
+        "planner.proposal_options": {},
+        "sae.losses": {},
+    }
+    revisable = ("planner", *RunConfig.revisable)
+    incidental = (*RunConfig.incidental, "planner.chunk")
+
+    method: Literal["swm"] = Field("swm", description="The method.")
+    data: DataConfig = DataConfig()
+    backbone: BackboneConfig = BackboneConfig()
+    sae: SaeConfig = SaeConfig()
+    route: RouteConfig = RouteConfig()
+    dynamics: DynamicsConfig = DynamicsConfig()
+    planner: PlannerConfig = PlannerConfig()
+    eval: GoalEvalConfig = GoalEvalConfig()
+    analysis: AnalysisConfig = AnalysisConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    def warnings(self, given: Iterable[str]) -> Iterator[str]:
+        for key in given:
+            if key.startswith("planner.") and (cause := self.planner.unread(key.partition(".")[2])):
+                yield f"{key} has no effect, because {cause}"
+            if key in _VIT_KEYS and self.dynamics.model != "vit":
+                yield f"{key} is for `vit`. Your model's own settings go in dynamics.options"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        data, dynamics = self.data, self.dynamics
+        require(bool(self.env.entry_point or data.path), "A run needs --env, --data or both")
+        require(
+            dynamics.frameskip % data.frame_stride == 0,
+            f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
+            f"({data.frame_stride})",
+        )
+        needed = (dynamics.window_frames - 1) * dynamics.frameskip
+        require(
+            data.steps >= needed or data.path is not None,
+            f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
+            "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
+        )
+        require(
+            dynamics.proprio or self.planner.proprio_weight == 0,
+            "planner.proprio_weight needs a model trained with dynamics.proprio=true. "
+            "Set the weight to 0, or train with proprioception",
+        )
+        require(
+            dynamics.model == "vit" or self.planner.proprio_weight == 0,
+            "planner.proprio_weight needs dynamics.model=vit, which alone predicts proprioception. "
+            "Set the weight to 0",
+        )
+        return self

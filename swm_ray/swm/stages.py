@@ -1,0 +1,166 @@
+"""The stages of a Sparse World Model. Each loads torch only when it has work to do."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from swm_ray.data.excerpts import keep_excerpts
+from swm_ray.engine.collect import COLLECT
+from swm_ray.engine.context import Context, device_fact
+from swm_ray.engine.method import Measured, Stage, StageInput
+from swm_ray.errors import InputError
+from swm_ray.evaluation.evaluators import ActionRecovery, Evaluator, GoalReaching
+from swm_ray.evaluation.stage import Evaluate
+from swm_ray.log import notice
+from swm_ray.storage.bundle import copy_bundle, read_bundle, remove_bundle, usable
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.backbone_source import local_file, source_digest
+from swm_ray.swm.settings import SwmConfig
+
+if TYPE_CHECKING:
+    from swm_ray.swm.artifacts import Artifacts
+
+_WELL_CONNECTED = 0.5
+_SAE_METRICS = ("explained_variance", "explained_variance_within_patch")
+
+
+def has_backbone(run: RunFolder) -> bool:
+    return "encode" in run.finished | run.started and run.weights("backbone").exists()
+
+
+def _artifacts(context: Context) -> "Artifacts":
+    from swm_ray.swm.artifacts import Artifacts
+
+    return context.once(Artifacts)
+
+
+def _named(stage: str, names: Iterable[str]) -> list[str]:
+    return [f"{stage}/{name}" for name in names]
+
+
+def _backbone_digest(config: SwmConfig, run: RunFolder) -> str:
+    bundle, file = run.weights("backbone"), local_file(config.backbone)
+    if has_backbone(run) and usable(bundle) and not (file and file.exists()):
+        return read_bundle(bundle)["source_sha256"]
+    return source_digest(config.backbone)
+
+
+def _restore_backbone(context: Context) -> None:
+    bundle, used = context.run.weights("backbone"), context.keys.inputs["encode"] or ""
+    if not (usable(bundle) and used.endswith(read_bundle(bundle)["source_sha256"])):
+        from swm_ray.swm.jobs.backbone import convert_backbone
+
+        if not used.endswith(source := source_digest(config := context.config.backbone)):
+            raise InputError(f"backbone.weights: {config.weights} is not what this run used")
+        remove_bundle(bundle)
+        convert_backbone(config, bundle, source)
+
+
+def _encode(context: Context) -> Measured:
+    _restore_backbone(context)
+    features = _artifacts(context).features
+    _, patches, width = features.array(0, "tokens").shape
+    shards = map(features.facts, range(len(features.spans)))
+    return {}, {"patches": patches, "width": width} | device_fact(shards)
+
+
+ENCODE = Stage(
+    "encode",
+    _encode,
+    needs=("collect",),
+    reads=("backbone",),
+    weights="backbone",
+    cached=True,
+    input=StageInput("backbone.weights", _backbone_digest),
+    restore=_restore_backbone,
+)
+
+
+def _sae(context: Context) -> Measured:
+    from swm_ray.swm.jobs.sae import held_out_metrics
+
+    trained = context.train("sae", _artifacts(context).sae_task)
+    metrics = held_out_metrics(_artifacts(context).codes)
+    return {f"sae/{name}": value for name, value in metrics.items()}, device_fact([trained])
+
+
+SAE = Stage(
+    "sae",
+    _sae,
+    needs=("encode",),
+    reads=("data.holdout", "sae"),
+    budget="sae.steps",
+    weights="sae",
+    cached=True,
+    wanted=lambda config: config.dynamics.sparse,
+    metrics=lambda config: _named("sae", [*_SAE_METRICS, "dead_fraction", "active_units"]),
+    curves={f"sae/held_out_{name}": None for name in _SAE_METRICS},
+)
+
+
+def _route(context: Context) -> Measured:
+    copy_bundle(_artifacts(context).route(), context.run.weights("route"))
+    metrics = (fitted := read_bundle(context.run.weights("route")))["metrics"]
+    if metrics["connected"] < _WELL_CONNECTED and context.config.planner.cost == "route":
+        notice(
+            f"warning: paths in the data join only {metrics['connected']:.0%} of the route's "
+            "pairs of landmarks. Collect more, or plan with planner.cost=terminal"
+        )
+    return {f"route/{name}": value for name, value in metrics.items()}, device_fact([fitted])
+
+
+ROUTE = Stage(
+    "route",
+    _route,
+    needs=("sae",),
+    reads=("data.holdout", "route", "dynamics.frameskip"),
+    weights="route",
+    cached=True,
+)
+
+
+def _dynamics(context: Context) -> Measured:
+    config, made = context.config, _artifacts(context)
+    key = made.keyed_by_sae(context.keys.lineage("dynamics"))
+    trained = context.train("dynamics", made.dynamics_task, key)
+    if config.data.path:
+        frameskip = config.dynamics.frameskip
+        needs = config.planner.horizon, -(-config.eval.goal_steps // frameskip)
+        root = context.run.excerpts_path
+        keep_excerpts(root, made.episodes, made.held_out, frameskip, needs, config.seed)
+    metrics = {name.removeprefix("held_out_"): v for name, v in trained["metrics"].items()}
+    return {f"dynamics/{name}": value for name, value in metrics.items()}, device_fact([trained])
+
+
+DYNAMICS = Stage(
+    "dynamics",
+    _dynamics,
+    needs=("sae",),
+    reads=("data.holdout", "dynamics"),
+    budget="dynamics.steps",
+    weights="dynamics",
+    cached=True,
+    metrics=lambda config: ("dynamics/loss", "dynamics/rollout_error"),
+    curves={"dynamics/held_out_loss": None, "dynamics/held_out_rollout_error": None},
+)
+
+
+def _evaluator(config: SwmConfig) -> Evaluator:
+    if config.env.entry_point:
+        return GoalReaching(config, "swm_ray.swm.jobs.episodes:PlanEpisodes")
+    return ActionRecovery(config, "swm_ray.swm.jobs.episodes:RecoverActions")
+
+
+PLAN = Stage(
+    "plan",
+    Evaluate(_evaluator),
+    needs=("route", "dynamics"),
+    reads=("planner", "eval"),
+    ignores=("planner.chunk",),
+    budget="eval.episodes",
+    revision=2,
+    metrics=lambda config: _named(
+        "plan", ["seconds_per_plan", "token_ops", "flops", "model_steps"]
+    ),
+)
+
+STAGES = (COLLECT, ENCODE, SAE, ROUTE, DYNAMICS, PLAN)

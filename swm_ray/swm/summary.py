@@ -1,0 +1,102 @@
+"""A run's numbers in words."""
+
+from collections.abc import Mapping
+
+from swm_ray.engine.method import Lines
+from swm_ray.swm.settings import SwmConfig
+
+
+def _planner(config: SwmConfig) -> str:
+    planner = config.planner
+    senses = "pixels and proprioception" if config.dynamics.proprio else "pixels alone"
+    search = f"{planner.search.upper()}, one plan"
+    if planner.name == "mpc" and config.env.entry_point:
+        search = f"MPC around {planner.mpc.inner.upper()}, at most {planner.plans} plans"
+    return f"{search}, {planner.cost} cost, {senses}"
+
+
+def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
+    lines = []
+    if "plan/episodes" in metrics:
+        lines += _tasks(metrics) if config.env.entry_point else _recovery(metrics)
+        effort = (
+            f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/token_ops']:.3g} token_ops, "
+            f"{metrics['plan/flops'] / 1e9:,.1f} GFLOPs"
+        )
+        lines += [("Planner", _planner(config)), ("One plan", effort)]
+    if events := {name[5:]: share for name, share in metrics.items() if name.startswith("data/")}:
+        shares = ", ".join(f"{name} {share:.1%}" for name, share in events.items())
+        lines.append(("Data", f"share of the steps: {shares}"))
+    if "sae/explained_variance" in metrics:
+        text = f"explains {metrics['sae/explained_variance']:.2%} of held-out variance"
+        lines.append(("SAE", f"{text}; {metrics['sae/dead_fraction']:.1%} of its units are dead"))
+    if "dynamics/rollout_error" in metrics:
+        text = f"held-out rollout error {metrics['dynamics/rollout_error']:.2f}"
+        lines.append(("Dynamics", f"{text}, where predicting no change scores 1"))
+    return lines
+
+
+def _tasks(metrics: Mapping[str, float]) -> Lines:
+    redrawn = f"{metrics['plan/solved_at_start']:.0f} draws were solved at the start and replaced"
+    lines = [
+        ("Success", f"has no rule here. Distances are over {metrics['plan/episodes']:.0f} tasks")
+    ]
+    if "plan/success_rate" in metrics:
+        lines = [
+            ("Success", _success(metrics, "plan")),
+            ("Random", f"{metrics['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
+        ]
+    if "plan/terminal_success_rate" in metrics:
+        text = (
+            f"{_success(metrics, 'plan', 'terminal_')} with the terminal cost in place of the route"
+        )
+        lines.insert(1, ("Terminal", text))
+    if metrics["plan/cut_short"]:
+        text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
+        lines.append(("Cut short", text))
+    if "plan/goal_steps" in metrics:
+        lines.append(("Goals", f"a mean of {metrics['plan/goal_steps']:.3g} held-out steps away"))
+    lines.append(("Distance", _distances(metrics, "plan")))
+    for name in metrics:
+        folder, _, last = name.rpartition("/")
+        if last == "episodes" and folder.startswith("plan/"):
+            judged = f"{folder}/success_rate" in metrics
+            tally = _success(metrics, folder) if judged else f"{metrics[name]:.0f} tasks"
+            lines.append((f"  {folder[5:]}", f"{tally}; distance {_distances(metrics, folder)}"))
+    return lines
+
+
+def _success(metrics: Mapping[str, float], folder: str, who: str = "") -> str:
+    rate, low, high = (metrics[f"{folder}/{who}success_{name}"] for name in ("rate", "low", "high"))
+    count = metrics[f"{folder}/episodes"]
+    interval = f"95% interval {low:.2f} to {high:.2f}"
+    return f"{rate:.2f} ({rate * count:.0f} of {count:.0f} tasks; {interval})"
+
+
+def _distances(metrics: Mapping[str, float], folder: str) -> str:
+    start, end, random = (
+        metrics[f"{folder}/{name}_distance"] for name in ("start", "final", "random_final")
+    )
+    text = f"{start:.3g} at the start, {end:.3g} at the end; random actions {random:.3g}"
+    if (idle := metrics.get(f"{folder}/idle_final_distance")) is not None:
+        text += f", no action {idle:.3g}"
+    rival = metrics.get(f"{folder}/terminal_final_distance")
+    return text if rival is None else f"{text}; {rival:.3g} under the terminal cost"
+
+
+def _recovery(metrics: Mapping[str, float]) -> Lines:
+    parts = (
+        ("Actions", "action_error", f"error over {metrics['plan/episodes']:.0f} held-out windows"),
+        ("Net", "net_action_error", "error of their mean over the horizon"),
+        ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
+    )
+    return [
+        (
+            label,
+            f"{metrics[f'plan/{name}']:.2f} {meaning}; the average action "
+            f"{metrics[f'plan/average_{name}']:.2f}, "
+            f"random ones {metrics[f'plan/random_{name}']:.2f}",
+        )
+        for label, name, meaning in parts
+        if f"plan/{name}" in metrics
+    ]

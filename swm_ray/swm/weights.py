@@ -1,0 +1,76 @@
+"""Models as bundles: tensors in a safetensors file, and their settings in the manifest."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+from torch import nn
+
+from swm_ray.log import notice
+from swm_ray.planning.route import Route, RouteSizes
+from swm_ray.storage.files import DamagedError
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.decoder import ImageDecoder
+from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
+from swm_ray.swm.interpret.settings import DecoderConfig
+from swm_ray.swm.model import WorldModel
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.settings import BackboneConfig, DynamicsConfig, SwmConfig
+from swm_ray.training.tensors import load_weights
+
+Model = TypeVar("Model", SparseAutoencoder, Route, ImageDecoder)
+
+_BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
+    SparseAutoencoder: lambda stored: SparseAutoencoder(**stored),
+    Route: lambda stored: Route(RouteSizes(**stored)),
+    ImageDecoder: lambda stored: ImageDecoder(
+        DecoderConfig(**stored["config"]), stored["grid"], stored["width"]
+    ),
+}
+
+
+def load_model(path: Path, kind: type[Model]) -> Model:
+    return load_weights(path, _BUILDERS[kind])
+
+
+class StoredBackbone(NamedTuple):
+    """Code is named by the run's config, whose names are vetted, and never by a manifest."""
+
+    path: Path
+    config: BackboneConfig
+
+    def load(self) -> Backbone:
+        def rename(key: str) -> str:
+            return f"network.{key}" if key.startswith("vit.") else key  # as 0.1.0 stored it
+
+        return load_weights(self.path, lambda _: Backbone(self.config), rename)
+
+
+def load_dynamics(path: Path, config: DynamicsConfig) -> Dynamics:
+    build = config.component.bind()
+    return load_weights(path, lambda stored: build(config, DynamicsSizes(**stored["sizes"])))
+
+
+def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:
+    """A run that has stopped after its SAE has neither dynamics nor a route."""
+    trained = "dynamics" in run.finished
+    return WorldModel(
+        StoredBackbone(run.weights("backbone"), config.backbone).load(),
+        load_model(run.weights("sae"), SparseAutoencoder) if config.dynamics.sparse else None,
+        load_dynamics(run.weights("dynamics"), config.dynamics) if trained else None,
+        config.planner,
+        device,
+        load_model(run.weights("route"), Route) if trained else None,
+        _load_decoder(run.weights("decoder")),
+    )
+
+
+def _load_decoder(path: Path) -> ImageDecoder | None:
+    """No plan needs one, so a damaged one stops nothing else."""
+    try:
+        return load_model(path, ImageDecoder) if path.exists() else None
+    except DamagedError:
+        notice(f"warning: {path} is damaged. `swm-ray analyse` makes it again")
+        return None

@@ -1,0 +1,1 @@
+"""A training task and its updates, without Ray."""

@@ -1,0 +1,62 @@
+"""What a trained stage tells the training loop."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import nn
+
+from swm_ray.config.common import TrainingConfig
+from swm_ray.training.objective import Workers
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class TrainingTask(ABC, Generic[Model]):
+    """Sent to every worker. A batch depends on the seed and the step, and on nothing else."""
+
+    name: str
+    config: TrainingConfig
+    seed: int
+
+    @abstractmethod
+    def build(self) -> Model:
+        """A fresh model on the CPU, with its normalisers fitted to training episodes."""
+
+    @abstractmethod
+    def objective(self, model: Model, workers: Workers) -> nn.Module:
+        """A module that maps a batch to a `Loss`, and holds the model."""
+
+    @abstractmethod
+    def optimisers(self, model: Model) -> list[torch.optim.Optimizer]:
+        """One or two. Each weight belongs to one of them."""
+
+    @abstractmethod
+    def batch(self, step: int, workers: Workers) -> Any:
+        """This worker's rows of the global batch, as a named tuple of CPU tensors."""
+
+    @abstractmethod
+    def validate(self, model: Model, device: torch.device) -> dict[str, float]:
+        """Metrics on held-out episodes."""
+
+    @property
+    def smallest_batch(self) -> int:
+        return self.config.batch
+
+    @property
+    def compiles(self) -> bool:
+        return True
+
+    def constrain_gradients(self, model: Model) -> None:
+        """Called before each update."""
+
+    def constrain_weights(self, model: Model) -> None:
+        """Called after each update, and on the average before it is used."""
+
+
+def to_device(batch: Any, device: torch.device) -> Any:
+    def move(part: torch.Tensor) -> torch.Tensor:
+        pinned = part.pin_memory() if device.type == "cuda" else part
+        return pinned.to(device, non_blocking=True)
+
+    return type(batch)(*(None if part is None else move(part) for part in batch))
