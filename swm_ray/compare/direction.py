@@ -23,9 +23,13 @@ _OWN: dict[str, Mode | None] = {
     r"ball/(reconstructed|imagined)/(ball|other|without_ball|shuffled)/.*": "min",
     r"(?i)(.*[_ /])?time": "min",
 }
+_SAID = re.compile(
+    r"(?i)(?P<down>[↓⬇])|[↑⬆]|((?P<lower>lower|smaller|less)|higher|larger)[\W_]+(is[\W_]+)?better"
+)
 _COSTS = {
     *("loss", "error", "err", "cost", "regret", "distance", "dead", "failure", "collision"),
     *("lpips", "fid", "fvd", "mse", "rmse", "mae", "nll", "perplexity"),
+    *("brier", "penalty", "risk", "violation", "crash"),
     *("second", "latency", "runtime", "duration", "flop"),
 }
 _RETURNS = {"return", "reward", "rew", "score"}
@@ -39,6 +43,8 @@ _CHANGES = {
 
 
 def direction(name: str) -> Mode | None:
+    if said := _SAID.search(name):
+        return "min" if said["lower"] or said["down"] else "max"
     for pattern, mode in _OWN.items():
         if re.fullmatch(pattern, name):
             return mode

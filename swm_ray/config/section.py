@@ -98,7 +98,7 @@ class Section(BaseModel):
         return super().__getstate__() | {"variables": values_for_workers(self.__dict__)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        receive(state.get("variables", {}))
+        receive(state.get("variables", {}), state["__dict__"])
         super().__setstate__(state)
 
     def plug_ins(self) -> Iterator[Component]:

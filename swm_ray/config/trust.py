@@ -33,7 +33,7 @@ def trusting(trust_code: bool) -> Iterator[None]:
 
 def record_as_own(config: RunConfig) -> None:
     """Remember what a config that this user trains with names."""
-    for name in filter(None, [config.env.path, *(name for _, name in _named(config))]):
+    for name in filter(None, [config.env.path, *_named(config).values()]):
         remember("trusted", digest(name), name)
     keep_secrets(config.flat())
 
@@ -55,8 +55,9 @@ def require_trust(config: Config, stored: Path | None, keys: tuple[str, ...] = (
     from swm_ray.config.resolve import read_config
 
     if stored and _is_a_runs(stored):
-        inherited = set(_named(theirs := read_config(stored))) & set(_named(config))
-        _refuse_unknown(stored, sorted(pair for pair in inherited if pair[0].startswith(keys)))
+        named = _named(theirs := read_config(stored))
+        inherited = sorted(named.keys() & _named(config).keys())
+        _refuse_unknown(stored, [(k, named[k, n]) for k, n in inherited if k.startswith(keys)])
         if (folder := config.env.path) and folder == theirs.env.path and not _is_own(folder):
             env = config.env.model_copy(update={"path": None})
             config = config.model_copy(update={"env": env})
@@ -80,15 +81,22 @@ def _is_own(name: str) -> bool:
     return _granted.get() or recall("trusted", digest(name)) == name
 
 
-def _named(config: RunConfig) -> Iterator[tuple[str, str]]:
-    yield from ((one.key, one.name) for one in config.plug_ins() if not one.is_shipped)
+def _named(config: RunConfig) -> dict[tuple[str, str], str]:
+    """What has to be trusted, for each key and the code or variable that it names."""
+    code = [(one.key, one.name) for one in config.plug_ins() if not one.is_shipped]
     entry = config.env.entry_point or ""
     if ":" in entry.removeprefix("gym:") and entry not in _shipped_envs():
-        yield "env.entry_point", entry
-    for key, value in leaves(config.flat()):
-        if isinstance(value, str) and ARGUMENT.search(key):  # trusted code may import or send it
-            yield from ((key, f"${{{name}}}") for name in variables_in(value))
-            yield from [(key, value)] if _IMPORT_PATH.fullmatch(value) else []
+        code.append(("env.entry_point", entry))
+    arguments = [(key, value) for key, value in leaves(config.flat()) if ARGUMENT.search(key)]
+    code += [(key, value) for key, value in arguments if _IMPORT_PATH.fullmatch(str(value))]
+    named = {(key, name): name for key, name in code}
+    for key, value in arguments:
+        # Trusted code sends a variable wherever its other arguments say.
+        section = key.partition(".")[0] + "."
+        beside = digest(sorted(str(one) for one in code + arguments if one[0].startswith(section)))
+        for name in variables_in(value):
+            named[key, f"${{{name}}}"] = f"${{{name}}} among these arguments ({beside})"
+    return named
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import Self
 
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import cut
-from swm_ray.data.splits import Split
+from swm_ray.data.splits import Split, recordings
 from swm_ray.errors import InputError
 from swm_ray.storage.files import DamagedError, read_json
 
@@ -65,4 +65,8 @@ class Dataset:
 
     def split(self, episodes: int) -> Split:
         """Of the first so many."""
-        return Split.of(self.store.digests()[:episodes], self.validation)
+        return Split.of(recordings(self._frame_ids[:episodes]), self.validation)
+
+    @cached_property
+    def _frame_ids(self) -> list[list[int]]:
+        return self.store.frame_ids()

@@ -113,6 +113,14 @@ class EpisodeStore(Store):
         """Of each episode's contents."""
         return [one for shard in range(len(self.spans)) for one in self.facts(shard)["digests"]]
 
+    def frame_ids(self) -> list[list[int]]:
+        """For each episode, numbers that are equal where frames are."""
+        ids = []
+        for shard in range(len(self.spans)):
+            pixels, extents = self.array(shard, "pixels"), self.array(shard, "extents").tolist()
+            ids += [zlib.crc32(pixels[start:stop].data) for start, stop in extents]
+        return [ids[at : at + n] for at, n in zip(self.first_frames, self.lengths, strict=True)]
+
     def _frame(self, shard: int, local: int) -> NDArray[np.uint8]:
         start, stop = self.array(shard, "extents")[local]
         raw = zlib.decompress(self.array(shard, "pixels")[start:stop].data)

@@ -1,7 +1,8 @@
 """Which episodes train a model, and which frames and windows those hold."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ class Split(NamedTuple):
     validation: Sequence[int] = ()  # those that their source keeps from training
 
     @classmethod
-    def of(cls, digests: Sequence[str], validation: Sequence[int] = ()) -> "Split":
-        firsts: dict[str, int] = {}
+    def of(cls, digests: Sequence[Hashable], validation: Sequence[int] = ()) -> "Split":
+        firsts: dict[Hashable, int] = {}
         pairs = ((number, firsts.setdefault(one, number)) for number, one in enumerate(digests))
         twins = [(number, first) for number, first in pairs if first != number]
         return cls(twins, [number for number in validation if number < len(digests)])
@@ -45,6 +46,28 @@ class Split(NamedTuple):
                 "Raise data.episodes, or gather episodes that differ"
             )
         return held
+
+
+def recordings(episodes: Sequence[Sequence[int]]) -> list[int]:
+    """From ids of frames, a label that the copies of one recording share.
+
+    A copy's numbers may be rounded, and it may have lost up to half of its frames at one end.
+    """
+    labels = list(range(len(episodes)))
+
+    def root(number: int) -> int:
+        while labels[number] != number:
+            number = labels[number]
+        return number
+
+    for step in (1, -1):
+        beginnings = [[*accumulate(one[::step], lambda *pair: hash(pair))] for one in episodes]
+        whole = {hashes[-1]: number for number, hashes in enumerate(beginnings)}
+        for number, hashes in enumerate(beginnings):
+            for other in map(whole.get, hashes[(len(hashes) - 1) // 2 :]):
+                if other is not None:
+                    labels[root(number)] = root(other)
+    return [*map(root, range(len(episodes)))]
 
 
 class WindowIndex(NamedTuple):

@@ -19,10 +19,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 _MODULE_NAME = re.compile(r"(\.*[A-Za-z_][\w.]*)(?::[\w./-]+)?")
-_ASSET = re.compile(
-    r"[\w ./-]+\.(?:py|xml|urdf|mjcf|sdf|obj|stl|png|jpe?g|np[yz]|json|ya?ml|toml|csv|txt|pt|pkl)"
-)
 _IMPORTERS = ("import_module", "__import__")
+_PATH_MAKERS = ("Path", "join", "joinpath", "with_name", "listdir")
 _NEVER_FOLLOWED = {"swm_ray", "__main__", *sys.stdlib_module_names}
 
 
@@ -127,8 +125,23 @@ def _assets(tree: ast.AST, folder: Path) -> Iterator[tuple[str, Path]]:
     texts = set(_texts(tree))
     inner = sorted(text for text in texts if re.fullmatch(r"[\w./-]*\w/?", text))
     folders = [folder, *(folder / text for text in inner if (folder / text).is_dir())]
-    for name in filter(_ASSET.fullmatch, texts):
-        for place in (*folders, Path()):
-            if (place / name).is_file():
-                yield name, place / name
-                break
+    used = set()
+    for name in filter(re.compile(r"[\w ./-]*\w\.\w+").fullmatch, texts):
+        if place := next((one for one in (*folders, Path()) if (one / name).is_file()), None):
+            used.add(place)
+            yield name, place / name
+    # The code must work out the names within a folder that it joins to a path.
+    for name in sorted({*inner} & {*_path_parts(tree)}):
+        place = next((one / name for one in (*folders, Path()) if (one / name).is_dir()), None)
+        outside = ".." in name or name.startswith("/")
+        if place and not (outside or place in used or (place / "__init__.py").exists()):
+            yield name, place
+
+
+def _path_parts(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+            yield from _texts(node.right)
+        elif isinstance(node, ast.Call):
+            if getattr(node.func, "id", getattr(node.func, "attr", "")) in _PATH_MAKERS:
+                yield from (text for argument in node.args for text in _texts(argument))

@@ -11,7 +11,7 @@ from ray import tune
 
 from swm_ray.cluster.worker import Parcel
 from swm_ray.engine.resume import claim
-from swm_ray.log import notice
+from swm_ray.log import notice, redacted
 from swm_ray.storage.files import temporary_name
 from swm_ray.storage.locations import locate
 from swm_ray.storage.sweep_folder import TrialRecord
@@ -99,7 +99,7 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
         self._end(trial, None)
 
     def _cause(self, trial: Any) -> str:
-        return self._causes.pop(trial.trial_id, _LOST)
+        return redacted(self._causes.pop(trial.trial_id, _LOST))
 
     def _end(self, trial: Any, error: str | None) -> None:
         ours, record = self.searcher.trials[trial.trial_id], self.searcher.record(trial.trial_id)

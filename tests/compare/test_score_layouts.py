@@ -1,5 +1,7 @@
 """Which column is the score, which way is better, and which rows are final."""
 
+import json
+
 import pandas as pd
 import pytest
 from toy_runs import make_run, make_sweep
@@ -208,3 +210,10 @@ def test_workbooks_and_windows_text_are_read(cli, tmp_path):
 def test_what_could_be_read_in_two_ways_is_refused(tmp_path, text, options, cause):
     with pytest.raises(InputError, match=cause):
         compared(tmp_path, text, **options)
+
+
+@pytest.mark.parametrize("heading", ["score (lower is better)", "score ↓", "Brier score"])
+def test_a_heading_that_says_lower_is_better(tmp_path, cli, heading):
+    (path := tmp_path / "t.csv").write_text(f"method,seed,{heading}\nB,0,0.9\nA,0,0.1\n", "utf-8")
+    ending = cli("compare", path, "--out", tmp_path / "out", "--json")
+    assert json.loads(ending.out)["mode"] == "min"

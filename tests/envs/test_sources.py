@@ -23,6 +23,7 @@ from bases import Base
 from .parts import walls
 
 SCENE = Path(__file__).parent / "assets" / "scene.xml"
+SPRITES, PHYSICS = Path(__file__).parent / "sprites", "physics.ini"
 
 
 class Room(Base):
@@ -32,7 +33,7 @@ class Room(Base):
 
     def step(self, action):
         if self.log:
-            with open(Path(self.log, "steps.txt"), "a") as log:
+            with open(Path(self.log, "steps-7.txt"), "a") as log:
                 log.write("step")
         return super().step(action)
 
@@ -55,14 +56,25 @@ class Room(Base):
     "first.txt": "#",
     "nested.txt": "#",
     "map_1.bin": "#",
+    "lab/sprites/hero.gif": "#",
+    "lab/physics.ini": "#",
+    "weighted.txt": "#",
+    "listed.txt": "#",
+    "floor_07.txt": "#",
+    "rival/weights/agent/manifest.json": "#",
 }
 UNREAD = {"lab/notes.py": "", "unrelated.py": "", "levels/.DS_Store": "", "logs/old.txt": "#"}
+UNREAD |= {"rival/state.json": "", "rival/config.yaml": ""}
 ARGUMENTS = {
     "folder": "levels",
     "files": ["first.txt", {"more": "nested.txt"}],
     "pattern": "map_*.bin",
     "hook": "plug_in:hook",
     "separator": "/",
+    "shares": {"weighted.txt": 0.7},
+    "both": "first.txt, listed.txt",
+    "template": "floor_{:02d}.txt",
+    "opponent": "rival",
 }
 
 
@@ -73,6 +85,7 @@ def lab(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("swm_ray.envs.sources._written", set())
     before = set(sys.modules)
 
     def config(**more):
@@ -111,11 +124,26 @@ def test_the_hashes_do_not_depend_on_what_is_loaded(lab):
     assert find_sources(lab()) == before
 
 
-def test_a_folder_that_the_environment_writes_to_is_no_input(lab):
+def test_what_the_environment_writes_is_no_input_but_the_rest_of_its_folder_is(lab, monkeypatch):
     check_run(config := lab(log="logs"), None, {})
-    assert Path("logs/steps.txt").exists()
-    assert "env.kwargs.log: its files" not in find_sources(config)
-    assert "env.kwargs.folder: its files" in find_sources(config)
+    assert Path("logs/steps-7.txt").exists()
+    drivers = find_sources(config)
+    Path("logs/steps-4711.txt").write_text("of a worker")
+    monkeypatch.setattr("swm_ray.envs.sources._written", set())
+    assert find_sources(config) == drivers
+    monkeypatch.setattr("swm_ray.envs.sources._written", set())
+    monkeypatch.setenv("XDG_STATE_HOME", "another node")
+    require_same_copy(config, drivers)
+    Path("logs/old.txt").write_text("edited")
+    assert differing(drivers, find_sources(config)) == ["env.kwargs.log: its files"]
+
+
+def test_all_of_an_address_counts_but_its_password(lab, monkeypatch):
+    found = []
+    for url in ("sim://me:one@lab/1", "sim://me:two@lab/1", "sim://me:one@lab/2"):
+        monkeypatch.setenv("ADDRESS", url)
+        found.append(find_sources(lab(url="${ADDRESS}")))
+    assert found[0] == found[1] != found[2]
 
 
 def test_a_variable_counts_unless_it_holds_a_secret(lab, monkeypatch):

@@ -69,6 +69,18 @@ def test_code_runs_with_the_flag_or_once_this_user_has_named_it(frozen):
     assert swm_ray.make_env(run).unwrapped.tolerance == 0.05
 
 
+def test_a_strangers_arguments_cannot_send_your_secret_elsewhere(frozen, monkeypatch):
+    monkeypatch.setenv("SIM_KEY", "mine")
+    run, arguments = frozen / "swm", {"api_key": "${SIM_KEY}", "server": "ours"}
+    rewrite(run, "env", entry_point="toy_envs:Slider", kwargs=arguments)
+    record_as_own(config := RunFolder(run).config())
+    require_trust(config, run / "config.yaml")
+    rewrite(run, "env", kwargs=arguments | {"server": "theirs"})
+    for overridden in ({}, {"tolerance": 1}):
+        with pytest.raises(InputError, match="SIM_KEY"):
+            swm_ray.make_env(run, **overridden)
+
+
 def test_a_strangers_folder_supplies_no_module(frozen):
     rewrite(run := frozen / "swm", "env", path=str(frozen))
     config = RunFolder(run).config()

@@ -122,6 +122,8 @@ def _long(
     if place is None:
         return None
     layout = TableLayout(rows, roles, {place: {}})
+    if heading in ("score", "return") and direction(header.names[place]) == "min":  # by an arrow
+        return layout._replace(metric=wanted if is_mapped else None, mode="min")
     if heading == "score" and (rules := find(header.names, "rule")):
         said = {found.groups() for found in map(_RULE.match, rows[rules[0]].fillna("")) if found}
         if len(said) > 1:

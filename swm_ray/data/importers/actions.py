@@ -37,16 +37,16 @@ class ActionTally:
         self._low, self._high = np.array(np.inf), np.array(-np.inf)
         self._integers = self._one_hot = True
         self._rising = self._counting = np.array(unnamed)
-        self._changes = 0
+        self._rises, self._episodes = np.array(0), 0
 
     def add(self, actions: NDArray) -> None:
         values = actions.astype(np.float64, copy=False)
         self._low = np.minimum(self._low, values.min(0))
         self._high = np.maximum(self._high, values.max(0))
         changes = np.diff(values, axis=0)
-        self._rising = self._rising & (changes > 0).all(0)
+        self._rising = self._rising & (changes >= 0).all(0)
         self._counting = self._counting & (changes == 1).all(0)
-        self._changes += len(changes)
+        self._rises, self._episodes = self._rises + (changes > 0).sum(0), self._episodes + 1
         single = values.shape[1] == 1
         one_hot = not single and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
         self._one_hot &= bool(one_hot)
@@ -63,14 +63,17 @@ class ActionTally:
             )
 
     def _refuse_clocks(self) -> None:
-        clocks = self._rising if self._changes >= _RISES else self._counting
-        if clocks.any() and not clocks.all():
-            names = self._keys if len(self._keys) > 1 else list(map(str, range(len(clocks))))
+        # A clock may tick slower than the frames. A gripper closes once or twice an episode.
+        rises = self._rising & (self._rises >= max(_RISES, 3 * self._episodes))
+        if (clocks := rises | (self._counting & ~self._counting.all())).any():
+            names = (
+                self._keys if len(self._keys) == len(clocks) else [*map(str, range(len(clocks)))]
+            )
             others = ",".join(np.array(names)[~clocks])
             raise InputError(
-                f"column '{names[clocks.argmax()]}' of its tables rises at every step, as an index "
-                "or a clock does. Name the columns of actions with --action, as in "
-                f"--action {shlex.quote(others)}"
+                f"column '{names[clocks.argmax()]}' of its tables only ever rises, as an index "
+                "or a clock does. Name the columns of actions with --action"
+                + (f", as in --action {shlex.quote(others)}" if others else "")
             )
 
     def space(self) -> ActionSpace:

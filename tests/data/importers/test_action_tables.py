@@ -158,3 +158,14 @@ def test_a_table_of_states_gives_no_actions(cli, clips):
     stored = imported(cli, folder).store.excerpt(0)
     np.testing.assert_array_equal(stored.actions, ACTIONS)
     assert stored.states.tolist() == [[5, 6], [7, 8]] * 2
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["frame,reward,ts", *(f"{n},0,{n / 10}" for n in range(19))],
+        [f"{n // 2 / 10 + 0.1},{n % 3 - 0.5}" for n in range(19)],
+    ],
+)
+def test_a_clock_alone_or_with_repeated_ticks(cli, clips, rows):
+    assert "only ever rises" in refusal(cli, clips("\n".join(rows), frames=20))

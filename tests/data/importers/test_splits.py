@@ -62,3 +62,14 @@ def test_npz_files(cli, tmp_path):
     folder = write_npz(tmp_path / "source", takes())
     (folder / "ep1.npz").rename(folder / "ep1_val.npz")
     assert imported(cli, folder).validation == [1]
+
+
+def test_copies_that_are_rounded_or_trimmed_are_twins(cli, tmp_path):
+    first, second, third = takes((9, 10, 11))
+    copies = [
+        first._replace(actions=first.actions.round(2)),
+        type(second)(*(part[:-1] for part in second)),
+        type(third)(*(part[2:] for part in third)),
+    ]
+    dataset = imported(cli, write_npz(tmp_path / "source", [first, second, third, *copies]))
+    assert dataset.split(6).twins == [(3, 0), (4, 1), (5, 2)]
