@@ -215,6 +215,9 @@ def test_a_rollout_is_batched_differentiable_and_what_imagine_gives(smoke_run, f
     ]
     with pytest.raises(swm_ray.InputError, match="steps a multiple of"):
         model.rollout(model.latent(frames[0]), torch.zeros(1, 7, 2))
+    for wrong in (frames[0], model.latent(frames[0])[None]):
+        with pytest.raises(swm_ray.InputError, match=r"needs one tensor \[4, 1536\]"):
+            model.rollout(wrong, actions)
 
 
 def test_the_public_policy_repeats_an_evaluated_episode(smoke_run):

@@ -90,7 +90,7 @@ class DiesLate(Counting):
     """It kills its process at its 220th training step, if a flag file exists."""
 
     def __init__(self, flag, split):
-        self.flag, self.steps, self.trains = Path(flag), 0, split == "train"
+        self.flag, self.steps, self.trains = Path(f"{flag}.armed"), 0, split == "train"
 
     def step(self, action):
         self.steps += 1

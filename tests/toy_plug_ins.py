@@ -38,6 +38,7 @@ class Pooled(Dynamics):
     def __init__(self, config, sizes):
         super().__init__(config, sizes)
         self.push = nn.Linear(config.frameskip * sizes.action, sizes.channels)
+        self.unused, self.frozen = nn.Linear(3, 3), nn.Linear(3, 3).requires_grad_(False)
 
     def latent(self, codes):
         return codes.mean(dim=1)
@@ -52,3 +53,8 @@ def too_short(search):
 
 def unreduced(predicted, goal):
     return (predicted - goal).square()
+
+
+class Bare(nn.Module):
+    def forward(self, predicted, goal):
+        return predicted.flatten(1).sum(1)

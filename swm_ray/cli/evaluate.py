@@ -22,16 +22,17 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import revise
     from swm_ray.config.trust import require_trust
-    from swm_ray.engine.checks import check_evaluation
+    from swm_ray.engine.checks import check_components, check_evaluation
     from swm_ray.engine.resume import trained_config
     from swm_ray.storage.locations import find_run
     from swm_ray.storage.run_folder import RunFolder
 
     folder = RunFolder.open(find_run(arguments.run))
     config = revise(trained_config(folder), *given_settings(arguments))
-    if arguments.dry_run:
-        return dry_run(config, arguments.json)
     config = require_trust(config, folder.config_path)
+    if arguments.dry_run:
+        check_components(config)
+        return dry_run(config, arguments.json)
     check_evaluation(config)
 
     from swm_ray.evaluation.stage import evaluate_run

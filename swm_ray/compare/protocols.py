@@ -8,7 +8,7 @@ from swm_ray.compare.entries import Entry
 from swm_ray.compare.phrases import some, spelled
 from swm_ray.compare.runs import Run
 
-_BUDGETS = ("preset", "sae.steps", "dynamics.steps", "train.steps", "planner.max_replans")
+_BUDGETS = ("preset", "planner.max_replans")
 _UNSET = "unset"
 
 
@@ -74,7 +74,9 @@ def _content(run: Run) -> dict[str, Any]:
 
 
 def _protocol(run: Run) -> dict[str, Any]:
-    facts = _section(run, "env.", "eval.", *_BUDGETS)
+    # Each trained stage, of any method, has its updates or agent steps under its own name.
+    steps = [f"{stage}.steps" for stage in run.results.get("seconds", ())]
+    facts = _section(run, "env.", "eval.", *_BUDGETS, *steps)
     if run.settings.get("planner.name") != "mpc":
         facts.pop("planner.max_replans", None)
     return facts

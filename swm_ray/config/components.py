@@ -20,7 +20,7 @@ class Component(NamedTuple):
     options: Mapping[str, Any] = {}
     options_key: str = ""
     given: int = 0  # how many of its first parameters the caller fills
-    built_from: int | None = None  # the same for a class, where that differs
+    built_from: int | None = None  # the same for a class, where that differs. 0 refuses a class
 
     @property
     def is_shipped(self) -> bool:
@@ -64,6 +64,8 @@ def module_folders() -> list[str]:
 def find_function(key: str, name: str) -> Callable[..., Any]:
     """What `module:attribute` names."""
     module_name, _, attribute = name.partition(":")
+    if module_name.endswith(".py"):
+        raise InputError(f"{key}: write '{name}' without .py, as {module_name[:-3]}:{attribute}")
     module = import_named(key, name, module_name)
     if not callable(found := getattr(module, attribute, None)):
         known = [word for word, value in vars(module).items() if callable(value)]

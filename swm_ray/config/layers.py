@@ -151,10 +151,11 @@ def _labelled(source: str, key: Key, value: Any) -> Iterator[tuple[str, Mapping[
 
 def _unknown(root: type[Section], source: str, dotted: str) -> InputError:
     known = list(all_keys(root))
-    if ".losses." in dotted:
+    listed = dotted.partition(".losses.")[0] + ".losses" if ".losses." in dotted else dotted
+    if listed in known and listed != dotted:
         known = [f"{dotted.rpartition('.')[0]}.{name}" for name in LossConfig.model_fields]
     for name in SHIPPED_METHODS if {"method", "runtime"} <= {*known} else ():
-        if dotted in all_keys(find_method(name).schema):
+        if listed in all_keys(find_method(name).schema):
             return InputError(f"{source}: unknown key '{dotted}'. It is for `train {name}`")
     tail = "." + dotted.rpartition(".")[2].lower().replace("-", "_")
     misplaced = [key for key in known if f".{key}".endswith(tail)]

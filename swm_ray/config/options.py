@@ -24,6 +24,8 @@ def checked_options(component: Component, function: Callable[..., Any]) -> dict[
         signature = inspect.signature(function, eval_str=True)
     built = inspect.isclass(function) and component.built_from
     given = built or component.given
+    if inspect.isclass(function):
+        _check_class(component, signature)
     try:
         filled = signature.bind_partial(*[None] * given).arguments
     except TypeError:
@@ -49,6 +51,20 @@ def checked_options(component: Component, function: Callable[..., Any]) -> dict[
             remedy = f"Set {component.options_key}.{name}" if component.options_key else "Drop it"
             raise InputError(f"{component.key}: '{component.name}' needs '{name}'. {remedy}")
     return options
+
+
+def _check_class(component: Component, signature: inspect.Signature) -> None:
+    if component.built_from == 0:
+        raise InputError(f"{component.key}: '{component.name}' is a class. Name a function")
+    first = next(iter(signature.parameters.values()), None)
+    takes_model = first and first.kind is not first.VAR_POSITIONAL
+    if component.built_from and not (
+        first and takes_model and first.default in (first.empty, None)
+    ):
+        raise InputError(
+            f"{component.key}: a class is built as {component.name.partition(':')[2]}(model), with "
+            "its options after that. Give it `def __init__(self, model)`, or name a function"
+        )
 
 
 def _typed(key: str, parameter: inspect.Parameter, value: Any) -> Any:

@@ -164,11 +164,17 @@ def _merged_over(schema: type[Part], below: list[Layer], above: list[Layer]) -> 
     return merge(schema, [*below[:-1], Layer(source, kept), *above])
 
 
+def named_here(section: Section) -> bool:
+    """Whether one of its plug-ins is in the current folder."""
+    named = (one.name.partition(":")[0] for one in section.plug_ins() if not one.is_shipped)
+    tops = {module.partition(".")[0] for module in named}
+    return any(Path(top).is_dir() or Path(f"{top}.py").is_file() for top in tops)
+
+
 def _with_module_folder(config: Config) -> Config:
     """Workers, and commands in other folders, find a module of the current one by `env.path`."""
-    named = (one.name.partition(":")[0] for one in config.plug_ins() if not one.is_shipped)
-    tops = {module.partition(".")[0] for module in named}
-    if config.env.path or not any(Path(t).is_dir() or Path(f"{t}.py").is_file() for t in tops):
+    stored = config.env.path
+    if (stored and Path(stored).is_dir()) or not named_here(config):  # a job's folder is deleted
         return config
     env = config.env.model_copy(update={"path": str(Path.cwd())})
     return config.model_copy(update={"env": env})

@@ -14,13 +14,13 @@ from swm_ray.storage.run_folder import RunFolder
 def check_training(
     config: RunConfig, run: RunFolder | None = None, memo: dict[Any, Any] | None = None
 ) -> Forecast:
-    _check_components(config)
+    check_components(config)
     return find_method(config.method).check(config, run, {} if memo is None else memo)
 
 
 def check_evaluation(config: RunConfig) -> None:
     check_machine(config)
-    _check_components(config)
+    check_components(config)
     find_method(config.method).check_evaluation(config)
 
 
@@ -30,7 +30,7 @@ def check_machine(config: RunConfig) -> None:
         find_method(config.method).check_resources(Resources([this_machine()], config.runtime))
 
 
-def _check_components(config: RunConfig) -> None:
+def check_components(config: RunConfig) -> None:
     """Shipped ones are left alone, because importing them may load torch."""
     import_from(config.env.path)
     for component in config.plug_ins():

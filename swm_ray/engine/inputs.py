@@ -12,7 +12,7 @@ from swm_ray.config.run import RunConfig
 from swm_ray.config.variables import expand
 from swm_ray.engine.keys import StageKeys, stage_named, stages_of
 from swm_ray.envs.factories import find_factory
-from swm_ray.envs.sources import Sources, differing, find_sources, under
+from swm_ray.envs.sources import Sources, differing, find_sources, output_hint, under
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
 from swm_ray.log import notice
@@ -49,7 +49,7 @@ def run_keys(run: RunFolder, config: RunConfig, sources: Sources) -> StageKeys:
         elif name in run.inputs and name in run.finished.keys() | run.started.keys() & stages[:-1]:
             raise InputError(
                 f"{run.path}: {changed[0]} has changed since this run used it. "
-                "Undo that, or choose another --out"
+                f"Undo that, or choose another --out{output_hint(changed[0])}"
             )
         else:
             stage, own = stage_named(config, name), stage_sources(config, name, sources)

@@ -21,6 +21,9 @@ from typing import NamedTuple
 _MODULE_NAME = re.compile(r"(\.*[A-Za-z_][\w.]*)(?::[\w./-]+)?")
 _IMPORTERS = ("import_module", "__import__")
 _PATH_MAKERS = ("Path", "join", "joinpath", "with_name", "listdir")
+_WRITING = re.compile(r"[wax][bt+]*")
+_PATH_WRITERS = ("write_text", "write_bytes", "mkdir")
+_WRITERS = ("makedirs", "save", "savez", "savetxt", "savefig", "to_csv", "imwrite", "FileHandler")
 _NEVER_FOLLOWED = {"swm_ray", "__main__", *sys.stdlib_module_names}
 
 
@@ -112,7 +115,7 @@ def _imported(tree: ast.AST, package: str) -> Iterator[str]:
             yield (module := absolute(node.module or "", node.level))
             yield from (f"{module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Name | ast.Attribute):
-            by_name |= getattr(node, "id", getattr(node, "attr", "")) in _IMPORTERS
+            by_name |= _word(node) in _IMPORTERS
     # A plain word counts as a module only beside `import_module`: "train" is seldom train.py.
     for text in _texts(tree):
         if (match := _MODULE_NAME.fullmatch(text)) and (by_name or ":" in text):
@@ -122,16 +125,16 @@ def _imported(tree: ast.AST, package: str) -> Iterator[str]:
 
 def _assets(tree: ast.AST, folder: Path) -> Iterator[tuple[str, Path]]:
     """As in `Path(__file__).parent / "assets" / "arm.xml"`."""
-    texts = set(_texts(tree))
+    texts, outputs = set(_texts(tree)), _outputs(tree)
     inner = sorted(text for text in texts if re.fullmatch(r"[\w./-]*\w/?", text))
     folders = [folder, *(folder / text for text in inner if (folder / text).is_dir())]
     used = set()
-    for name in filter(re.compile(r"[\w ./-]*\w\.\w+").fullmatch, texts):
+    for name in filter(re.compile(r"[\w ./-]*\w\.\w+").fullmatch, texts - outputs):
         if place := next((one for one in (*folders, Path()) if (one / name).is_file()), None):
             used.add(place)
             yield name, place / name
     # The code must work out the names within a folder that it joins to a path.
-    for name in sorted({*inner} & {*_path_parts(tree)}):
+    for name in sorted({*inner} & {*_path_parts(tree)} - outputs):
         place = next((one / name for one in (*folders, Path()) if (one / name).is_dir()), None)
         outside = ".." in name or name.startswith("/")
         if place and not (outside or place in used or (place / "__init__.py").exists()):
@@ -142,6 +145,25 @@ def _path_parts(tree: ast.AST) -> Iterator[str]:
     for node in ast.walk(tree):
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
             yield from _texts(node.right)
-        elif isinstance(node, ast.Call):
-            if getattr(node.func, "id", getattr(node.func, "attr", "")) in _PATH_MAKERS:
-                yield from (text for argument in node.args for text in _texts(argument))
+        elif isinstance(node, ast.Call) and _word(node.func) in _PATH_MAKERS:
+            yield from (text for argument in node.args for text in _texts(argument))
+
+
+def _outputs(tree: ast.AST) -> set[str]:
+    """Texts in the paths that the code writes to, directly or through one variable."""
+    paths: list[ast.AST] = []
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        modes = [one for part in (*call.args, *call.keywords) for one in _texts(part)[:1]]
+        opens = _word(call.func) == "open" and any(map(_WRITING.fullmatch, modes))
+        if opens or _word(call.func) in _PATH_WRITERS:
+            paths += [call.func, *call.args[:opens]]
+        elif _word(call.func) in _WRITERS:
+            paths += call.args[1:2] if ast.unparse(call.func) == "torch.save" else call.args[:1]
+    names = {_word(node) for path in paths for node in ast.walk(path)} - {""}
+    assigned = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
+    paths += [node.value for node in assigned if names & {*map(_word, node.targets)}]
+    return {text for path in paths for text in _texts(path)}
+
+
+def _word(node: ast.AST) -> str:
+    return getattr(node, "id", getattr(node, "attr", ""))

@@ -44,7 +44,7 @@ def find_sources(config: RunConfig, keys: tuple[str, ...] = ("",)) -> Sources:
     """Of the settings that begin with any of `keys`."""
     files, packages = _inputs(config, keys)
     contents = {f"{key}{_LIBRARY}{name}": library_records(name).encode() for key, name in packages}
-    found = {}
+    found: Sources = {}
     for label, paths in files.items():
         _written.update(kind for path in paths for kind in _outputs_seen(path))
         contents[label] = b"".join(map(_content, paths))
@@ -69,6 +69,11 @@ def differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [one for one in before if _LIBRARY not in one and before[one] != now.get(one, "")]
 
 
+def output_hint(label: str) -> str:
+    is_argument = label.endswith(": its files")
+    return ". If your code writes there, name a path that does not exist yet" * is_argument
+
+
 def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:
     """On a worker, which would otherwise store what other code made under the driver's keys.
 
@@ -81,6 +86,7 @@ def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:
             raise RunError(
                 f"{labels[0]} is not the same on node {socket.gethostname()} as where the command "
                 "began. Undo the edit, give every node the same copy, or submit with --working-dir"
+                + output_hint(labels[0])
             )
         _confirmed.append(drivers)
 

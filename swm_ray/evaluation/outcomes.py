@@ -11,7 +11,7 @@ from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import save_episode
 
 if TYPE_CHECKING:
-    from swm_ray.swm.model import Plan
+    from swm_ray.planning.policy import Plan
 
 
 ANY_GROUP = "GROUP"  # in a metric's name, where the environment does not list its groups

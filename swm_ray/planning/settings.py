@@ -137,12 +137,12 @@ class PlannerConfig(Section):
     def plug_ins(self) -> Iterator[Component]:
         """The planner, the cost and the proposal."""
         key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
-        yield Component(key, self.search, SEARCHES, self.options, "planner.options", 1)
+        yield Component(key, self.search, SEARCHES, self.options, "planner.options", 1, 0)
         yield Component(
             "planner.cost", self.cost, COSTS, self.cost_options, "planner.cost_options", 2, 1
         )
         options = self.proposal_options, "planner.proposal_options"
-        yield Component("planner.proposal", self.proposal, PROPOSALS, *options, 1)
+        yield Component("planner.proposal", self.proposal, PROPOSALS, *options, 1, 0)
 
     def unread(self, key: str) -> str | None:
         """Why a key of this section has no effect, if it has none."""

@@ -1,6 +1,7 @@
 """A trained model from pixels to a plan. This is what `swm_ray.load` returns."""
 
 import copy
+import os
 import time
 from collections.abc import Mapping
 from typing import Any, Self
@@ -10,7 +11,8 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from swm_ray.config.resolve import revised_section
+from swm_ray.config.components import import_from
+from swm_ray.config.resolve import named_here, revised_section
 from swm_ray.errors import InputError
 from swm_ray.planning.planners import Problem
 from swm_ray.planning.policy import GoalPolicy, Plan
@@ -125,6 +127,8 @@ class WorldModel:
         It is differentiable in the actions.
         """
         model, future = self.dynamics, candidate_rows(self.dynamics, actions)
+        if not hasattr(latent, "context"):
+            self._check_bare(latent)
         bare: Any = latent[None][:0], [{}], model.action_bounds[:0]
         earlier, numbers, past = getattr(latent, "context", bare)
         observed = self._frames(torch.cat([earlier, latent[None]]), numbers)
@@ -155,6 +159,9 @@ class WorldModel:
         model, config = copy.copy(self), self.dynamics.config
         if planner:
             model.planner = revised_section(self.planner, "model.policy", planner.items())
+            import_from(os.getcwd() if named_here(model.planner) else None)
+        for component in model.planner.plug_ins():
+            component.bind()
         return GoalPolicy(model.search, model.planner, config.frameskip, config.history)
 
     def with_units(self, values: Mapping[int, float]) -> Self:
@@ -253,6 +260,21 @@ class WorldModel:
             raise InputError("This run has no route yet. Repeat its `train` without --until")
         visual = self._visual([*map(as_mapping, (observation, goal))])
         return self.route.pictures[self.route.toward(visual[1:]).passes(visual[:1])].cpu().numpy()
+
+    def _check_bare(self, latent: Any) -> None:
+        model, given = self.dynamics, list(getattr(latent, "shape", ()))
+        with torch.no_grad():
+            shape = list(model.latent(model.visual_scale.mean[None]).shape[1:])
+        if not isinstance(latent, Tensor) or given != shape:
+            raise InputError(
+                f"rollout needs one tensor {shape} from model.latent(observation), "
+                f"not {given or type(latent).__name__}"
+            )
+        if model.config.proprio:
+            raise InputError(
+                "This run reads proprioception, which a copy or an edit of a latent lacks. "
+                "Pass the very tensor that model.latent returned"
+            )
 
     def _frames(self, latents: Visual, parts: list[Mapping[str, Any]]) -> list[Frame]:
         model, proprio = self.dynamics, proprio_of(self.dynamics, parts)

@@ -9,9 +9,10 @@ from swm_ray.swm.settings import SwmConfig
 def _planner(config: SwmConfig) -> str:
     planner = config.planner
     senses = "pixels and proprioception" if config.dynamics.proprio else "pixels alone"
-    search = f"{planner.search.upper()}, one plan"
+    name = planner.search if ":" in planner.search else planner.search.upper()
+    search = f"{name}, one plan"
     if planner.name == "mpc" and config.env.entry_point:
-        search = f"MPC around {planner.mpc.inner.upper()}, at most {planner.plans} plans"
+        search = f"MPC around {name}, at most {planner.plans} plans"
     return f"{search}, {planner.cost} cost, {senses}"
 
 

@@ -55,7 +55,9 @@ def load_dynamics(path: Path, config: DynamicsConfig) -> Dynamics:
 
 def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) -> WorldModel:
     """A run that has stopped after its SAE has neither dynamics nor a route."""
-    trained = "dynamics" in run.finished
+    for component in config.planner.plug_ins():
+        component.bind()
+    trained = "dynamics" in run.finished or run.weights("dynamics").exists()
     return WorldModel(
         StoredBackbone(run.weights("backbone"), config.backbone).load(),
         load_model(run.weights("sae"), SparseAutoencoder) if config.dynamics.sparse else None,

@@ -175,6 +175,7 @@ class Tracker(Recorder):
             self._files += files
 
     def _serve(self) -> None:
+        warned = False
         while True:
             last = self._closing.is_set()
             try:
@@ -184,9 +185,11 @@ class Tracker(Recorder):
                 finally:
                     if last:
                         self._client.set_terminated(self._run_id, self._status)
-                self._error = None
+                self._error, warned = None, False
             except Exception as error:  # whatever a server, a proxy or a database raises
-                if not (self._error or self._parent):
+                # One failure may be Ray's, which deletes a job's folder as it unpacks it anew.
+                if not (warned or self._parent) and (self._error or last):
+                    warned = True
                     notice(
                         f"warning: MLflow cannot be written to. The run goes on. {_cause(error)}"
                     )

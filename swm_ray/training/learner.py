@@ -40,7 +40,9 @@ class Learner:
         self._auxiliary = [m for m in self.objective.modules() if isinstance(m, AuxiliaryLosses)]
         self._forward: Any = self.objective
         if workers.count > 1:
-            self._forward = DistributedDataParallel(self.objective)
+            self._forward = DistributedDataParallel(
+                self.objective, find_unused_parameters=task.may_skip_weights
+            )
         if compiled and task.compiles:
             self._forward = torch.compile(self._forward)
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()

@@ -33,7 +33,7 @@ class _Float32Muon(torch.optim.Muon):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             rate, momentum = group["lr"], group["momentum"]
-            for weight in group["params"]:
+            for weight in (one for one in group["params"] if one.grad is not None):
                 if not (state := self.state[weight]):
                     state["momentum_buffer"] = torch.zeros_like(weight)
                 average = state["momentum_buffer"].lerp_(weight.grad, 1 - momentum)

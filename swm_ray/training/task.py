@@ -47,6 +47,11 @@ class TrainingTask(ABC, Generic[Model]):
     def compiles(self) -> bool:
         return True
 
+    @property
+    def may_skip_weights(self) -> bool:
+        """Whether a loss may leave some out, as a user's may. Looking for them takes time."""
+        return any(not one.is_shipped for one in self.config.plug_ins())
+
     def constrain_gradients(self, model: Model) -> None:
         """Called before each update."""
 

@@ -74,6 +74,7 @@ def test_a_wheel_runs_in_an_empty_folder_and_resumes_after_an_interrupt(smoke_ru
     assert answer["metrics"][name] == pytest.approx(unbroken["metrics"][name])
 
 
+@pytest.mark.slow
 def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(tmp_path):
     for name in ("swm_ray", "envs"):
         shutil.copytree(CHECKOUT / name, tmp_path / name)

@@ -94,7 +94,7 @@ def test_a_larger_budget_goes_on_from_the_last_whole_checkpoint(cli, run, tmp_pa
 def test_a_killed_trainer_is_restarted_from_its_checkpoint(cli, cluster, tmp_path):
     card = tmp_path / "card.yaml"
     card.write_text(f"env: {{entry_point: 'toy_envs:DiesLate', kwargs: {{flag: {tmp_path}/flag}}}}")
-    (tmp_path / "flag").touch()
+    (tmp_path / "flag.armed").touch()  # the very file that it names would count as its input
     settings = ("runtime.checkpoint_seconds=1e-6", "--json")
     ending = cli(
         "train", "dreamer", "--preset", "smoke", "--env", card, "--out", tmp_path / "run", *settings

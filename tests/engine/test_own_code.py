@@ -22,6 +22,7 @@ class Licensed(Slider):
 SMALL = ("--preset", "smoke", "eval.animations=0", "eval.episodes=2", "sae.steps=2")
 
 
+@pytest.mark.slow
 def test_edits_are_noticed_and_a_secret_is_in_no_file(cli, cluster, tmp_path):
     (lab := tmp_path / "lab").mkdir()
     (lab / "licensed.py").write_text(LICENSED)

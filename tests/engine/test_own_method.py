@@ -15,6 +15,7 @@ def card(cluster, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_it_trains_resumes_evaluates_and_loads(cli, card, tmp_path):
     train = ("train", "toy_method:Cloning", "--env", card, "--out", run := tmp_path / "run")
     assert "Did you mean 'clone.hidden'" in cli(*train, "clone.hiden=4").err
@@ -42,4 +43,4 @@ def test_it_is_swept_and_compared(cli, card, tmp_path):
     assert ending.status == 0, ending.err
     assert [trial["status"] for trial in json.loads(ending.out)["trials"]] == ["finished"] * 2
     compared = cli("compare", sweep, "--out", tmp_path / "compared", "--json")
-    assert len({one["mean"] for one in json.loads(compared.out)["methods"].values()}) == 2
+    assert len({str(one["mean"]) for one in json.loads(compared.out)["methods"].values()}) == 2

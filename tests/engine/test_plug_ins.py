@@ -12,6 +12,7 @@ from clusters import nodes
 
 import swm_ray
 from swm_ray.cli.main import main
+from swm_ray.config.resolve import revise
 from swm_ray.storage.run_folder import RunFolder
 
 TESTS = Path(__file__).parents[1]
@@ -87,6 +88,13 @@ def test_a_loaded_run_acts_with_them(run):
     assert policy.plans[0].model_steps == (2 + 3) * 5
 
 
+def test_a_jobs_run_finds_them_in_the_current_folder(run, lab, tmp_path):
+    copy = shutil.copytree(run.path, tmp_path / "run")
+    text = (copy / "config.yaml").read_text()
+    (copy / "config.yaml").write_text(text.replace(f"path: {lab}", "path: /gone/working_dir_files"))
+    assert revise(RunFolder(copy).config(), ("nothing", [])).env.path == str(lab)
+
+
 def test_it_resumes_with_the_weights_of_a_loss(cli, run):
     copy = shutil.copytree(run.path, run.path.with_name("longer"))
     ending = cli("train", *ALL, "--out", copy, "dynamics.steps=24", "--until", "dynamics")
@@ -117,6 +125,10 @@ def test_an_edit_misses_the_cache_of_the_stages_that_run_it(cli, run, edit):
         ("planner.cost=others:too_short", "must take 2 arguments"),
         ("dynamics.options.hidden=0.5", "dynamics.options.hidden"),
         ("sae.losses.size.options.powr=2", "Did you mean 'power'"),
+        ("planner.name=planner.py:shoot", "without .py"),
+        ("planner.name=others:Bare", "Name a function"),
+        ("planner.cost=others:Bare", "built as Bare(model)"),
+        ("model.losses.mine.name=others:Offset", "It is for `train dreamer`"),
         ("backbone.name=others:code_size", "backbone."),
     ],
 )
@@ -134,16 +146,17 @@ def test_a_mistake_is_refused_before_any_work(cli, lab, setting, message):
         ({"cost": "others:unreduced"}, "one number for each candidate"),
     ],
 )
-def test_a_wrong_shape_is_named(lab, smoke_run, planner, message):
+def test_a_wrong_shape_is_named(run, planner, message):
     frame = swm_ray.make_env("wall").reset(seed=0)[0]
     with pytest.raises(swm_ray.InputError, match=message):
-        swm_ray.load(smoke_run, planner=planner).plan(frame, frame)
+        swm_ray.load(run.path, planner=planner).plan(frame, frame)
 
 
+@pytest.mark.slow
 def test_a_model_with_a_latent_of_its_own(cli, lab):
     words = ("train", *SMALL, *CNN, "dynamics.model=others:Pooled", "--out", "runs/pooled")
     assert "or set planner.cost=terminal" in cli(*words).err
-    ending = cli(*words, "planner.cost=terminal", "planner.name=gd")
+    ending = cli(*words, "planner.cost=terminal", "planner.name=gd", "runtime.train_workers=2")
     assert ending.status == 0, ending.err
     model = swm_ray.load("runs/pooled")
     latent = model.latent(swm_ray.make_env("wall").reset(seed=0)[0])

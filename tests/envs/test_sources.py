@@ -39,6 +39,9 @@ class Room(Base):
 
     def seldom(self):
         import lazy
+        costs = Path(__file__).parent / "costs.csv"
+        open(costs, "a")
+        np.save("seen.npy", SCENE)
         return importlib.import_module("by_name")
 """,
     "lab/parts/walls.py": "from ..deep import HEIGHT",
@@ -64,7 +67,7 @@ class Room(Base):
     "rival/weights/agent/manifest.json": "#",
 }
 UNREAD = {"lab/notes.py": "", "unrelated.py": "", "levels/.DS_Store": "", "logs/old.txt": "#"}
-UNREAD |= {"rival/state.json": "", "rival/config.yaml": ""}
+UNREAD |= {"lab/costs.csv": "", "seen.npy": "", "rival/state.json": "", "rival/config.yaml": ""}
 ARGUMENTS = {
     "folder": "levels",
     "files": ["first.txt", {"more": "nested.txt"}],

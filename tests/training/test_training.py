@@ -84,6 +84,7 @@ def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, setting
         assert_close(two[f"objective/model.{key}"][clear], weight[clear], atol=near, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_resumes_to_the_same_weights(tasks, smoke_run, tmp_path, capsys):
     task = DiesOnce(**vars(tasks["dynamics"]))
     task.flag = tmp_path / "flag"
@@ -95,6 +96,7 @@ def test_a_killed_worker_resumes_to_the_same_weights(tasks, smoke_run, tmp_path,
     assert ours[1]["curves"] == theirs[1]["curves"]
 
 
+@pytest.mark.slow
 def test_a_diverged_loss_is_named_and_the_last_good_checkpoint_stays(tasks, tmp_path):
     with pytest.raises(RunError, match="dynamics loss was no longer finite by update 6"):
         train(Diverges(**vars(tasks["dynamics"])), tmp_path, checkpoint_seconds=1e-6, retries=0)
