@@ -85,10 +85,10 @@ def test_a_search_starts_from_its_warm_start(smoke_run, frames):
 
 def plans(model, env):
     """Yield after each plan of an episode has been carried out."""
-    policy, attempt = model.policy(), Attempt(env, task := sampled_task(env))
+    policy, attempt = model.policy(), Attempt(env, own_judge(env), task := sampled_task(env))
     policy.reset(task.goal.observation)
-    for _ in range(policy.config.plans):
-        for _ in range(policy.steps_per_plan):
+    for steps in policy.schedule:
+        for _ in range(steps):
             attempt.step(policy.act(attempt.now.observation), policy.looks)
         yield
 
@@ -244,3 +244,12 @@ def test_the_manuals_examples_run(smoke_run):
     exec((planning + searching).replace('"runs/wall"', repr(str(smoke_run))), names := {})
     assert names["actions"].grad.any()
     assert len(names["policy"].plans) == 2
+
+
+def test_an_attempt_spends_its_budget_and_no_more(smoke_run):
+    planner, env = {"mpc": {"execute": 1, "on_time": True}}, swm_ray.make_env("wall")
+    model = swm_ray.load(smoke_run, planner=planner, eval={"budget": 17})
+    outcome, attempt = play_task(model, env, own_judge(env), sampled_task(env), film=True)
+    assert len(attempt.frames) == 1 + 17
+    assert [replan.model_steps // 32 for replan in outcome.replans] == [4, 3, 2, 1]
+    assert outcome.endings["random"].plans == 4

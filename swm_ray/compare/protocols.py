@@ -77,7 +77,7 @@ def _protocol(run: Run) -> dict[str, Any]:
     # Each trained stage, of any method, has its updates or agent steps under its own name.
     steps = [f"{stage}.steps" for stage in run.results.get("seconds", ())]
     facts = _section(run, "env.", "eval.", *_BUDGETS, *steps)
-    if run.settings.get("planner.name") != "mpc":
+    if run.settings.get("planner.name") != "mpc" or run.settings.get("eval.budget"):
         facts.pop("planner.max_replans", None)
     return facts
 

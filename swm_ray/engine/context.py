@@ -61,7 +61,7 @@ class Context:
             self.session.work(
                 label or stage, Shared(job, store), missing, total, "shards", runs_model
             )
-        elif stage not in self.run.finished:
+        elif label or stage not in self.run.finished:
             notice(f"{label or stage:<9} taken from the cache")
 
     def train(

@@ -21,6 +21,7 @@ class Moment(NamedTuple):
     source: str  # of the state: info, observation or pixels
     ended: bool
     events: Mapping[str, bool]
+    terminated: bool = False  # whether it ended for another reason than a time limit
 
 
 @in_time()
@@ -39,7 +40,8 @@ def step(env: Env, action: Any, look: bool = True) -> Moment:
     if isinstance(env, Framed):
         env.blind = not look
     observation, _, terminated, truncated, info = env.step(action)
-    return _moment(observation, info, bool(terminated or truncated))
+    moment = _moment(observation, info, bool(terminated or truncated))
+    return moment._replace(terminated=bool(terminated))
 
 
 def observed(moments: Sequence[Moment]) -> tuple[list[NDArray], NDArray, NDArray]:

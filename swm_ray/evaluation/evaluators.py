@@ -45,7 +45,7 @@ class GoalReaching(Evaluator):
         return f"{sum(bool(episode.solved) for episode in episodes)} solved"
 
     def measure(self, episodes: list[Outcome]) -> Measured:
-        plans = self.config.planner.plans
+        plans = len(self.config.schedule)
         facts = {"curves": replan_curves(episodes, plans), "protocol": episodes[0].protocol}
         return planning_metrics(episodes, plans), facts
 

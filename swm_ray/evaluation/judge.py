@@ -9,6 +9,7 @@ from swm_ray.config.components import find_function
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
 from swm_ray.envs.moments import Moment
+from swm_ray.errors import InputError
 from swm_ray.evaluation.settings import GoalEvalConfig
 
 
@@ -28,6 +29,13 @@ class Judge:
         return bool(self._rule(*_states(now, goal))) if self._rule else None
 
     def distance(self, now: Moment, goal: Moment) -> float:
+        if entries := self._config.state_entries:
+            if now.source == "pixels" or max(entries) >= now.state.size:
+                has = "no state" if now.source == "pixels" else f"entries 0 to {now.state.size - 1}"
+                raise InputError(
+                    f"eval.state_entries names {max(entries)}. The environment has {has}"
+                )
+            return float(np.linalg.norm((now.state - goal.state).take(entries)))
         if self._distance:
             return float(self._distance(*_states(now, goal)))
         squares = np.square(now.state - goal.state)
@@ -44,9 +52,10 @@ class Judge:
         config, own = self._config, "the environment's"
         usual = "root mean square" if sample.source == "pixels" else "Euclidean"
         within = config.success_distance and f"distance < {config.success_distance:g}"
+        chosen = config.state_entries and f"Euclidean over entries {list(config.state_entries)}"
         return {
             "state": sample.source,
-            "distance": own if self._distance else usual,
+            "distance": chosen or (own if self._distance else usual),
             "success_rule": within or config.success_rule or (own if self._rule else "none"),
         }
 

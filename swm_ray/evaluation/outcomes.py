@@ -39,6 +39,7 @@ class Ending:
     solved: bool | None
     errors: dict[str, float]  # `distance`, and any that the environment adds
     plans: int  # that were executed
+    passed: bool | None = None  # whether the rule held after any step. 0.1.0 did not record it
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,8 @@ def _task_metrics(folder: str, outcomes: Sequence[Outcome]) -> dict[str, float]:
         if sample.solved is not None:
             solved = sum(bool(ending.solved) for ending in endings)
             metrics[f"{prefix}success_rate"] = solved / len(endings)
+            if None not in (passed := [ending.passed for ending in endings]):
+                metrics[f"{prefix}success_rate_any_step"] = fmean(map(bool, passed))
             if who in ("planner", "terminal"):
                 interval = wilson_interval(solved, len(endings))
                 metrics[f"{prefix}success_low"], metrics[f"{prefix}success_high"] = interval

@@ -24,13 +24,13 @@ def play_task(
 ) -> tuple[Outcome, Attempt]:
     """With `terminal_too`, the same planner and seeds under the terminal cost are a baseline."""
     policy = model.policy()
-    others = baselines(env, judge, task, policy.config.plans, policy.steps_per_plan)
+    others = baselines(env, judge, task, policy.schedule)
     if terminal_too:
-        attempt = Attempt(env, task)
-        made = _pursue(model.policy(cost="terminal"), judge, attempt, task)
-        others["terminal"] = _ending(judge, attempt, task, len(made))
-    attempt = Attempt(env, task, film)
-    replans = _pursue(policy, judge, attempt, task)
+        attempt = Attempt(env, judge, task)
+        made = _pursue(model.policy(cost="terminal"), attempt, task)
+        others["terminal"] = _ending(attempt, len(made))
+    attempt = Attempt(env, judge, task, film)
+    replans = _pursue(policy, attempt, task)
     start, goal = (
         [] if moment.source == "pixels" else moment.state.ravel().tolist()
         for moment in (task.start, task.goal)
@@ -42,49 +42,50 @@ def play_task(
         group=judge.group(task.start, task.goal),
         start_distance=judge.distance(task.start, task.goal),
         replans=replans,
-        endings={"planner": _ending(judge, attempt, task, len(replans)), **others},
+        endings={"planner": _ending(attempt, len(replans)), **others},
         device=device_name(model.device),
         goal_steps=task.steps,
-        cut_short=attempt.now.ended and not replans[-1].solved,
+        cut_short=attempt.now.terminated and not replans[-1].solved,
     )
     return outcome, attempt
 
 
-def baselines(env: Env, judge: Judge, task: Task, plans: int, steps: int) -> dict[str, Ending]:
+def baselines(env: Env, judge: Judge, task: Task, schedule: list[int]) -> dict[str, Ending]:
     """With a planner's steps and checks. Idling needs zero to be a legal continuous action."""
 
-    def ending(choose: Callable[[], NDArray]) -> Ending:
-        attempt = Attempt(env, task)
-        for made in range(1, plans + 1):  # noqa: B007
-            attempt.act(choose())
-            if judge.solved(attempt.now, task.goal):
+    def ending(choose: Callable[[int], NDArray]) -> Ending:
+        attempt = Attempt(env, judge, task)
+        for made, steps in enumerate(schedule, 1):  # noqa: B007
+            attempt.act(choose(steps))
+            if attempt.solved:
                 break
-        return _ending(judge, attempt, task, made)
+        return _ending(attempt, made)
 
     actions = Actions.of(env.action_space)
     rng = np.random.default_rng(derive_seed(task.seed, "random"))
-    endings = {"random": ending(lambda: actions.draw(rng, steps))}
+    endings = {"random": ending(lambda steps: actions.draw(rng, steps))}
     low, high = actions.bounds
     if not actions.choices and max(low) <= 0 <= min(high):
-        endings["idle"] = ending(lambda: np.zeros((steps, len(low)), np.float32))
+        endings["idle"] = ending(lambda steps: np.zeros((steps, len(low)), np.float32))
     return endings
 
 
-def _pursue(policy: GoalPolicy, judge: Judge, attempt: Attempt, task: Task) -> list[Replan]:
+def _pursue(policy: GoalPolicy, attempt: Attempt, task: Task) -> list[Replan]:
     """Success is judged where each plan's execution ends. Passing by the goal does not count."""
     policy.reset(task.goal.observation, derive_seed(task.seed, "planner"))
     replans = []
-    for _ in range(policy.config.plans):
-        for _ in range(policy.steps_per_plan):
+    for steps in policy.schedule:
+        for _ in range(steps):
             attempt.step(policy.act(attempt.now.observation), policy.looks)
-            if attempt.now.ended:
+            if attempt.now.terminated:
                 break
-        solved = judge.solved(attempt.now, task.goal)
-        replans.append(Replan.of(policy.plans[-1], solved, judge.distance(attempt.now, task.goal)))
-        if solved or attempt.now.ended:
+        distance = attempt.judge.distance(attempt.now, task.goal)
+        replans.append(Replan.of(policy.plans[-1], attempt.solved, distance))
+        if replans[-1].solved or attempt.now.terminated:
             break
     return replans
 
 
-def _ending(judge: Judge, attempt: Attempt, task: Task, plans: int) -> Ending:
-    return Ending(judge.solved(attempt.now, task.goal), judge.errors(attempt.now, task.goal), plans)
+def _ending(attempt: Attempt, plans: int) -> Ending:
+    errors = attempt.judge.errors(attempt.now, attempt.goal)
+    return Ending(attempt.solved, errors, plans, attempt.passed)

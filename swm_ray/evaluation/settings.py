@@ -1,7 +1,7 @@
 """Settings of the two kinds of evaluation: reaching goals, and gathering reward."""
 
 from collections.abc import Iterator
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -26,6 +26,14 @@ class GoalEvalConfig(EvalConfig):
     )
     goal_steps: Width = Field(
         25, description="Held-out actions between a start and its goal, where goals are replayed."
+    )
+    budget: Annotated[int, Field(ge=1, le=10**6)] | None = Field(
+        None,
+        description="Environment steps that an attempt may take, counted from its start. "
+        "Null: those of `planner.max_replans` plans.",
+    )
+    state_entries: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = Field(
+        None, description="The entries of the state, from 0, that the distance reads. Null: all."
     )
     success_distance: Positive | None = Field(
         None, description="A task is solved nearer to its goal than this."

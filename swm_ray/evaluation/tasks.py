@@ -94,18 +94,25 @@ def draw_task(env: Env, goals: Goals, judge: Judge, seed: int, index: int) -> Ta
 
 
 class Attempt:
-    """One try at a task."""
+    """One try at a task. It has a budget of its own, so it goes on past a time limit."""
 
-    def __init__(self, env: Env, task: Task, film: bool = False) -> None:
-        self.env, self.now = env, task.route.follow(env)
+    def __init__(self, env: Env, judge: Judge, task: Task, film: bool = False) -> None:
+        self.env, self.judge, self.goal, self.now = env, judge, task.goal, task.route.follow(env)
         self.frames = [self.now.observation["image"]] if film else []
+        self.passed = False  # whether the rule has held after any step
+
+    @property
+    def solved(self) -> bool | None:
+        return self.judge.solved(self.now, self.goal)
 
     def act(self, actions: NDArray) -> None:
         for step, action in enumerate(actions, 1):
             self.step(action, look=step == len(actions))
 
     def step(self, action: Any, look: bool) -> None:
-        if not self.now.ended:
-            self.now = moments.step(self.env, action, look or bool(self.frames))
+        if not self.now.terminated:
+            look = look or bool(self.frames) or self.now.source == "pixels"
+            self.now = moments.step(self.env, action, look)
+            self.passed = self.passed or bool(self.solved)
             if self.frames:
                 self.frames.append(self.now.observation["image"])

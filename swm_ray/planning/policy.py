@@ -20,17 +20,26 @@ class Plan(NamedTuple):
     model_steps: int
 
 
-# From an observation, a goal, the history, a warm start and a seed.
-Planning = Callable[[Any, Any, Sequence[tuple[Any, NDArray]], NDArray | None, int], Plan]
+# From an observation, a goal, the history, a warm start, a seed and a horizon.
+Planning = Callable[[Any, Any, Sequence[tuple[Any, NDArray]], NDArray | None, int, int], Plan]
 
 
 class GoalPolicy:
     """The part of a plan that was not executed starts the next search."""
 
-    def __init__(self, plan: Planning, config: PlannerConfig, frameskip: int, history: int) -> None:
+    def __init__(
+        self,
+        plan: Planning,
+        config: PlannerConfig,
+        frameskip: int,
+        history: int,
+        budget: int | None,
+    ) -> None:
         self._plan, self.config, self._frameskip = plan, config, frameskip
         self._history: deque[tuple[Any, NDArray]] = deque(maxlen=history - 1)
-        self.steps_per_plan = config.executed_steps * frameskip
+        self._steps_per_plan = config.executed_steps * frameskip
+        self._allowed = budget and -(-budget // frameskip)
+        self.schedule = config.schedule(frameskip, budget)  # of an attempt. `act` goes on beyond it
         self.plans: list[Plan] = []  # of this episode
         self._goal: Any = None
 
@@ -48,13 +57,19 @@ class GoalPolicy:
         """One action for `env.step`."""
         if self._goal is None:
             raise InputError("The policy has no goal. Call policy.reset(goal) first")
-        if not (at := self._step % self.steps_per_plan):
-            rest = self.plans[-1].actions[self.steps_per_plan :] if self.plans else None
-            start = rest if rest is not None and len(rest) else None
-            seed = derive_seed(self._seed, len(self.plans))
-            self.plans.append(self._plan(observation, self._goal, self._history, start, seed))
+        if not (at := self._step % self._steps_per_plan):
+            self.plans.append(self._replan(observation))
         actions = self.plans[-1].actions
         if self.looks and self._history.maxlen:  # an environment may draw over its last frame
             self._history.append((copy.deepcopy(observation), actions[at : at + self._frameskip]))
         self._step += 1
         return actions[at].copy() if actions.ndim > 1 else int(actions[at])
+
+    def _replan(self, observation: Any) -> Plan:
+        config, frameskip = self.config, self._frameskip
+        horizon = config.horizon_after(self._step // frameskip, self._allowed)
+        horizon = max(horizon, config.executed_steps)
+        rest = self.plans[-1].actions[self._steps_per_plan :] if self.plans else None
+        start = rest[: horizon * frameskip] if rest is not None and len(rest) else None
+        seed = derive_seed(self._seed, len(self.plans))
+        return self._plan(observation, self._goal, self._history, start, seed, horizon)

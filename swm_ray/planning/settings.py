@@ -94,6 +94,11 @@ class MpcConfig(Section):
     execute: Width | None = Field(
         None, description="Model steps executed before replanning. Null: the whole horizon."
     )
+    on_time: bool = Field(
+        False,
+        description="Shorten each plan by the steps that were executed, so that all aim at one "
+        "moment. After that moment the horizon is whole again.",
+    )
     cem_iterations: Width | None = Field(
         10, description="CEM's refits inside MPC. Null: `planner.cem.iterations`."
     )
@@ -117,7 +122,9 @@ class PlannerConfig(Section):
     )
     proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
-    max_replans: Width = Field(5, description="MPC's plans an episode, the first included.")
+    max_replans: Width = Field(
+        5, description="MPC's plans an episode, the first included, without `eval.budget`."
+    )
     proprio_weight: Weight = Field(0.0, description="Weight of proprioception in the cost.")
     effort_weight: Weight = Field(
         0.0, description="Weight of the actions' squared distance from the data's mean action."
@@ -169,9 +176,19 @@ class PlannerConfig(Section):
         """The planner that makes each single plan."""
         return self.mpc.inner if self.name == "mpc" else self.name
 
-    @property
-    def plans(self) -> int:
-        return self.max_replans if self.name == "mpc" else 1
+    def schedule(self, frameskip: int, budget: int | None) -> list[int]:
+        """The environment steps that an attempt executes of each plan."""
+        each = self.executed_steps * frameskip
+        total = budget or self.max_replans * each
+        return [min(each, total - at) for at in range(0, total if self.name == "mpc" else 1, each)]
+
+    def horizon_after(self, done: int, allowed: int | None) -> int:
+        """Of the plan that is made after `done` of the `allowed` model steps."""
+        if not (self.name == "mpc" and self.mpc.on_time):
+            return self.horizon
+        lap = self.executed_steps * -(-self.horizon // self.executed_steps)
+        left = self.horizon - done % lap
+        return min(left, allowed - done) if allowed and allowed > done else left
 
     @property
     def executed_steps(self) -> int:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _DINOV2 = re.compile(r"vit_(small|base|large|giant)_patch14(?:_reg4)?_dinov2(?:\..*)?")
 _WIDTHS = {"small": 384, "base": 768, "large": 1024, "giant": 1536}
+_BLOCKS = {"small": 12, "base": 12, "large": 24, "giant": 40}
 
 
 class Architecture(NamedTuple):
@@ -30,6 +31,7 @@ class Architecture(NamedTuple):
 def architecture(config: BackboneConfig) -> Architecture:
     size = config.image_size
     if known := _DINOV2.fullmatch(config.name):
+        config.check_layer(_BLOCKS[known[1]])
         patch, found = 14, Architecture((size // 14) ** 2, _WIDTHS[known[1]])
     else:
         built = _built(config.model_dump_json())

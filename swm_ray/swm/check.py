@@ -33,7 +33,7 @@ _READ_BY_PLANNING_CHECK: dict[str, Any] = {
     "env": True,
     "data": True,
     "dynamics": {"history", "rollout_steps", "frameskip", "proprio"},
-    "eval": {"success_distance", "success_rule"},
+    "eval": {"success_distance", "success_rule", "state_entries"},
 }
 
 

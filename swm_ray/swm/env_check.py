@@ -78,7 +78,7 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
 def _metric_names(env: Env, judge: Judge, start: Moment, end: Moment) -> list[str]:
     groups = [] if judge.group(start, end) is None else hook(env, "task_groups") or [ANY_GROUP]
     names = [f"final_{name}" for name in judge.errors(start, end)]
-    names += [] if judge.solved(start, end) is None else ["success_rate"]
+    names += [] if judge.solved(start, end) is None else ["success_rate", "success_rate_any_step"]
     folders = ["plan", *(f"plan/{group}" for group in groups)]
     return [f"{folder}/{name}" for folder in folders for name in names]
 

@@ -54,10 +54,11 @@ class WorldModel:
         device: torch.device,
         route: Route | None = None,
         decoder: ImageDecoder | None = None,
+        budget: int | None = None,
     ) -> None:
         self.backbone, self.sae, self._dynamics = backbone, sae, dynamics
         self.planner, self.device, self.route = planner, device, route
-        self.decoder = decoder
+        self.decoder, self.budget = decoder, budget
         self.edit: Edit | None = None  # of all that the model sees and predicts
         self.blind: Edit | None = None  # of what the cost reads
         for module in filter(None, (backbone, sae, dynamics, route, decoder)):
@@ -162,7 +163,9 @@ class WorldModel:
             import_from(os.getcwd() if named_here(model.planner) else None)
         for component in model.planner.plug_ins():
             component.bind()
-        return GoalPolicy(model.search, model.planner, config.frameskip, config.history)
+        return GoalPolicy(
+            model.search, model.planner, config.frameskip, config.history, self.budget
+        )
 
     def with_units(self, values: Mapping[int, float]) -> Self:
         """A copy in which those units hold those values, in every patch that it sees or predicts.
@@ -213,11 +216,12 @@ class WorldModel:
         history: Earlier,
         warm_start: ArrayLike | None,
         seed: int,
+        horizon: int | None = None,
     ) -> Plan:
         """A plan with the time and compute that it took, encoding included."""
         started = time.perf_counter()
         model, config = self.dynamics, self.planner
-        steps, scale = config.horizon * model.config.frameskip, model.action_scale
+        steps, scale = (horizon or config.horizon) * model.config.frameskip, model.action_scale
         earlier, past = recent(model, history)
         start = None
         if warm_start is not None:

@@ -21,6 +21,7 @@ from swm_ray.config.section import (
     require,
     shipped_or_own,
 )
+from swm_ray.errors import InputError
 from swm_ray.evaluation.settings import GoalEvalConfig
 from swm_ray.planning.settings import (
     PlannerConfig,
@@ -45,6 +46,11 @@ class BackboneConfig(Section):
         description="A Hugging Face repository, or a `.safetensors` or `.pth` file. For your own "
         "module the default is null, which keeps the weights that it is built with.",
     )
+    layer: Annotated[int, Field(ge=1, le=256)] | None = Field(
+        None,
+        description="The block, counted from 1, whose normalised tokens are used. Later blocks are "
+        "never built or run. Null: the last.",
+    )
     image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
         196, description="Frames are resized to this square, a multiple of the patch size."
     )
@@ -65,6 +71,12 @@ class BackboneConfig(Section):
     def plug_ins(self) -> Iterator[Component]:
         yield self.component
 
+    def check_layer(self, blocks: int) -> None:
+        if self.layer and self.layer > blocks:
+            raise InputError(
+                f"backbone.layer is {self.layer}, and '{self.name}' has {blocks} blocks"
+            )
+
     @model_validator(mode="before")
     @classmethod
     def _own_weights(cls, given: Any) -> Any:
@@ -77,6 +89,10 @@ class BackboneConfig(Section):
     def _consistent(self) -> Self:
         require(
             bool(self.weights) or ":" in self.name, "backbone.weights: a ViT of timm needs some"
+        )
+        require(
+            not (self.layer and ":" in self.name),
+            "backbone.layer is for a ViT of timm. Have your own module return the layer you want",
         )
         return self
 
@@ -180,12 +196,16 @@ class DynamicsConfig(TrainingConfig):
 
 class SwmConfig(RunConfig):
     added: ClassVar = {
+        "backbone.layer": None,
         "backbone.options": {},
         "data.collector_options": {},
         "dynamics.losses": {},
         "dynamics.model": "vit",
         "dynamics.options": {},
+        "eval.budget": None,
+        "eval.state_entries": None,
         "planner.cost_options": {},
+        "planner.mpc.on_time": False,
         "planner.options": {},
         "planner.proposal": "none",
         "planner.proposal_options": {},
@@ -206,10 +226,16 @@ class SwmConfig(RunConfig):
     decoder: DecoderConfig = DecoderConfig()
     runtime: RuntimeConfig = RuntimeConfig()
 
+    @property
+    def schedule(self) -> list[int]:
+        return self.planner.schedule(self.dynamics.frameskip, self.eval.budget)
+
     def warnings(self, given: Iterable[str]) -> Iterator[str]:
         for key in given:
             if key.startswith("planner.") and (cause := self.planner.unread(key.partition(".")[2])):
                 yield f"{key} has no effect, because {cause}"
+            elif key == "planner.max_replans" and self.eval.budget:
+                yield f"{key} has no effect, because MPC goes on until eval.budget is spent"
             if key in _VIT_KEYS and self.dynamics.model != "vit":
                 yield f"{key} is for `vit`. Your model's own settings go in dynamics.options"
 

@@ -157,7 +157,7 @@ PLAN = Stage(
     reads=("planner", "eval"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
-    revision=2,
+    revision=3,
     metrics=lambda config: _named(
         "plan", ["seconds_per_plan", "token_ops", "flops", "model_steps"]
     ),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from swm_ray.engine.method import Lines
 from swm_ray.swm.settings import SwmConfig
+from swm_ray.swm.verdict import verdict
 
 
 def _planner(config: SwmConfig) -> str:
@@ -12,13 +13,16 @@ def _planner(config: SwmConfig) -> str:
     name = planner.search if ":" in planner.search else planner.search.upper()
     search = f"{name}, one plan"
     if planner.name == "mpc" and config.env.entry_point:
-        search = f"MPC around {name}, at most {planner.plans} plans"
+        search = f"MPC around {name}, at most {len(config.schedule)} plans"
+    if config.eval.budget and config.env.entry_point:
+        search += f", {sum(config.schedule)} steps"
     return f"{search}, {planner.cost} cost, {senses}"
 
 
 def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
     lines = []
     if "plan/episodes" in metrics:
+        lines += [("Verdict", said)] if (said := verdict(metrics, config)) else []
         lines += _tasks(metrics) if config.env.entry_point else _recovery(metrics)
         effort = (
             f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/token_ops']:.3g} token_ops, "
@@ -52,6 +56,11 @@ def _tasks(metrics: Mapping[str, float]) -> Lines:
             f"{_success(metrics, 'plan', 'terminal_')} with the terminal cost in place of the route"
         )
         lines.insert(1, ("Terminal", text))
+    if (passed := metrics.get("plan/success_rate_any_step")) is not None:
+        random = metrics["plan/random_success_rate_any_step"]
+        lines.append(
+            ("Any step", f"{passed:.2f} if passing by the goal counts; random {random:.2f}")
+        )
     if metrics["plan/cut_short"]:
         text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))

@@ -1,6 +1,8 @@
 """A vision transformer of timm, and the layouts in which its weights are published."""
 
+import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import timm
@@ -27,11 +29,16 @@ _UNUSED = ("mask_token", "embeddings.mask_token", "head.", "head_dist.")
 class TimmVit(nn.Module):
     def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
+        self._layer = config.layer
         refusal = f"backbone.name: '{config.name}' is no ViT of timm."
         if not timm.is_model(name := config.name.partition(".")[0]):
             raise InputError(f"{refusal} {suggest(name, timm.list_models('*vit*'))}")
         try:
-            vit: Any = timm.create_model(config.name, img_size=config.image_size, num_classes=0)
+            build: Any = partial(timm.create_model, config.name, img_size=config.image_size)
+            if config.layer:
+                with torch.device("meta"):
+                    config.check_layer(len(build().blocks))
+            vit = build(num_classes=0, **({"depth": config.layer} if config.layer else {}))
             self.vit, self.grid = vit, tuple(vit.patch_embed.grid_size)
             self.patch: int = vit.patch_embed.patch_size[0]
         except (RuntimeError, TypeError, AssertionError, AttributeError) as error:
@@ -46,6 +53,11 @@ class TimmVit(nn.Module):
         state = {key: value for key, value in weights.items() if not key.startswith(_UNUSED)}
         if "embeddings.cls_token" in state:
             state = _from_transformers(state)
+        for key in [*state] if self._layer else ():
+            if (block := re.match(r"blocks\.(\d+)\.", key)) and int(block[1]) >= len(
+                self.vit.blocks
+            ):
+                del state[key]
         if "pos_embed" in state and (own := getattr(self.vit, "pos_embed", None)) is not None:
             # No antialiasing, because DINOv2's own code resamples without.
             state["pos_embed"] = resample_abs_pos_embed(

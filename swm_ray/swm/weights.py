@@ -66,6 +66,7 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         device,
         load_model(run.weights("route"), Route) if trained else None,
         _load_decoder(run.weights("decoder")),
+        config.eval.budget,
     )
 
 

@@ -58,6 +58,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(smoke_run):
     assert "<h1>smoke &lt;&amp;&gt;</h1>" in page
     assert all(link.startswith("data:") for link in re.findall('(?:src|href)="([^"]*)', page))
     assert 'alt="Dynamics loss"' in page
+    assert page.index("does not clearly beat random actions") < page.index("95% interval")
     animations = re.findall('data:image/webp;base64,([^"]*)', page)
     assert (len(animations), page.count('alt="Route of task')) == (4, 2)
     assert "with the terminal cost in place of the route" in page

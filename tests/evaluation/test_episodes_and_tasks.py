@@ -1,8 +1,10 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 from toy_envs import Slider
-from toy_goals import sampled_task
+from toy_goals import own_judge, sampled_task
 
+import swm_ray
 from swm_ray import InputError, make_env
 from swm_ray.config.common import EnvConfig
 from swm_ray.config.data import DataConfig
@@ -13,7 +15,7 @@ from swm_ray.envs.sources import find_sources
 from swm_ray.errors import RunError
 from swm_ray.evaluation.judge import Judge
 from swm_ray.evaluation.settings import GoalEvalConfig
-from swm_ray.evaluation.tasks import Attempt, draw_task, replayed_goals
+from swm_ray.evaluation.tasks import Approach, Attempt, Task, draw_task, replayed_goals
 from swm_ray.swm.check import check_run
 from swm_ray.swm.settings import SwmConfig
 
@@ -80,9 +82,13 @@ def test_tasks_solved_at_the_start_are_redrawn_and_counted():
 def test_the_goal_survives_an_environment_that_works_in_place():
     env = Slider()
     task = sampled_task(env)
-    Attempt(env, task).act(np.float32([[0.1]]))
+    Attempt(env, own_judge(env), task).act(np.float32([[0.1]]))
     assert task.goal.observation["image"][0, :, 0].argmax() == int(task.goal.state[0] * 32)
-    assert task.start.state == sampled_task(env).start.state == Attempt(env, task).now.state
+    assert (
+        task.start.state
+        == sampled_task(env).start.state
+        == Attempt(env, own_judge(env), task).now.state
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +105,7 @@ def test_a_replayed_task_is_a_stretch_of_a_held_out_episode(name, collector):
         first = len(task.route.actions)
         assert np.array_equal(task.start.observation["image"], stored.frames[first])
         assert np.array_equal(task.goal.observation["image"], stored.frames[first + 12])
-        attempt = Attempt(env, task)
+        attempt = Attempt(env, own_judge(env), task)
         attempt.act(stored.actions[first : first + 12])
         assert np.array_equal(attempt.now.state, task.goal.state)
 
@@ -117,7 +123,7 @@ def test_without_a_state_frames_are_judged_by_the_cards_rule(rule, verdicts):
     judge = Judge(env, GoalEvalConfig(**rule))
     task = draw_task(env, replayed_goals(env, data, 0, np.array([1]), 20), judge, 0, 0)
     assert judge.distance(task.start, task.goal) == pytest.approx(0.2, abs=0.005)
-    attempt = Attempt(env, task)
+    attempt = Attempt(env, judge, task)
     attempt.act(np.ones(17, int))
     assert [judge.solved(now, task.goal) for now in (task.start, attempt.now)] == verdicts
 
@@ -174,3 +180,23 @@ def test_an_unfit_environment_is_refused(entry_point, settings, cause):
     named = {"env.name": "e", "env.entry_point": entry_point}
     with pytest.raises(InputError, match=cause):
         check_run(resolve(settings=(named | settings).items()), None, {})
+
+
+def test_passing_the_goal_counts_at_any_step_and_a_time_limit_ends_no_attempt():
+    env = gym.wrappers.TimeLimit(Slider(tolerance=0.04), 2)
+    start, goal = (Approach(0, np.array([x])) for x in (0.1, 0.4))
+    task = Task(start, start.follow(env), goal.follow(env), 0, 0, 0)
+    (attempt := Attempt(env, own_judge(env), task)).act(np.full((2, 1), 0.1, np.float32))
+    assert not attempt.passed
+    attempt.act(np.full((3, 1), 0.1, np.float32))
+    assert (attempt.passed, attempt.solved) == (True, False)
+    assert attempt.now.state == pytest.approx([0.6])
+
+
+def test_the_distance_reads_the_chosen_entries():
+    env = swm_ray.make_env("wall")
+    one, other = (Approach(0, np.array(state)).follow(env) for state in ([10, 20], [13, 24]))
+    judges = [Judge(env, GoalEvalConfig(state_entries=e)) for e in (None, [1], [2])]
+    assert [judge.distance(one, other) for judge in judges[:2]] == pytest.approx([5, 4])
+    with pytest.raises(InputError, match="has entries 0 to 1"):
+        judges[2].distance(one, other)

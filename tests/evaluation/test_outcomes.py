@@ -54,7 +54,7 @@ def test_without_a_rule_there_are_distances_and_no_success():
 def test_random_actions_get_a_check_after_every_plan_and_no_action_stays_put():
     env = Slider(tolerance=0.1)
     judge, tasks = own_judge(env), [sampled_task(env, index) for index in range(100)]
-    once, often = ([baselines(env, judge, task, n, 3) for task in tasks] for n in (1, 20))
+    once, often = ([baselines(env, judge, task, [3] * n) for task in tasks] for n in (1, 20))
     assert 0 < sum(endings["random"].solved for endings in once) < 30
     assert sum(endings["random"].solved for endings in often) > 90
     assert often[0]["idle"].errors["distance"] == judge.distance(tasks[0].start, tasks[0].goal)

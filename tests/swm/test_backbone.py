@@ -90,3 +90,18 @@ def test_the_quick_look_at_timm_agrees_with_the_built_model(name):
     found, backbone = architecture(config), Backbone(config)
     tokens = backbone(torch.zeros(1, 20, 30, 3, dtype=torch.uint8))
     assert tokens.shape == (1, found.patches, found.width)
+
+
+def test_an_earlier_layer_is_that_block_of_the_whole_model_under_the_final_norm(tmp_path):
+    early, whole = (converted(tmp_path / str(n), image_size=28, layer=n) for n in (3, None))
+    frames, seen = torch.randint(256, (2, 28, 28, 3), dtype=torch.uint8), []
+    (vit := whole.network.vit).blocks[2].register_forward_hook(lambda *call: seen.append(call[2]))
+    whole(frames)
+    assert_close(early(frames), vit.norm(seen[0])[:, 1:])
+    assert len(early.network.vit.blocks) == 3
+
+
+@pytest.mark.parametrize("name", ["vit_small_patch14_dinov2", "vit_tiny_patch16_224"])
+def test_a_layer_that_the_model_lacks_is_refused(name):
+    with pytest.raises(InputError, match="has 12 blocks"):
+        architecture(BackboneConfig(name=name, image_size=112, layer=13))

@@ -106,7 +106,7 @@ def _plan(study: Study, model: WorldModel, index: int) -> Frames:
     Each plan is imagined from the frame at which it was made.
     """
     env, judge, task = study.task(index)
-    attempt, goal = Attempt(env, task), task.goal.observation
+    attempt, goal = Attempt(env, judge, task), task.goal.observation
     seen, taken = [attempt.now.observation], list[NDArray]()
     policy, frameskip = model.policy(), model.dynamics.config.frameskip
     policy.reset(goal, derive_seed(task.seed, "planner"))
@@ -115,8 +115,8 @@ def _plan(study: Study, model: WorldModel, index: int) -> Frames:
         return model.decode((model.encode if model.sae else model.features)([observation["image"]]))
 
     imagined, made_at = [redrawn(seen[0])], 0
-    for _ in range(policy.config.plans):
-        for _ in range(policy.config.executed_steps):
+    for steps in policy.schedule:
+        for _ in range(-(-steps // frameskip)):
             taken.append(np.array([policy.act(seen[-1]) for _ in range(frameskip)]))
             attempt.act(taken[-1])
             seen.append(attempt.now.observation)
@@ -124,7 +124,7 @@ def _plan(study: Study, model: WorldModel, index: int) -> Frames:
         later = model.imagine(seen[made_at], np.concatenate(taken[made_at:]), history=history)
         imagined.append(model.decode(later))
         made_at = len(taken)
-        if judge.solved(attempt.now, task.goal) or attempt.now.ended or made_at >= _SHOWN_STEPS:
+        if attempt.solved or attempt.now.terminated or made_at >= _SHOWN_STEPS:
             break
     drawn = np.concatenate([np.concatenate(imagined)[:_SHOWN_STEPS], redrawn(goal)])
     executed = [square(one["image"], drawn.shape[1]) for one in (*seen[:_SHOWN_STEPS], goal)]

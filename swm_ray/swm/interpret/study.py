@@ -101,8 +101,8 @@ class Study:
 
     @property
     def protocol(self) -> str:
-        planner = self.model.planner
-        plans = f"at most {planner.plans} plans" if planner.plans > 1 else "one plan"
+        planner, most = self.model.planner, len(self.model.policy().schedule)
+        plans = f"at most {most} plans" if most > 1 else "one plan"
         senses = "with proprioception" if planner.proprio_weight else "of pixels alone"
         cost = f"{planner.cost} cost {senses}"
         return f"{planner.search.upper()}, {plans}, {cost}, seed {self.config.eval_seed}"

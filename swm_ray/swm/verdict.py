@@ -1,0 +1,45 @@
+"""Whether a planner clearly beats random actions, and if not, the likeliest cause."""
+
+from collections.abc import Mapping
+
+from swm_ray.swm.settings import SwmConfig
+
+_CLEARLY_NEARER = 0.8  # of the distance or error that random actions leave
+_POOR_ROLLOUT = 0.6  # of the error of predicting no change
+_MANY = 0.25  # of the attempts
+
+
+def verdict(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
+    if "plan/success_rate" in metrics:
+        random = metrics["plan/random_success_rate"]
+        clear = metrics["plan/success_low"] > random
+        if not clear and metrics["plan/success_rate"] > random + _MANY:
+            return "These tasks are too few to tell the planner from chance. Raise eval.episodes"
+    else:
+        name = "final_distance" if config.env.entry_point else "action_error"
+        clear = metrics[f"plan/{name}"] < _CLEARLY_NEARER * metrics[f"plan/random_{name}"]
+    if clear:
+        return None
+    return f"The planner does not clearly beat random actions. {_cause(metrics, config)}"
+
+
+def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
+    planner, dynamics = config.planner, config.dynamics
+    if config.preset == "smoke":
+        return "The smoke preset learns nothing useful. Use --preset cpu"
+    if metrics.get("plan/random_success_rate", 0) > 1 - _MANY:
+        return "They solve most tasks. Tighten the success rule, or raise eval.goal_steps"
+    if metrics.get("plan/cut_short", 0) > _MANY * metrics["plan/episodes"]:
+        return "Many attempts end because their episode does. Lower eval.goal_steps"
+    if metrics["dynamics/rollout_error"] > _POOR_ROLLOUT:
+        if dynamics.history == 1:
+            return "The model predicts poorly, and one frame shows no speed. Try dynamics.history=2"
+        return "The model predicts poorly. Raise data.episodes and dynamics.steps"
+    if metrics.get("plan/goal_steps", 0) > planner.horizon * dynamics.frameskip:
+        return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"
+    if config.env.entry_point and not (planner.name == "mpc" and planner.mpc.on_time):
+        return (
+            "The model predicts well, so the likely cause is when it replans. Try planner.name=mpc "
+            "planner.mpc.execute=1 planner.mpc.on_time=true eval.budget=50"
+        )
+    return "The frames may be too coarse. Raise backbone.image_size, or try backbone.layer=3"

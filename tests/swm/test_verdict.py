@@ -1,0 +1,33 @@
+import pytest
+
+from swm_ray.config.resolve import resolve
+from swm_ray.swm.verdict import verdict
+
+# Gymnasium's Reacher, under a model that has learned little.
+LOST = {"plan/success_rate": 0.21, "plan/success_low": 0.09, "plan/random_success_rate": 0.25}
+LOST |= {"plan/episodes": 24, "dynamics/rollout_error": 0.3}
+
+
+@pytest.mark.parametrize(
+    ("metrics", "settings", "key"),
+    [
+        ({"plan/success_rate": 0.6, "plan/success_low": 0.2}, {}, "eval.episodes"),
+        ({"plan/random_success_rate": 0.9}, {}, "success rule"),
+        ({"plan/cut_short": 19}, {}, "eval.goal_steps"),
+        ({"dynamics/rollout_error": 0.9}, {}, "dynamics.history=2"),
+        ({"dynamics/rollout_error": 0.9}, {"dynamics.history": 2}, "dynamics.steps"),
+        ({"plan/goal_steps": 50}, {}, "planner.horizon"),
+        ({}, {}, "planner.mpc.on_time"),
+        ({}, {"planner.mpc.on_time": True}, "backbone.image_size"),
+    ],
+)
+def test_each_cause_names_its_key(metrics, settings, key):
+    assert key in verdict(LOST | metrics, resolve("wall", settings=settings.items()))
+
+
+def test_a_clear_win_needs_no_verdict_with_a_rule_or_without():
+    config = resolve("wall")
+    assert verdict(LOST | {"plan/success_rate": 0.5, "plan/success_low": 0.3}, config) is None
+    bare = {"plan/episodes": 24, "dynamics/rollout_error": 0.3, "plan/random_final_distance": 10}
+    assert verdict(bare | {"plan/final_distance": 5}, config) is None
+    assert "does not clearly beat" in verdict(bare | {"plan/final_distance": 9}, config)
