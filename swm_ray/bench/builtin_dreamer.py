@@ -54,7 +54,7 @@ def builtin_update(
                 ) from None
 
         call(_build, size, config.policy.horizon, _as_replayed(batch), host)
-        yield Contender(_update, call=call, warm_ups=0)
+        yield Contender(_one_update, call=call, warm_ups=0)
 
 
 def _as_replayed(batch: Sequences) -> dict[str, NDArray]:
@@ -87,7 +87,7 @@ def _build(size: str, horizon: int, steps: dict[str, NDArray], host: Machine) ->
     _held["learner"].build()
 
 
-def _update() -> None:
+def _one_update() -> None:
     _held["learner"].update(batch=SampleBatch(_held["steps"]).as_multi_agent())
 
 

@@ -30,11 +30,11 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         settings = self.config.dreamer
         self._run_seed, self._batch = settings.seed, settings.train.batch
-        self._workers = ProcessGroup() if self.config.num_learners > 1 else Workers()
+        self._peers = ProcessGroup() if self.config.num_learners > 1 else Workers()
         self._recent: list[torch.Tensor] = []
         self._names: list[str] = []
         self.optimisers = Optimisers(self.module[module_id].model)
-        self._descend = Update(self._objective, self.optimisers, self._workers, settings.runtime)
+        self._descend = Update(self._objective, self.optimisers, self._peers, settings.runtime)
         for name, optimiser in self.optimisers.named.items():
             weights = optimiser.param_groups[0]["params"]
             self.register_optimizer(
@@ -65,7 +65,7 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
         return proposed
 
     def update_once(self, batch: dict[str, Any]) -> None:
-        seed = derive_seed(self._run_seed, "update", self.updates, self._workers.rank)
+        seed = derive_seed(self._run_seed, "update", self.updates, self._peers.rank)
         seed_torch(seed, self.device)
         metrics = self._descend(
             Sequences._make(map(batch[DEFAULT_MODULE_ID].get, Sequences._fields))
@@ -75,6 +75,6 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
 
     def _objective(self, batch: Sequences) -> Loss:
         output = self.module[DEFAULT_MODULE_ID].forward_train(
-            batch._asdict(), workers=self._workers, size=self._batch
+            batch._asdict(), workers=self._peers, size=self._batch
         )
         return Loss(self.compute_loss_for_module(fwd_out=output), output["metrics"])
