@@ -73,6 +73,7 @@ def test_the_old_way_to_ask_rllib_for_a_gpu_is_refused():
         DreamerATCConfig().environment("catch").resources(num_gpus=1).validate()
 
 
+@pytest.mark.slow
 def test_a_stage_from_the_cache_reports_the_device_that_made_it(cli, smoke_run, tmp_path):
     found = json.loads((smoke_run / "results.json").read_text())
     stages = ("collect", "encode", "sae", "route", "dynamics", "plan")

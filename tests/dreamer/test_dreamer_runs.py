@@ -70,6 +70,7 @@ def test_a_moved_run_acts_without_ray_as_it_did_in_its_evaluation(run, tmp_path)
     assert json.loads(printed) == [recorded, False]
 
 
+@pytest.mark.slow
 def test_a_larger_budget_goes_on_from_the_last_whole_checkpoint(cli, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     command = (*COMMAND, "--out", copy, "atc.offset=2", "--until", "train")
@@ -114,6 +115,7 @@ def test_runners_share_cpus_where_there_are_too_few():
     assert shape(2, env_runners=2, learners=2) == (WorkerSpec(2, 1, False), 0)
 
 
+@pytest.mark.slow
 def test_analysing_a_run_probes_its_ball(cli, run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "copy")
     ending = cli("analyse", copy)

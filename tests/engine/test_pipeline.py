@@ -97,6 +97,7 @@ def test_evaluate_tries_other_settings_on_a_moved_run(cli, smoke_run, tmp_path):
     assert cli("evaluate", moved).status == 2
 
 
+@pytest.mark.slow
 def test_the_terminal_baseline_is_the_same_planner_under_that_cost(cli, smoke_run, tmp_path):
     moved = shutil.copytree(smoke_run, tmp_path / "moved")
     alone = json.loads(cli("evaluate", moved, "planner.cost=terminal", "--json").out)["metrics"]

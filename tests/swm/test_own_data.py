@@ -16,6 +16,7 @@ from swm_ray.storage.analysis_record import read_analysis
 from swm_ray.swm.interpret.analyst import SwmAnalyst
 
 
+@pytest.mark.slow
 def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     subprocess.run([sys.executable, "-c", blocks("data.md", "python")[0]], check=True)
