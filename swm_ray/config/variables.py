@@ -31,6 +31,9 @@ _SECRET_KEY = re.compile(
     r"|(?:tokens?|(?<![a-z])(?:pass|pw))(?:[_ -]?(?:\d+|value|string|str|id))?(?:\.|$)",
     re.IGNORECASE,
 )
+_SECRET_IN_TEXT = re.compile(
+    r"://[^/@\s]+@|(?:key|token|secret|password|pwd|sig|signature)=|^bearer ", re.IGNORECASE
+)
 # The secret part of a URL, a command line, a header or JSON.
 _CREDENTIAL = re.compile(
     r"(://[^/@\s:]*:(?=[^@\s]+@)(?!\d+/)|://(?=[^/@\s:]+@)|^(?:bearer|basic) (?=\S{8,}$)"
@@ -112,7 +115,8 @@ def variables_in(tree: Any) -> Iterator[str]:
 def names_secret(key: str, text: str) -> bool:
     """Whether a key or a text looks like a secret's, whatever its length."""
     key = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
-    return bool(_SECRET_KEY.search(key) or _CREDENTIAL.search(text) or _HIDDEN in text)
+    in_text = _SECRET_IN_TEXT.search(text) or _CREDENTIAL.search(text) or _HIDDEN in text
+    return bool(_SECRET_KEY.search(key) or in_text)
 
 
 def without_credentials(text: str) -> str:

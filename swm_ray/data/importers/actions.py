@@ -37,7 +37,7 @@ class ActionTally:
         self._low, self._high = np.array(np.inf), np.array(-np.inf)
         self._integers = self._one_hot = True
         self._rising = self._counting = np.array(unnamed)
-        self._rises, self._episodes = np.array(0), 0
+        self._rises, self._enough = np.array(0), 0
 
     def add(self, actions: NDArray) -> None:
         values = actions.astype(np.float64, copy=False)
@@ -46,7 +46,9 @@ class ActionTally:
         changes = np.diff(values, axis=0)
         self._rising = self._rising & (changes >= 0).all(0)
         self._counting = self._counting & (changes == 1).all(0)
-        self._rises, self._episodes = self._rises + (changes > 0).sum(0), self._episodes + 1
+        self._rises = self._rises + (changes > 0).sum(0)
+        # A clock may tick slower than the frames. A gripper closes once or twice an episode.
+        self._enough += min(3, len(changes))
         single = values.shape[1] == 1
         one_hot = not single and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
         self._one_hot &= bool(one_hot)
@@ -63,8 +65,7 @@ class ActionTally:
             )
 
     def _refuse_clocks(self) -> None:
-        # A clock may tick slower than the frames. A gripper closes once or twice an episode.
-        rises = self._rising & (self._rises >= max(_RISES, 3 * self._episodes))
+        rises = self._rising & (self._rises >= max(_RISES, self._enough))
         if (clocks := rises | (self._counting & ~self._counting.all())).any():
             names = (
                 self._keys if len(self._keys) == len(clocks) else [*map(str, range(len(clocks)))]

@@ -169,3 +169,10 @@ def test_a_table_of_states_gives_no_actions(cli, clips):
 )
 def test_a_clock_alone_or_with_repeated_ticks(cli, clips, rows):
     assert "only ever rises" in refusal(cli, clips("\n".join(rows), frames=20))
+
+
+def test_a_clock_in_many_short_episodes(cli, tmp_path):
+    for number, take in enumerate(takes([4] * 5)):
+        write_video(tmp_path / f"short/{number}.mp4", take.frames)
+        (tmp_path / f"short/{number}.csv").write_text("0.1,0.5\n0.2,-0.5\n0.3,0.25\n")
+    assert "as in --action 1" in refusal(cli, tmp_path / "short")
