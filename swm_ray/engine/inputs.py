@@ -12,7 +12,7 @@ from swm_ray.config.run import RunConfig
 from swm_ray.config.variables import expand
 from swm_ray.engine.keys import StageKeys, stage_named, stages_of
 from swm_ray.envs.factories import find_factory
-from swm_ray.envs.sources import Sources, differing, find_sources, output_hint, under
+from swm_ray.envs.sources import Sources, differing, find_sources, is_argument, output_hint, under
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
 from swm_ray.log import notice
@@ -25,6 +25,16 @@ def stage_sources(config: RunConfig, name: str, sources: Sources) -> Sources:
     stage = stage_named(config, name)
     reads = (*stage.reads, *(() if stage.needs else ("method",)))
     return under(sources, *(read + mark for read in reads for mark in ".:"))
+
+
+def without_outputs(run: RunFolder, config: RunConfig, sources: Sources) -> Sources:
+    """A path that held nothing when the run began is one that the user's code writes to."""
+    later = {
+        label
+        for name in run.sources.keys() & stages_of(config)[:-1]
+        for label in stage_sources(config, name, sources).keys() - run.sources[name].keys()
+    }
+    return {k: v for k, v in sources.items() if not (k in later and is_argument(k))}
 
 
 def changed_inputs(run: RunFolder, config: RunConfig, name: str, sources: Sources) -> list[str]:

@@ -69,9 +69,12 @@ def differing(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [one for one in before if _LIBRARY not in one and before[one] != now.get(one, "")]
 
 
+def is_argument(label: str) -> bool:
+    return label.endswith(": its files")
+
+
 def output_hint(label: str) -> str:
-    is_argument = label.endswith(": its files")
-    return ". If your code writes there, name a path that does not exist yet" * is_argument
+    return ". If your code writes there, name a path that does not exist yet" * is_argument(label)
 
 
 def require_same_copy(config: RunConfig, drivers: Mapping[str, str]) -> None:

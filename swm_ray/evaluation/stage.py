@@ -12,7 +12,7 @@ from swm_ray.cluster.session import Session
 from swm_ray.config.components import find_function
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.context import Context
-from swm_ray.engine.inputs import warn_of_edits
+from swm_ray.engine.inputs import warn_of_edits, without_outputs
 from swm_ray.engine.keys import own_settings, stage_named, stages_of
 from swm_ray.engine.method import Measured, Stage
 from swm_ray.engine.resume import trained_digests
@@ -62,7 +62,7 @@ def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, fl
     if not isinstance(evaluate := stage_named(config, last).run, Evaluate):
         raise InputError(f"the last stage of {config.method} is no evaluation that can be repeated")
     warn_of_edits(run, config)
-    sources = find_sources(config)
+    sources = without_outputs(run, config, find_sources(config))
     folder, writable = run.evaluation(_key(run, config, sources)), os.access(run.path, os.W_OK)
     with writing(run.path), ExitStack() as stack:
         if fresh or not writable:

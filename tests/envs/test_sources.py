@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from swm_ray.config.resolve import resolve
+from swm_ray.engine.inputs import without_outputs
 from swm_ray.envs.sources import differing, find_sources, require_same_copy
 from swm_ray.errors import RunError
+from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.check import check_run
 
 LAB = {
@@ -173,3 +175,15 @@ def test_a_worker_with_another_copy_names_the_file(lab):
         require_same_copy(lab(), drivers)
     Path("lab/deep.py").write_text(LAB["lab/deep.py"])
     require_same_copy(lab(), drivers)
+
+
+def test_a_path_that_appears_after_a_run_began_is_an_output(lab, tmp_path):
+    config, run = lab(videos="videos"), RunFolder(tmp_path / "run")
+    first = find_sources(config)
+    run.sources["collect"] = first
+    Path("videos").mkdir()
+    Path("videos/1.mp4").write_text("of the first command")
+    drivers = without_outputs(run, config, find_sources(config))
+    assert drivers == first != find_sources(config)
+    Path("videos/2.mp4").write_text("of a worker")
+    require_same_copy(config, drivers)
