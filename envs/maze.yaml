@@ -16,7 +16,7 @@ presets:
     swm:
       data: {episodes: 2400}
       backbone: {image_size: 28}
-      dynamics: {history: 2}  # one frame does not show the ball's velocity
+      dynamics: {model: vit, history: 2}  # one frame does not show the ball's velocity
       planner: {action_limit: 1.3}
   paper:
     swm:

@@ -15,14 +15,8 @@ swm:
 presets:
   cpu:
     swm:
-      data: {episodes: 1600, steps: 100}
-      dynamics: {steps: 4000, batch: 48, carry: true}
-      # A wide or long search finds this small model's errors, and knocks the block away.
-      planner:
-        horizon: 3
-        effort_weight: 0.1
-        cem: {samples: 64, elites: 8, iterations: 4, spread: 0.5}
-        mpc: {execute: 1}
+      fit: []
+      data: {episodes: 3000, steps: 100, frame_stride: 5}
   paper:
     swm:
       data: {episodes: 18_500, steps: 125}

@@ -17,7 +17,7 @@ presets:
       data: {episodes: 1600}
       backbone:
         image_size: 28  # on Wall, 2 x 2 patches plan better than 3 x 3 or 4 x 4
-      dynamics: {steps: 3500}
+      dynamics: {model: vit, steps: 3500}
       planner:
         cem: {samples: 56, iterations: 8, result: mean, spread: 0.5, correlation: 0}
   paper:

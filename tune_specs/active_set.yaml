@@ -1,6 +1,6 @@
 # Sparse World Models: the active-set loss as printed (0), and with our penalty on inactive units.
 env: [wall, maze]
-settings: {planner.cost: terminal}  # the paper's
+settings: {dynamics.model: vit, planner.cost: terminal}  # the paper's
 grid:
   dynamics.inactive_weight: [0, 1]
 presets:

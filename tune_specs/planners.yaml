@@ -1,6 +1,6 @@
 # Sparse World Models: the three planners on one model. CEM and GD make a single plan.
 env: wall
-settings: {planner.cost: terminal}  # the paper's
+settings: {dynamics.model: vit, planner.cost: terminal}  # the paper's
 grid:
   planner.name: [cem, gd, mpc]
 presets:

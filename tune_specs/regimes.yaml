@@ -1,6 +1,6 @@
 # Sparse World Models: dense tokens, whole codes and top-k codes, by planner and task.
 env: [wall, maze, pusht]
-settings: {planner.cost: terminal}  # the paper's
+settings: {dynamics.model: vit, planner.cost: terminal}  # the paper's
 grid:
   dynamics.regime: [dense, full, topk]
   planner.name: [cem, gd, mpc]

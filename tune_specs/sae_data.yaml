@@ -2,6 +2,7 @@
 # The smaller presets keep the paper's ratios of 1 to 10 to 50.
 env: pusht
 settings:
+  dynamics.model: vit  # the paper's
   planner.cost: terminal  # the paper's
   analysis.after_training: [probes]
 presets:

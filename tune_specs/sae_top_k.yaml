@@ -1,6 +1,7 @@
 # Sparse World Models, Table 6: the number of active units.
 env: wall
 settings:
+  dynamics.model: vit  # the paper's
   planner.cost: terminal  # the paper's
   analysis.after_training: [probes]
 grid:

@@ -79,7 +79,10 @@ class _OwnProcess(Session):
         note: Callable[[int], str] = str,
     ) -> None:
         if runs_model:
-            list(map(job.prepare(self.shape), missing))
+            do = job.prepare(self.shape)
+            for item in missing:
+                do(item)
+                note(item)
         else:
             with ProcessPoolExecutor(min(_COLLECTORS, len(missing))) as pool:
                 list(pool.map(partial(_without_model, job), missing))

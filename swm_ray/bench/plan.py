@@ -1,4 +1,4 @@
-"""`bench plan`: one CEM iteration, against DINO-WM's procedure."""
+"""`bench plan`: one CEM iteration against DINO-WM's procedure, and a whole decision."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from swm_ray.bench.decision import decision
 from swm_ray.bench.plain_plan import plain_costs
 from swm_ray.bench.results import Request, Result
 from swm_ray.bench.timing import Contender, prepare_host, race
@@ -99,6 +100,10 @@ def measure(request: Request) -> Result:
     dense, topk = model("dense", width=None, standardise=False, carry=False), model("topk")
     rivals = {"dino_wm": theirs(dense), "dense": ours(dense), "topk": ours(topk)}
     timings = race(rivals | {"rollout": users(topk)}, request, host)
+    preset = "smoke" if request.preset == "smoke" else "cpu"  # the paper has no compact model
+    deciders = {f"{one}_decision": decision(one, preset, device) for one in ("vit", "compact")}
+    decisions = race(deciders, request, host)
+    slow, fast = (timing.median for timing in decisions.values())
     sizes = {
         "candidates": count,
         "patches": backbone.patches,
@@ -108,4 +113,5 @@ def measure(request: Request) -> Result:
     sizes |= {name: getattr(config.dynamics, name) for name in ("history", "depth", "heads")}
     gains = {name: timings["dino_wm"].median / timing.median for name, timing in timings.items()}
     figures = {"dense_speedup": gains["dense"], "rollout_ratio": gains["topk"] / gains["rollout"]}
-    return Result(host, sizes, timings, gains["topk"], figures)
+    figures |= {"decision_speedup": slow / fast, "decisions_per_second": 1 / fast}
+    return Result(host, sizes, timings | decisions, gains["topk"], figures)

@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.resolve import config_text
     from swm_ray.config.trust import record_as_own
     from swm_ray.engine import disk
-    from swm_ray.engine.checks import check_machine, check_training
+    from swm_ray.engine.checks import check_machine, check_training, fitted
     from swm_ray.engine.keys import stages_of
     from swm_ray.engine.resume import check_accepts
     from swm_ray.storage.locations import locate
@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> Answer:
     if until is not None and until not in stages:
         raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
-    folder = RunFolder(places.run)
+    folder, config = RunFolder(places.run), fitted(config)
     if arguments.out or not arguments.dry_run:
         check_accepts(folder, config)
     sizes = check_training(config, folder).disk

@@ -1,7 +1,6 @@
 """Run a sweep, and compare its trials. The same command reruns only what is missing."""
 
 from argparse import Namespace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,6 +36,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.methods import find_method
     from swm_ray.config.trust import record_as_own, require_trust
+    from swm_ray.engine.checks import fitted
     from swm_ray.storage.locations import anchor
     from swm_ray.sweep.driver import open_queue, run_sweep
     from swm_ray.sweep.planning import check_trials, listing
@@ -59,8 +59,7 @@ def run(arguments: Namespace) -> Answer:
     overrides = parse_overrides(arguments.words)
     if arguments.data:
         overrides.append(("data.path", arguments.data))
-    vet = partial(require_trust, stored=file)
-    design = Design(path, spec, file, overrides, vet)
+    design = Design(path, spec, file, overrides, lambda one: fitted(require_trust(one, file)))
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset
     out = anchor(arguments.out or f"runs/{path.stem}{'' if preset == 'cpu' else f'-{preset}'}")

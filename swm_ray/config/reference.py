@@ -1,7 +1,8 @@
 """The tables of keys in docs/config.md. `python -m swm_ray.config.reference` prints the page."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
 from swm_ray.config.cards import PRESETS
 from swm_ray.config.layers import subsection
@@ -12,6 +13,7 @@ _INTRODUCTION = """\
 # Config keys
 
 Every key, with its value under each preset. `=` repeats the cell to its left.
+The last SWM column has the compact model, whose settings a `gym:` task or imported data gets too.
 [Commands](commands.md) says how to set them.
 `python -m swm_ray.config.reference > docs/config.md` generates this page.
 """
@@ -21,25 +23,28 @@ _EXAMPLES = {"swm": "wall", "dreamer": "atari/breakout"}
 def reference_page() -> str:
     parts = [_INTRODUCTION]
     for method, env in _EXAMPLES.items():
-        configs = [resolve(env, settings=[("preset", preset)]) for preset in PRESETS]
+        configs = {preset: resolve(env, settings=[("preset", preset)]) for preset in PRESETS}
+        configs |= {"cpu on PushT": resolve("pusht")} if method == "swm" else {}
         parts += [f"## `train {method} --env {env}`\n", *_tables(configs, "")]
     return "\n".join(parts)
 
 
-def _tables(sections: Sequence[Section], prefix: str) -> Iterator[str]:
+def _tables(columns: Mapping[str, Section], prefix: str) -> Iterator[str]:
+    sections = [*columns.values()]
     schema = type(sections[0])
     if prefix:
         yield f"### {prefix.rstrip('.')}\n"
-    yield f"| Key | {' | '.join(PRESETS)} | Meaning |\n|{'---|' * (len(PRESETS) + 2)}"
+    yield f"| Key | {' | '.join(columns)} | Meaning |\n|{'---|' * (len(columns) + 2)}"
     for name, field in schema.model_fields.items():
         if not subsection(schema, name):
             values = [json.dumps(getattr(section, name)).strip('"') for section in sections]
-            cells = values if len(set(values)) > 1 else [values[0], *["="] * (len(values) - 1)]
+            cells = [values[0], *("=" if a == b else b for a, b in pairwise(values))]
             yield f"| `{prefix}{name}` | {' | '.join(cells)} | {field.description} |"
     yield ""
     for name in schema.model_fields:
         if subsection(schema, name):
-            yield from _tables([getattr(part, name) for part in sections], f"{prefix}{name}.")
+            parts = {heading: getattr(section, name) for heading, section in columns.items()}
+            yield from _tables(parts, f"{prefix}{name}.")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def resolve(
     data = given.get("data.path") or saved.get("data.path")
     if not card and (is_shipped(name) if entry_point else not data):
         card = Card(name or method.default_env)
-    layers = [make_layer(schema, f"preset {preset}", method.preset(preset).items())]
+    layers = [usual := make_layer(schema, f"preset {preset}", method.preset(preset).items())]
     if card:
         below, above = card.layers(chosen, preset)
         layers = [below, *layers, above]
@@ -86,6 +86,10 @@ def resolve(
         )
     if saved.get("format"):  # a stored config lacks the keys of later releases
         layers.append(make_layer(schema, str(file), schema.added.items()))
+    others = (one.values for one in (*layers, saved, given) if one is not usual)
+    set_keys = {".".join(key): value for values in others for key, value in values.items()}
+    more = make_layer(schema, usual.source, method.preset_given(preset, set_keys).items())
+    usual.values.update(more.values)
     layers += [make_layer(schema, "", [("method", chosen)])]
     saved, given = (
         Layer(one.source, {k: v for k, v in one.values.items() if k != ("method",)})

@@ -11,6 +11,12 @@ from swm_ray.engine.method import Forecast
 from swm_ray.storage.run_folder import RunFolder
 
 
+def fitted(config: RunConfig) -> RunConfig:
+    """It may run the user's code, so it comes after the question of trust."""
+    check_components(config)
+    return find_method(config.method).fit(config)
+
+
 def check_training(
     config: RunConfig, run: RunFolder | None = None, memo: dict[Any, Any] | None = None
 ) -> Forecast:

@@ -74,5 +74,9 @@ class StageKeys:
         """The stage and all that it builds on, in order."""
         needed = {name}
         for stage in reversed(find_method(self.config.method).stages):
-            needed |= {*stage.needs} if stage.name in needed else set()
+            if stage.name in needed:
+                needed |= {
+                    *stage.needs,
+                    *(k for k, if_ in stage.may_need.items() if if_(self.config)),
+                }
         return [step for step in stages_of(self.config) if step in needed]

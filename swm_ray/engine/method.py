@@ -46,6 +46,7 @@ class Stage:
     name: str
     run: Callable[["Context"], Measured]
     needs: tuple[str, ...] = ()  # earlier stages whose outputs it builds on
+    may_need: Mapping[str, Callable[[Any], bool]] = field(default_factory=dict)  # and when
     reads: tuple[str, ...] = ()  # keys or sections, apart from those of the stages that it needs
     ignores: tuple[str, ...] = ()  # keys among those that its output does not depend on
     budget: str | None = None  # the key whose increase extends it
@@ -121,6 +122,14 @@ class Method:
     def preset(self, name: str) -> Mapping[str, Any]:
         """Settings above the schema's defaults."""
         return {}
+
+    def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        """More of the preset, from the dotted keys that the card or the user has set."""
+        return {}
+
+    def fit(self, config: Any) -> Any:
+        """The config with the settings that need a look at the environment or the data."""
+        return config
 
     def make_env(self, config: Any, split: str = "train") -> "Env":
         """By default its observations have an `image`, and perhaps `proprio`."""

@@ -61,6 +61,11 @@ def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, fl
     *trained, last = stages_of(config)
     if not isinstance(evaluate := stage_named(config, last).run, Evaluate):
         raise InputError(f"the last stage of {config.method} is no evaluation that can be repeated")
+    if lacking := [name for name in trained if name not in run.finished]:
+        raise InputError(
+            f"{run.path}: these settings need the stage '{lacking[-1]}', which it was trained "
+            "without. Train another run with them beside it, and the cache supplies the rest"
+        )
     warn_of_edits(run, config)
     sources = without_outputs(run, config, find_sources(config))
     folder, writable = run.evaluation(_key(run, config, sources)), os.access(run.path, os.W_OK)

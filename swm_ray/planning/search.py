@@ -1,5 +1,6 @@
 """A planning problem in the environment's units, and the shipped planners that take one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +27,7 @@ class Search:
     config: PlannerConfig
     problem: Problem  # the same search, in the standardised units that the model takes
     scale: Standardiser
+    learned: Callable[[], Tensor] | None = None  # the plan of the run's own proposal
 
     @property
     def steps(self) -> int:
@@ -94,6 +96,21 @@ def _checked(component: Component, search: Search, actions: Any) -> Tensor:
 
 def no_proposal(search: Search) -> None:
     """The search keeps its start."""
+
+
+def learned_proposal(search: Search) -> Tensor:
+    if search.learned is None:
+        raise InputError(
+            "planner.proposal: this run has no learned one. Train with planner.proposal=learned"
+        )
+    return search.learned()
+
+
+def follow(search: Search) -> Tensor:
+    """No search: the plan is the proposal's."""
+    if search.discrete:
+        return functional.one_hot(search.start.argmax(dim=-1), len(search.low)).to(search.low)
+    return search.start
 
 
 def cem(search: Search) -> Tensor:

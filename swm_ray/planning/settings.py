@@ -18,12 +18,15 @@ from swm_ray.config.section import (
 )
 from swm_ray.errors import InputError
 
-SEARCHES = {name: f"swm_ray.planning.search:{name}" for name in ("cem", "gd", "mppi")}
+SEARCHES = {name: f"swm_ray.planning.search:{name}" for name in ("cem", "gd", "mppi", "follow")}
 COSTS = {
     "terminal": "swm_ray.planning.costs:TerminalCost",
     "route": "swm_ray.planning.costs:RouteCost",
 }
-PROPOSALS = {"none": "swm_ray.planning.search:no_proposal"}
+PROPOSALS = {
+    "none": "swm_ray.planning.search:no_proposal",
+    "learned": "swm_ray.planning.search:learned_proposal",
+}
 
 
 class RouteConfig(Section):
@@ -89,7 +92,9 @@ class GdConfig(NoiseConfig):
 
 class MpcConfig(Section):
     inner: Annotated[str, shipped_or_own(SEARCHES)] = Field(
-        "cem", description="The planner that MPC calls: `cem`, `gd`, `mppi` or `module:function`."
+        "cem",
+        description="The planner that MPC calls: `cem`, `gd`, `mppi`, `follow` or "
+        "`module:function`.",
     )
     execute: Width | None = Field(
         None, description="Model steps executed before replanning. Null: the whole horizon."
@@ -107,7 +112,7 @@ class MpcConfig(Section):
 class PlannerConfig(Section):
     name: Annotated[str, shipped_or_own([*SEARCHES, "mpc"])] = Field(
         "mpc",
-        description="`cem`, `gd`, `mppi` and `module:function` make one open-loop plan. "
+        description="`cem`, `gd`, `mppi`, `follow` and `module:function` make one open-loop plan. "
         "`mpc` replans.",
     )
     options: Arguments = Field({}, description="Keyword arguments of your planner.")
@@ -118,7 +123,7 @@ class PlannerConfig(Section):
     )
     cost_options: Arguments = Field({}, description="Keyword arguments of your cost.")
     proposal: Annotated[str, shipped_or_own(PROPOSALS)] = Field(
-        "none", description="Where a search starts: `none` or `module:function`."
+        "none", description="Where a search starts: `none`, `learned` or `module:function`."
     )
     proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from swm_ray.data.episodes import EpisodeStore
@@ -11,12 +12,17 @@ from swm_ray.data.shards import Store, cut
 from swm_ray.engine.collect import collected, held_out
 from swm_ray.engine.context import Context
 from swm_ray.hashing import digest
+from swm_ray.storage.files import write_bytes
+from swm_ray.swm.imagination import imagination
+from swm_ray.swm.jobs.compress import Compress, CompressTask
 from swm_ray.swm.jobs.dynamics import DynamicsTask
 from swm_ray.swm.jobs.encode import Encode, EncodeViews
+from swm_ray.swm.jobs.proposal import ProposalTask
+from swm_ray.swm.jobs.recorded import Recorded
 from swm_ray.swm.jobs.route import FitRoute
 from swm_ray.swm.jobs.sae import SaeTask, Sparsify
 from swm_ray.swm.settings import SwmConfig
-from swm_ray.swm.weights import StoredBackbone
+from swm_ray.swm.weights import StoredBackbone, load_world_model
 
 _VIEW_SHARD_FRAMES = 128
 
@@ -53,6 +59,18 @@ class Artifacts:
             self.context.fill("sae", store, job, "codes")
         return store
 
+    @cached_property
+    def latents(self) -> Store:
+        key = self.keyed_by_compressor(self.keys.output("compress"))
+        store = Store(self.context.cache / "latents" / key, self.episodes.spans)
+        if store.missing():
+            job = Compress(self.run.weights("compress"), self._inputs, store)
+            self.context.fill("compress", store, job, "latents")
+        return store
+
+    def keyed_by_compressor(self, key: str) -> str:
+        return digest(key, self.run.weights_digest("compress"))
+
     def keyed_by_sae(self, key: str, dense: bool | None = None) -> str:
         """By its weights themselves: another count of workers trains to other last bits."""
         return digest(key, self.run.weights_digest("sae") if self.config.dynamics.sparse else dense)
@@ -70,9 +88,28 @@ class Artifacts:
     def dynamics_task(self) -> DynamicsTask:
         config, episodes = self.config, self.episodes
         sae = config.sae if config.dynamics.sparse else None
+        latents = self.latents if config.compact else None
         return DynamicsTask(
-            config.dynamics, config.seed, episodes, self._inputs, sae, self.held_out
+            config.dynamics, config.seed, episodes, self._inputs, sae, self.held_out, latents
         )
+
+    def compress_task(self) -> CompressTask:
+        config, grid = self.config, self.backbone.load().grid
+        sae = self.run.weights("sae") if config.dynamics.sparse else None
+        return CompressTask(config.compress, config.seed, self._recorded, self._inputs, sae, grid)
+
+    def proposal_task(self) -> ProposalTask:
+        config, history = self.config, self.config.dynamics.history
+        return ProposalTask(config.proposal, config.seed, self._recorded, self.latents, history)
+
+    def draw_imagination(self) -> None:
+        model = load_world_model(self.run, self.config, torch.device("cpu"))
+        picture = imagination(model, self._recorded, self.features)
+        write_bytes(self.run.path / "imagination.png", picture)
+
+    @property
+    def _recorded(self) -> Recorded:
+        return Recorded(self.episodes, self.held_out, self.config.dynamics.frameskip)
 
     @property
     def backbone(self) -> StoredBackbone:

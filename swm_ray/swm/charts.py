@@ -29,6 +29,19 @@ _CHARTS: list[Chart] = [
         {"idle in training": "sae/train_idle_fraction", "held out": "sae/held_out_dead_fraction"},
     ),
     (
+        "Compressor losses, held out",
+        "log",
+        {
+            name: f"compress/held_out_{name}"
+            for name in ("neighbour", "forward", "inverse", "drawing")
+        },
+    ),
+    (
+        "Proposal loss",
+        "log",
+        {"training": "proposal/train_loss", "held out": "proposal/held_out_loss"},
+    ),
+    (
         "Dynamics loss",
         "log",
         {"training": "dynamics/train_loss", "held out": "dynamics/held_out_loss"},

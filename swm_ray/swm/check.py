@@ -77,7 +77,13 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
     if local_file(config.backbone) and not (run and has_backbone(run)):
         find_weights(config.backbone)
     flat, workers = config.flat(), config.runtime.train_workers or 1
-    for key in ("sae.batch", "sae.view_batch", "dynamics.batch"):
+    for key in (
+        "sae.batch",
+        "sae.view_batch",
+        "compress.batch",
+        "proposal.batch",
+        "dynamics.batch",
+    ):
         if flat[key] and flat[key] < workers:
             raise InputError(f"{key} ({flat[key]}) is less than runtime.train_workers ({workers})")
     metrics = [*found.metrics]
@@ -122,6 +128,8 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
         limits = (frames * (1 - data.holdout), sae.view_frames, (sae.patches or 0) / patches)
         viewed = math.ceil(min(filter(None, limits))) if sae.contrastive_weight else 0
         sizes |= {"views": 2 * viewed * frame_tokens, "codes": 4 * frames * patches * sae.top_k}
+    if config.compact or config.proposes:
+        sizes["latents"] = 4 * frames * config.compress.width
     return sizes
 
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swm_ray.config.yaml_text import read_yaml
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
 from swm_ray.report.plots import Plot, Points
 from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm import defaults
 from swm_ray.swm.charts import plots
 from swm_ray.swm.settings import SwmConfig
 
@@ -39,7 +39,15 @@ class SparseWorldModel(Method):
         return SwmAnalyst()
 
     def preset(self, name: str) -> Mapping[str, Any]:
-        return read_yaml(Path(__file__).with_name("presets") / f"{name}.yaml")
+        return defaults.preset(name)
+
+    def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return defaults.model_settings(name, chosen)
+
+    def fit(self, config: SwmConfig) -> SwmConfig:
+        from swm_ray.swm.fitting import fitted
+
+        return fitted(config)
 
     def check(self, config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
         from swm_ray.swm.check import check_run

@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,8 +23,11 @@ from swm_ray.planning.settings import PlannerConfig
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, select_top_k
 from swm_ray.sparse.edits import Edit
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.compact.compressor import Compressor
+from swm_ray.swm.compact.proposal import LearnedProposal
 from swm_ray.swm.decoder import ImageDecoder
 from swm_ray.swm.dynamics.base import Dynamics
+from swm_ray.swm.dynamics.compact import CompactDynamics
 from swm_ray.swm.dynamics.rollout import Frame
 from swm_ray.swm.inputs import (
     Earlier,
@@ -55,13 +59,19 @@ class WorldModel:
         route: Route | None = None,
         decoder: ImageDecoder | None = None,
         budget: int | None = None,
+        compressor: Compressor | None = None,
+        proposal: LearnedProposal | None = None,
     ) -> None:
         self.backbone, self.sae, self._dynamics = backbone, sae, dynamics
         self.planner, self.device, self.route = planner, device, route
         self.decoder, self.budget = decoder, budget
+        self.compressor, self.proposal = compressor, proposal
+        if isinstance(dynamics, CompactDynamics) and compressor:
+            dynamics.compressor = compressor
         self.edit: Edit | None = None  # of all that the model sees and predicts
         self.blind: Edit | None = None  # of what the cost reads
-        for module in filter(None, (backbone, sae, dynamics, route, decoder)):
+        self._seen: dict[Any, Tensor] | None = None  # a policy's recent frames, with their tokens
+        for module in filter(None, (backbone, sae, dynamics, route, decoder, compressor, proposal)):
             module.requires_grad_(False).eval().to(device)
 
     @property
@@ -116,7 +126,7 @@ class WorldModel:
         """
         earlier, past = recent(self.dynamics, history)
         parts = [*earlier, as_mapping(observation)]
-        latents = as_dense(self._latents(parts))
+        latents = as_dense(self._latents(self._visual(parts)))
         latent = latents[-1].clone()
         numbers = [{"proprio": np.array(part.get("proprio", ()))} for part in parts]
         latent.context = latents[:-1], numbers, past  # type: ignore[attr-defined]
@@ -158,6 +168,7 @@ class WorldModel:
     def policy(self, **planner: Any) -> GoalPolicy:
         """The controller that evaluation uses. Keywords are other values for `planner` keys."""
         model, config = copy.copy(self), self.dynamics.config
+        model._seen = {}
         if planner:
             model.planner = revised_section(self.planner, "model.policy", planner.items())
             import_from(os.getcwd() if named_here(model.planner) else None)
@@ -228,7 +239,7 @@ class WorldModel:
             given = scale(action_rows(model, warm_start, "warm_start", 1, steps))
             start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
         parts = [*earlier, as_mapping(observation), as_mapping(goal)]
-        latents = self._latents(parts)
+        latents = self._latents(visual := self._visual(parts))
         if not config.proprio_weight:  # the cost then never reads the goal's
             parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
         *seen, target = self._frames(latents, parts)
@@ -250,10 +261,11 @@ class WorldModel:
             frameskip=model.config.frameskip,
         )
         (now, wanted), (low, high) = as_dense(latents[-2:]), model.action_bounds
+        learned = partial(self._propose, visual, past, steps) if self.proposal else None
         cuda = [self.device] if self.device.type == "cuda" else []
         with autocast(self.device), torch.random.fork_rng(cuda):
             seed_torch(seed, self.device)  # for a planner that draws without `search.generator`
-            actions = solve(Search(now, wanted, low, high, config, problem, scale))
+            actions = solve(Search(now, wanted, low, high, config, problem, scale, learned))
         planned = (actions if first is None else actions.argmax(1) + first).cpu().numpy().copy()
         seconds = time.perf_counter() - started
         return Plan(planned, seconds, rollout.token_ops, rollout.flops, rollout.model_steps)
@@ -286,14 +298,29 @@ class WorldModel:
             proprio = model.embed_proprio(model.proprio_scale(proprio))
         return [Frame(latents[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
 
-    def _latents(self, parts: list[Mapping[str, Any]]) -> Visual:
-        model, visual = self.dynamics, self._visual(parts)
+    def _propose(self, visual: Visual, past: Tensor, steps: int) -> Tensor:
+        """From the frames seen, and last the goal."""
+        assert self.compressor
+        assert self.proposal
+        latents, horizon = self.compressor(visual), steps // self.proposal.sizes.frameskip
+        return self.proposal.plan(latents[:-1], past, latents[-1], horizon)
+
+    def _latents(self, visual: Visual) -> Visual:
+        if isinstance(model := self.dynamics, CompactDynamics):
+            return model.compressor(visual)
         return visual if model.predicts_codes() else model.latent(as_dense(visual))
 
     def _visual(self, parts: list[Mapping[str, Any]]) -> Visual:
-        images = [np.asarray(part["image"]) for part in parts]
-        alike = len({(image.shape, image.dtype) for image in images}) == 1
-        batches = [np.stack(images)] if alike else [image[None] for image in images]
-        tokens = torch.cat([self.features(batch) for batch in batches])
+        tokens = torch.cat([self._tokens(np.asarray(part["image"])) for part in parts])
         visual = tokens if self.sae is None else self.sae.encode(tokens)
         return self.edit(visual) if self.edit else visual
+
+    def _tokens(self, image: NDArray) -> Tensor:
+        """A policy meets its goal and its history again at every plan."""
+        if (seen := self._seen) is None:
+            return self.features(image[None])
+        key = image.shape, image.dtype, image.tobytes()
+        seen[key] = seen.pop(key) if key in seen else self.features(image[None])
+        if len(seen) > 2 * self.dynamics.config.history + 1:
+            del seen[next(iter(seen))]
+        return seen[key]

@@ -18,6 +18,7 @@ from swm_ray.config.section import (
     Text,
     Weight,
     Width,
+    flatten,
     require,
     shipped_or_own,
 )
@@ -27,13 +28,26 @@ from swm_ray.planning.settings import (
     PlannerConfig,
     RouteConfig,
 )
+from swm_ray.swm.compact.settings import CompressConfig, ProposalConfig
 from swm_ray.swm.interpret.settings import AnalysisConfig, DecoderConfig
 
-DYNAMICS = {"vit": "swm_ray.swm.dynamics.vit:VitDynamics"}
+DYNAMICS = {
+    "vit": "swm_ray.swm.dynamics.vit:VitDynamics",
+    "compact": "swm_ray.swm.dynamics.compact:CompactDynamics",
+}
 
 _DINOV2 = "facebook/dinov2-small"
-_VIT_SIZES = ("width", "depth", "heads", "head_width", "mlp_width", "action_width", "proprio_width")
-_VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
+_VIT_SIZES = ("heads", "head_width", "mlp_width", "action_width", "proprio_width")
+VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
+SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
+FITTED = (
+    "dynamics.frameskip",
+    "dynamics.history",
+    "planner.horizon",
+    "planner.max_replans",
+    "data.frame_stride",
+    "data.steps",
+)
 
 
 class BackboneConfig(Section):
@@ -136,7 +150,7 @@ class SaeConfig(TrainingConfig):
 class DynamicsConfig(TrainingConfig):
     batch: Width = Field(32, description="Windows an update, over all workers together.")
     model: Annotated[str, shipped_or_own(DYNAMICS)] = Field(
-        "vit", description="`vit`, the paper's transformer, or `module:Class`."
+        "vit", description="`vit` (the paper's transformer), `compact` or `module:Class`."
     )
     options: Arguments = Field({}, description="Keyword arguments of your model.")
     losses: dict[Label, LossConfig] = losses_field()
@@ -148,9 +162,11 @@ class DynamicsConfig(TrainingConfig):
     )
     frameskip: Width = Field(5, description="Environment steps in one model step.")
     width: Width | None = Field(
-        None, description="Visual width of a token. Null: 128 for `topk`, else the input's own."
+        None,
+        description="Visual width of a token, or of `compact`'s network. Null: 128, but the "
+        "input's own for a `dense` or `full` ViT.",
     )
-    depth: Annotated[int, Field(ge=1, le=256)] = Field(6, description="Transformer blocks.")
+    depth: Annotated[int, Field(ge=1, le=256)] = Field(6, description="Blocks of the network.")
     heads: Width = Field(16, description="Attention heads.")
     head_width: Width = Field(64, description="Width of one head.")
     mlp_width: Width = Field(2048, description="Hidden width of a block's MLP.")
@@ -210,16 +226,25 @@ class SwmConfig(RunConfig):
         "planner.proposal": "none",
         "planner.proposal_options": {},
         "sae.losses": {},
+        "fit": [],
+        **flatten(
+            {"compress": CompressConfig().model_dump(), "proposal": ProposalConfig().model_dump()}
+        ),
     }
     revisable = ("planner", *RunConfig.revisable)
     incidental = (*RunConfig.incidental, "planner.chunk")
 
     method: Literal["swm"] = Field("swm", description="The method.")
+    fit: tuple[str, ...] = Field(
+        (), description="Keys that `train` is still to fit to the episodes. A run stores none."
+    )
     data: DataConfig = DataConfig()
     backbone: BackboneConfig = BackboneConfig()
     sae: SaeConfig = SaeConfig()
     route: RouteConfig = RouteConfig()
+    compress: CompressConfig = CompressConfig()
     dynamics: DynamicsConfig = DynamicsConfig()
+    proposal: ProposalConfig = ProposalConfig()
     planner: PlannerConfig = PlannerConfig()
     eval: GoalEvalConfig = GoalEvalConfig()
     analysis: AnalysisConfig = AnalysisConfig()
@@ -230,29 +255,39 @@ class SwmConfig(RunConfig):
     def schedule(self) -> list[int]:
         return self.planner.schedule(self.dynamics.frameskip, self.eval.budget)
 
+    @property
+    def compact(self) -> bool:
+        return self.dynamics.model == "compact"
+
+    @property
+    def proposes(self) -> bool:
+        return self.planner.proposal == "learned"
+
     def warnings(self, given: Iterable[str]) -> Iterator[str]:
         for key in given:
             if key.startswith("planner.") and (cause := self.planner.unread(key.partition(".")[2])):
                 yield f"{key} has no effect, because {cause}"
             elif key == "planner.max_replans" and self.eval.budget:
                 yield f"{key} has no effect, because MPC goes on until eval.budget is spent"
-            if key in _VIT_KEYS and self.dynamics.model != "vit":
+            if key in VIT_KEYS and self.compact:
+                yield f"{key} has no effect, because dynamics.model is compact"
+            elif key in VIT_KEYS | SHIPPED_MODEL_KEYS and self.dynamics.model not in DYNAMICS:
                 yield f"{key} is for `vit`. Your model's own settings go in dynamics.options"
+            if key == "dynamics.regime" and self.compact and self.dynamics.regime == "full":
+                yield f"{key}=full is the same as topk, because dynamics.model is compact"
+            if key.startswith("proposal.") and not self.proposes:
+                yield f"{key} has no effect without planner.proposal=learned"
+            if key.startswith("compress.") and not (self.compact or self.proposes):
+                yield f"{key} has no effect without dynamics.model=compact or a learned proposal"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        data, dynamics = self.data, self.dynamics
-        require(bool(self.env.entry_point or data.path), "A run needs --env, --data or both")
+        dynamics = self.dynamics
+        require(bool(self.env.entry_point or self.data.path), "A run needs --env, --data or both")
+        require({*self.fit} <= {*FITTED}, f"fit: takes some of {', '.join(FITTED)}")
         require(
-            dynamics.frameskip % data.frame_stride == 0,
-            f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
-            f"({data.frame_stride})",
-        )
-        needed = (dynamics.window_frames - 1) * dynamics.frameskip
-        require(
-            data.steps >= needed or data.path is not None,
-            f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
-            "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
+            not (self.compact and dynamics.proprio),
+            "dynamics.proprio needs dynamics.model=vit. The compact model reads images alone",
         )
         require(
             dynamics.proprio or self.planner.proprio_weight == 0,
@@ -263,5 +298,23 @@ class SwmConfig(RunConfig):
             dynamics.model == "vit" or self.planner.proprio_weight == 0,
             "planner.proprio_weight needs dynamics.model=vit, which alone predicts proprioception. "
             "Set the weight to 0",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _timed(self) -> Self:
+        if self.fit:  # these keys are not settled yet
+            return self
+        data, dynamics = self.data, self.dynamics
+        require(
+            dynamics.frameskip % data.frame_stride == 0,
+            f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
+            f"({data.frame_stride})",
+        )
+        needed = (dynamics.window_frames - 1) * dynamics.frameskip
+        require(
+            data.steps >= needed or data.path is not None,
+            f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
+            "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
         )
         return self

@@ -1,7 +1,7 @@
 """The stages of a Sparse World Model. Each loads torch only when it has work to do."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from swm_ray.data.excerpts import keep_excerpts
 from swm_ray.engine.collect import COLLECT
@@ -118,23 +118,70 @@ ROUTE = Stage(
 )
 
 
+def _held_out(stage: str, trained: Mapping[str, Any]) -> Measured:
+    metrics = {name.removeprefix("held_out_"): v for name, v in trained["metrics"].items()}
+    return {f"{stage}/{name}": value for name, value in metrics.items()}, device_fact([trained])
+
+
+def _compress(context: Context) -> Measured:
+    made = _artifacts(context)
+    key = made.keyed_by_sae(context.keys.lineage("compress"))
+    return _held_out("compress", context.train("compress", made.compress_task, key))
+
+
+COMPRESS = Stage(
+    "compress",
+    _compress,
+    needs=("sae",),
+    reads=("data.holdout", "compress", "dynamics.frameskip"),
+    budget="compress.steps",
+    weights="compress",
+    cached=True,
+    wanted=lambda config: config.compact or config.proposes,
+    metrics=lambda config: ("compress/loss",),
+    curves={"compress/held_out_loss": None},
+)
+
+
+def _proposal(context: Context) -> Measured:
+    made = _artifacts(context)
+    key = made.keyed_by_compressor(context.keys.lineage("proposal"))
+    return _held_out("proposal", context.train("proposal", made.proposal_task, key))
+
+
+PROPOSAL = Stage(
+    "proposal",
+    _proposal,
+    needs=("compress",),
+    reads=("proposal", "dynamics.history"),
+    budget="proposal.steps",
+    weights="proposal",
+    cached=True,
+    wanted=lambda config: config.proposes,
+    metrics=lambda config: ("proposal/loss", "proposal/action_loss"),
+    curves={"proposal/held_out_loss": None},
+)
+
+
 def _dynamics(context: Context) -> Measured:
     config, made = context.config, _artifacts(context)
-    key = made.keyed_by_sae(context.keys.lineage("dynamics"))
+    keyed = made.keyed_by_compressor if config.compact else made.keyed_by_sae
+    key = keyed(context.keys.lineage("dynamics"))
     trained = context.train("dynamics", made.dynamics_task, key)
     if config.data.path:
         frameskip = config.dynamics.frameskip
         needs = config.planner.horizon, -(-config.eval.goal_steps // frameskip)
         root = context.run.excerpts_path
         keep_excerpts(root, made.episodes, made.held_out, frameskip, needs, config.seed)
-    metrics = {name.removeprefix("held_out_"): v for name, v in trained["metrics"].items()}
-    return {f"dynamics/{name}": value for name, value in metrics.items()}, device_fact([trained])
+    made.draw_imagination()
+    return _held_out("dynamics", trained)
 
 
 DYNAMICS = Stage(
     "dynamics",
     _dynamics,
     needs=("sae",),
+    may_need={"compress": lambda config: config.compact},
     reads=("data.holdout", "dynamics"),
     budget="dynamics.steps",
     weights="dynamics",
@@ -153,7 +200,7 @@ def _evaluator(config: SwmConfig) -> Evaluator:
 PLAN = Stage(
     "plan",
     Evaluate(_evaluator),
-    needs=("route", "dynamics"),
+    needs=("route", "proposal", "dynamics"),
     reads=("planner", "eval"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
@@ -163,4 +210,4 @@ PLAN = Stage(
     ),
 )
 
-STAGES = (COLLECT, ENCODE, SAE, ROUTE, DYNAMICS, PLAN)
+STAGES = (COLLECT, ENCODE, SAE, ROUTE, COMPRESS, PROPOSAL, DYNAMICS, PLAN)

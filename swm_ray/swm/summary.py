@@ -14,6 +14,8 @@ def _planner(config: SwmConfig) -> str:
     search = f"{name}, one plan"
     if planner.name == "mpc" and config.env.entry_point:
         search = f"MPC around {name}, at most {len(config.schedule)} plans"
+    if planner.proposal != "none":
+        search += f", {planner.proposal} proposal"
     if config.eval.budget and config.env.entry_point:
         search += f", {sum(config.schedule)} steps"
     return f"{search}, {planner.cost} cost, {senses}"

@@ -34,6 +34,8 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
     if metrics["dynamics/rollout_error"] > _POOR_ROLLOUT:
         if dynamics.history == 1:
             return "The model predicts poorly, and one frame shows no speed. Try dynamics.history=2"
+        if dynamics.frameskip > 1 and config.compact:
+            return "The model predicts poorly. Lower dynamics.frameskip, or raise compress.steps"
         return "The model predicts poorly. Raise data.episodes and dynamics.steps"
     if metrics.get("plan/goal_steps", 0) > planner.horizon * dynamics.frameskip:
         return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"
@@ -42,4 +44,6 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
             "The model predicts well, so the likely cause is when it replans. Try planner.name=mpc "
             "planner.mpc.execute=1 planner.mpc.on_time=true eval.budget=50"
         )
-    return "The frames may be too coarse. Raise backbone.image_size, or try backbone.layer=3"
+    if not config.compact:
+        return "The codes may not place things finely enough. Try dynamics.model=compact"
+    return "The latent may miss small things. See imagination.png, and raise backbone.image_size"

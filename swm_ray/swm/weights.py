@@ -12,6 +12,9 @@ from swm_ray.planning.route import Route, RouteSizes
 from swm_ray.storage.files import DamagedError
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.compact.compressor import Compressor, CompressorSizes
+from swm_ray.swm.compact.proposal import LearnedProposal, ProposalSizes
+from swm_ray.swm.compact.settings import CompressConfig, ProposalConfig
 from swm_ray.swm.decoder import ImageDecoder
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
 from swm_ray.swm.interpret.settings import DecoderConfig
@@ -20,11 +23,17 @@ from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.settings import BackboneConfig, DynamicsConfig, SwmConfig
 from swm_ray.training.tensors import load_weights
 
-Model = TypeVar("Model", SparseAutoencoder, Route, ImageDecoder)
+Model = TypeVar("Model", SparseAutoencoder, Route, ImageDecoder, Compressor, LearnedProposal)
 
 _BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
     SparseAutoencoder: lambda stored: SparseAutoencoder(**stored),
     Route: lambda stored: Route(RouteSizes(**stored)),
+    Compressor: lambda stored: Compressor(
+        CompressConfig(**stored["config"]), CompressorSizes(**stored["sizes"])
+    ),
+    LearnedProposal: lambda stored: LearnedProposal(
+        ProposalConfig(**stored["config"]), ProposalSizes(**stored["sizes"])
+    ),
     ImageDecoder: lambda stored: ImageDecoder(
         DecoderConfig(**stored["config"]), stored["grid"], stored["width"]
     ),
@@ -58,6 +67,11 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
     for component in config.planner.plug_ins():
         component.bind()
     trained = "dynamics" in run.finished or run.weights("dynamics").exists()
+
+    def optional(name: str, kind: type[Model]) -> Model | None:
+        made = name in run.finished or run.weights(name).exists()
+        return load_model(run.weights(name), kind) if made else None
+
     return WorldModel(
         StoredBackbone(run.weights("backbone"), config.backbone).load(),
         load_model(run.weights("sae"), SparseAutoencoder) if config.dynamics.sparse else None,
@@ -67,6 +81,8 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         load_model(run.weights("route"), Route) if trained else None,
         _load_decoder(run.weights("decoder")),
         config.eval.budget,
+        optional("compress", Compressor),
+        optional("proposal", LearnedProposal),
     )
 
 

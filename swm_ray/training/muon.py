@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 def orthogonalise(matrix: Tensor, steps: int, coefficients: tuple[float, float, float]) -> Tensor:
@@ -47,3 +47,17 @@ def muon(matrices: Sequence[Tensor], weight_decay: float) -> torch.optim.Optimiz
     """With updates as large as AdamW's, so that one learning rate serves both."""
     kind = _Float32Muon if matrices[0].is_cpu else torch.optim.Muon
     return kind(matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw")
+
+
+def muon_and_adam(
+    model: nn.Module, weight_decay: float, use_muon: bool = True
+) -> list[torch.optim.Optimizer]:
+    """Muon for the weight matrices, and AdamW for the rest."""
+
+    def is_matrix(weight: Tensor) -> bool:
+        return use_muon and weight.ndim == 2 and min(weight.shape) > 1
+
+    matrices = [*filter(is_matrix, model.parameters())]
+    others = [weight for weight in model.parameters() if not is_matrix(weight)]
+    adam = [torch.optim.AdamW(others, weight_decay=weight_decay, fused=True)] if others else []
+    return [*adam, muon(matrices, weight_decay)] if matrices else [*adam]

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
 from swm_ray.config.common import TrainingConfig
+from swm_ray.seeds import derive_seed
 from swm_ray.training.objective import Workers
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -38,6 +40,10 @@ class TrainingTask(ABC, Generic[Model]):
     @abstractmethod
     def validate(self, model: Model, device: torch.device) -> dict[str, float]:
         """Metrics on held-out episodes."""
+
+    def stream(self, name: str) -> np.random.Generator:
+        """Random numbers that are the same on every worker, and after a restart."""
+        return np.random.default_rng(derive_seed(self.seed, self.name, name))
 
     @property
     def smallest_batch(self) -> int:

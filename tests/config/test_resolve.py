@@ -28,7 +28,7 @@ def test_later_sources_win(tmp_path):
     config = resolve(file=file, settings=parse_overrides(["sae.aux_k=5", "env.kwargs.Size=2"]))
     sae = config.sae
     assert (sae.latents, sae.batch, sae.top_k, sae.aux_k) == (500, 3, 4, 5)
-    assert sae.steps == resolve().sae.steps
+    assert sae.steps == resolve("pusht").sae.steps
     assert (config.env.name, config.env.kwargs) == ("Mine", {"ends_after": [1, 2], "Size": 2})
 
 
@@ -166,7 +166,7 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     places = {"env.path", "data.path"}  # what lies there is hashed instead
     assert unread == {"format", "method", "preset", "env.name", "planner.chunk", *places}
     reads = tuple(f"{read}." for stage in find_method("swm").stages for read in stage.reads)
-    assert all(f"{key}.".startswith(reads) for key in config.added)
+    assert all(f"{key}.".startswith(reads) for key in config.added.keys() - {"fit"})
 
 
 def test_the_documented_keys_are_the_schemas():

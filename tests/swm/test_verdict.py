@@ -18,7 +18,8 @@ LOST |= {"plan/episodes": 24, "dynamics/rollout_error": 0.3}
         ({"dynamics/rollout_error": 0.9}, {"dynamics.history": 2}, "dynamics.steps"),
         ({"plan/goal_steps": 50}, {}, "planner.horizon"),
         ({}, {}, "planner.mpc.on_time"),
-        ({}, {"planner.mpc.on_time": True}, "backbone.image_size"),
+        ({}, {"planner.mpc.on_time": True}, "dynamics.model=compact"),
+        ({}, {"dynamics.model": "compact"}, "backbone.image_size"),
     ],
 )
 def test_each_cause_names_its_key(metrics, settings, key):

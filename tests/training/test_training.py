@@ -17,19 +17,23 @@ from swm_ray.errors import RunError
 from swm_ray.planning.settings import RouteConfig
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.jobs.compress import CompressTask
 from swm_ray.swm.jobs.dynamics import DynamicsTask
+from swm_ray.swm.jobs.proposal import ProposalTask
+from swm_ray.swm.jobs.recorded import Recorded
 from swm_ray.swm.jobs.route import FitRoute
 from swm_ray.swm.jobs.sae import SaeTask
 from swm_ray.training.learner import Learner
 from swm_ray.training.objective import Workers
 from swm_ray.training.tensors import load_tensors
 
+TASKS = ["sae", "compress", "proposal", "dynamics"]
 CPU = torch.device("cpu")
 HELD_OUT = [3, 7, 11]  # a quarter of the smoke preset's twelve episodes, of six frames each
 
 
 @pytest.fixture
-def tasks(smoke_run):
+def tasks(smoke_run, tmp_path):
     config = RunFolder(smoke_run).config()
 
     def store(name, kind=Store, spans=None):
@@ -39,7 +43,14 @@ def tasks(smoke_run):
     episodes = store("episodes", EpisodeStore)
     held = held_out(RunFolder(smoke_run), config)
     views = store("views", spans=[range(16)])
+    recorded, latents = Recorded(episodes, held, 5), Store(tmp_path / "latents", cut(12, 4))
+    for shard in range(3):
+        with latents.write(shard) as writer:
+            writer.append("latents", episodes.array(shard, "proprio"))
+    sae = smoke_run / "weights/sae"
     return {
+        "compress": CompressTask(config.compress, 0, recorded, store("codes"), sae, (2, 2)),
+        "proposal": ProposalTask(config.proposal, 0, recorded, latents, history=2),
         "sae": SaeTask.of(config, episodes, held, store("features"), lambda frames: views),
         "dynamics": DynamicsTask(config.dynamics, 0, episodes, store("codes"), config.sae, held),
     }
@@ -103,7 +114,7 @@ def test_a_diverged_loss_is_named_and_the_last_good_checkpoint_stays(tasks, tmp_
     assert CheckpointDir(tmp_path).checkpoint_steps() == [4, 5]
 
 
-@pytest.mark.parametrize("name", ["sae", "dynamics"])
+@pytest.mark.parametrize("name", TASKS)
 def test_a_restored_learner_goes_on_exactly(tasks, tmp_path, name):
     task = tasks[name]
     first, second = (Learner(task, Workers(), CPU) for _ in range(2))
@@ -117,7 +128,7 @@ def test_a_restored_learner_goes_on_exactly(tasks, tmp_path, name):
     assert_close(first.average.state_dict(), second.average.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("name", ["sae", "dynamics"])
+@pytest.mark.parametrize("name", TASKS)
 def test_training_and_normalisers_read_no_held_out_episode(tasks, monkeypatch, name):
     task, read, gather = tasks[name], set(), Store.gather
 
@@ -159,7 +170,7 @@ def test_the_route_reads_codes_and_frames_of_training_episodes_alone(
     assert len(read["values"]) <= 2
 
 
-@pytest.mark.parametrize("name", ["sae", "dynamics"])
+@pytest.mark.parametrize("name", TASKS)
 def test_batches_that_are_read_ahead_equal_those_read_alone(tasks, name):
     task, second = with_settings(tasks[name], batch=7), Workers()
     second.rank, second.count = 1, 2
@@ -177,3 +188,25 @@ def test_a_windows_actions_lead_from_each_frame_to_the_next(tasks):
         for action in actions:
             path.append(advance(path[-1], action))
         np.testing.assert_allclose(path[::10], positions, atol=1e-3)
+
+
+def test_a_hindsight_goal_is_a_later_frame_of_the_same_episode(tasks):
+    task = with_settings(tasks["proposal"], batch=64)  # its latents are the true positions
+    batch, positions = task.batch(0, Workers()), task.latents.gather("latents", np.arange(72))
+    now, goals = (
+        np.abs(one.numpy()[:, None] - positions).sum(axis=2).argmin(axis=1)
+        for one in (batch.latents[:, -2], batch.goals)
+    )
+    assert (goals - now).tolist() == batch.left.tolist()
+    assert (goals // 6 == now // 6).all()
+    assert set(batch.left.tolist()) == {1, 2, 3, 4}
+
+
+@pytest.mark.slow
+def test_two_workers_compress_as_one_does(tasks, tmp_path):
+    """Each one's negatives come from the whole batch."""
+    task = with_settings(tasks["compress"], steps=2, batch=27, log_every=1)
+    one, two = (train(task, tmp_path / str(n), train_workers=n) for n in (1, 2))
+    ours, theirs = (load_tensors(export)[1]["curves"] for export in (one, two))
+    for name in ("loss", "neighbour", "forward", "inverse", "drawing"):
+        np.testing.assert_allclose(ours[f"train_{name}"], theirs[f"train_{name}"], rtol=2e-3)

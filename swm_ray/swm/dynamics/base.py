@@ -29,6 +29,7 @@ class DynamicsSizes:
     action: int
     proprio: int
     first_choice: int | None = None  # of discrete actions, which the model sees one-hot
+    latent: int | None = None  # numbers that the compressor gives, under `compact`
 
 
 class Window(NamedTuple):
@@ -89,8 +90,12 @@ class Dynamics(nn.Module):
         return cls.latent is Dynamics.latent
 
     @classmethod
+    def gives_codes(cls) -> bool:
+        return cls.predicts_codes() or cls.codes is not Dynamics.codes
+
+    @classmethod
     def require_codes(cls, user: str) -> None:
-        if cls.codes is Dynamics.codes and not cls.predicts_codes():
+        if not cls.gives_codes():
             raise InputError(
                 f"{user} reads codes, and {cls.__name__} has a latent of its own. "
                 "Give it a method codes(latents)"

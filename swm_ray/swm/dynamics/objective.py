@@ -19,14 +19,18 @@ class StoredWindows(NamedTuple):
     proprio: Tensor  # [B, T, proprio]
     actions: Tensor  # [B, (T - 1) frameskip, A]
 
-    def visual(self, channels: int) -> Tensor:
-        values = self.values.float()
-        if self.indices is None:
-            return values
-        return SparseCodes(self.indices, values, channels).to_dense()
-
     def window(self, model: Dynamics) -> Window:
-        return model.window(self.visual(model.sizes.channels), self.proprio, self.actions)
+        return model.window(
+            dense_visual(self.values, self.indices, model.sizes.channels),
+            self.proprio,
+            self.actions,
+        )
+
+
+def dense_visual(values: Tensor, indices: Tensor | None, channels: int) -> Tensor:
+    if indices is None:
+        return values.float()
+    return SparseCodes(indices, values.float(), channels).to_dense()
 
 
 def own_loss(model: Dynamics, window: Window) -> Loss:

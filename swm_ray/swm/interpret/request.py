@@ -43,7 +43,9 @@ def check_settings(config: SwmConfig, parts: Collection[str]) -> None:
         and not names_repository(name)
     ):
         _check_vgg(weights_file(LPIPS_KEY, name))
-    if (predicting := sorted({*parts} - {*WITHOUT_DYNAMICS})) and config.dynamics.model != "vit":
+    if (
+        predicting := sorted({*parts} - {*WITHOUT_DYNAMICS})
+    ) and not config.dynamics.component.is_shipped:
         model: Any = config.dynamics.component.find()
         model.require_codes(f"The analysis '{predicting[0]}'")
     if config.dynamics.sparse:

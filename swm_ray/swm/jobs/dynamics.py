@@ -7,28 +7,28 @@ from functools import cached_property
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex
-from swm_ray.errors import RunError
-from swm_ray.seeds import derive_seed
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
+from swm_ray.swm.dynamics.compact import CompactDynamics
 from swm_ray.swm.dynamics.objective import (
     DynamicsObjective,
     StoredWindows,
+    dense_visual,
     own_loss,
     rollout_errors,
 )
+from swm_ray.swm.jobs.recorded import Recorded
 from swm_ray.swm.settings import DynamicsConfig, SaeConfig
-from swm_ray.training.muon import muon
+from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
 from swm_ray.training.precision import autocast
 from swm_ray.training.read_ahead import ReadAhead
 from swm_ray.training.task import TrainingTask, to_device
 
-_NUMBER_SAMPLES = 65_536  # of actions and proprioception, for their normalisers
 _VISUAL_SAMPLES = 1024
 _VALIDATION_BATCHES = 8
 _ROLLOUT_STEPS = 5
@@ -42,6 +42,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
     inputs: Store  # codes, or tokens where there is no SAE
     sae: SaeConfig | None
     held: NDArray[np.bool_]  # whether each episode is held out
+    latents: Store | None = None  # which the compact model trains on
     name: str = "dynamics"
 
     @property
@@ -50,22 +51,18 @@ class DynamicsTask(TrainingTask[Dynamics]):
         return self.config.regime != "full"
 
     def build(self) -> Dynamics:
-        rng = self._stream("normalisers")
-        index = self._index(self.config.window_frames, held=False)
-        self._index(self.config.window_frames, held=True)
-        rows = self._index(2, held=False, gap=1)
-        episodes, frames = rows.locate(rng.integers(rows.total, size=_NUMBER_SAMPLES))
-        steps = (frames - episodes) * self.episodes.stride + rng.integers(
-            self.episodes.stride, size=len(frames)
-        )
-        actions = torch.from_numpy(self.episodes.gather("actions", steps))
-        proprio = torch.from_numpy(self.episodes.gather("proprio", frames))
+        rng = self.stream("normalisers")
+        index = self._recorded.index(self.config.window_frames, held=False)
+        self._recorded.index(self.config.window_frames, held=True)
+        actions, proprio = self._recorded.samples(rng)
 
         _, patches, width = self.inputs.array(0, self._values).shape
         channels, top_k = (self.sae.latents, self.sae.top_k) if self.sae else (width, None)
         facts = self.episodes.facts(0)
         first = facts["choices"][0] if facts["choices"] else None
-        sizes = DynamicsSizes(patches, channels, top_k, actions.shape[1], proprio.shape[1], first)
+        latent = self.latents.array(0, "latents").shape[1] if self.latents else None
+        numbers = actions.shape[1], proprio.shape[1]
+        sizes = DynamicsSizes(patches, channels, top_k, *numbers, first, latent)
         model: Dynamics = self.config.component.bind()(self.config, sizes)
         model.action_bounds.copy_(torch.tensor(facts["action_bounds"]))
         model.action_scale.set(actions.mean(dim=0), actions.std(dim=0))
@@ -74,23 +71,20 @@ class DynamicsTask(TrainingTask[Dynamics]):
         if self.config.standardise:
             moments = torch.zeros(2, patches, channels, dtype=torch.float64)
             for part in rng.integers(index.total, size=(_VISUAL_SAMPLES // 16, 16)):
-                visual = self._read(index, part, 1).visual(channels)[:, 0]
+                visual = dense_visual(*self._codes(index.locate(part)[1]), channels)
                 moments += torch.stack([visual.sum(dim=0), visual.square().sum(dim=0)])
             mean, square = moments / _VISUAL_SAMPLES
             model.visual_scale.set(mean, (square - mean.square()).mean().clamp_min(0).sqrt())
+        if self.latents and isinstance(model, CompactDynamics):
+            pairs = self._recorded.pairs(rng, 4 * _VISUAL_SAMPLES)
+            model.scale.fit(self._gather(self.latents, "latents", pairs))
         return model
 
     def objective(self, model: Dynamics, workers: Workers) -> nn.Module:
         return DynamicsObjective(model)
 
     def optimisers(self, model: Dynamics) -> list[torch.optim.Optimizer]:
-        def is_matrix(weight: torch.Tensor) -> bool:
-            return self.config.optimiser == "muon" and weight.ndim == 2 and min(weight.shape) > 1
-
-        decay, matrices = self.config.weight_decay, [*filter(is_matrix, model.parameters())]
-        others = [weight for weight in model.parameters() if not is_matrix(weight)]
-        adam = [torch.optim.AdamW(others, weight_decay=decay, fused=True)] if others else []
-        return [*adam, muon(matrices, decay)] if matrices else [*adam]
+        return muon_and_adam(model, self.config.weight_decay, self.config.optimiser == "muon")
 
     def batch(self, step: int, workers: Workers) -> StoredWindows:
         return self._ahead.batch(step, workers)
@@ -98,14 +92,14 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def read(self, steps: range, workers: Workers) -> StoredWindows:
         """Those steps' batches, joined."""
         index, size = self._training_index, self.config.batch
-        drawn = (self._stream(f"batch {step}").integers(index.total, size=size) for step in steps)
+        drawn = (self.stream(f"batch {step}").integers(index.total, size=size) for step in steps)
         windows = np.concatenate([one[workers.rows(size)] for one in drawn])
         return self._read(index, windows, self.config.window_frames)
 
     def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
         """The loss, and a rollout's error as a share of the error of predicting no change."""
         longest = self.episodes.lengths[self.held].max()
-        steps = min(_ROLLOUT_STEPS, (longest - 1) // self._gap)
+        steps = min(_ROLLOUT_STEPS, (longest - 1) // self._recorded.gap)
         with autocast(device):
             short, long = (
                 self._held_out(n, device) for n in (self.config.window_frames, steps + 1)
@@ -119,37 +113,31 @@ class DynamicsTask(TrainingTask[Dynamics]):
         }
 
     def _held_out(self, frames: int, device: torch.device) -> Iterator[StoredWindows]:
-        index = self._index(frames, held=True)
+        index = self._recorded.index(frames, held=True)
         shape = (_VALIDATION_BATCHES, self.config.batch)
-        for windows in self._stream("validation").integers(index.total, size=shape):
+        for windows in self.stream("validation").integers(index.total, size=shape):
             yield to_device(self._read(index, windows, frames), device)
 
     def _read(self, index: WindowIndex, windows: NDArray[np.int64], frames: int) -> StoredWindows:
         episodes, firsts = index.locate(windows)
-        rows = firsts[:, None] + self._gap * np.arange(frames)
-        # Each earlier episode has one frame, its last, that no action follows.
-        first_steps = (firsts - episodes) * self.episodes.stride
-        steps = first_steps[:, None] + np.arange((frames - 1) * self.config.frameskip)
+        rows = self._recorded.rows(firsts, frames)
         return StoredWindows(
-            torch.from_numpy(self.inputs.gather(self._values, rows)),
-            torch.from_numpy(self.inputs.gather("indices", rows)) if self.sae else None,
-            torch.from_numpy(self.episodes.gather("proprio", rows)),
-            torch.from_numpy(self.episodes.gather("actions", steps)),
+            *(
+                (self._gather(self.latents, "latents", rows), None)
+                if self.latents
+                else self._codes(rows)
+            ),
+            self._gather(self.episodes, "proprio", rows),
+            self._recorded.actions(episodes, firsts, frames - 1),
         )
 
-    def _index(self, frames: int, held: bool, gap: int | None = None) -> WindowIndex:
-        span = (frames - 1) * (gap or self._gap) + 1
-        index = WindowIndex.of(self.episodes.lengths, self.held == held, span)
-        if not index.total:
-            raise RunError(
-                f"no {'held-out' if held else 'training'} episode lasts one window of "
-                f"{(span - 1) * self.episodes.stride} steps. "
-                "Lower dynamics.history or dynamics.frameskip"
-            )
-        return index
+    def _codes(self, rows: NDArray[np.int64]) -> tuple[Tensor, Tensor | None]:
+        indices = self._gather(self.inputs, "indices", rows) if self.sae else None
+        return self._gather(self.inputs, self._values, rows), indices
 
-    def _stream(self, name: str) -> np.random.Generator:
-        return np.random.default_rng(derive_seed(self.seed, self.name, name))
+    @staticmethod
+    def _gather(store: Store, name: str, rows: NDArray[np.int64]) -> Tensor:
+        return torch.from_numpy(store.gather(name, rows))
 
     @cached_property
     def _ahead(self) -> ReadAhead:
@@ -157,12 +145,11 @@ class DynamicsTask(TrainingTask[Dynamics]):
 
     @cached_property
     def _training_index(self) -> WindowIndex:
-        return self._index(self.config.window_frames, held=False)
+        return self._recorded.index(self.config.window_frames, held=False)
 
     @property
-    def _gap(self) -> int:
-        """Stored frames in one model step."""
-        return self.config.frameskip // self.episodes.stride
+    def _recorded(self) -> Recorded:
+        return Recorded(self.episodes, self.held, self.config.frameskip)
 
     @property
     def _values(self) -> str:

@@ -120,7 +120,7 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         per_frame, ours = store.array(0, "tokens").shape[1], workers.rows(count)
         rows, patches = [], []
         for stream in streams:
-            rng = np.random.default_rng(derive_seed(self.seed, self.name, stream))
+            rng = self.stream(stream)
             rows.append(rng.choice(frames, count)[ours])
             patches.append(rng.integers(per_frame, size=count)[ours])
         return torch.from_numpy(store.gather("tokens", np.hstack(rows), np.hstack(patches)))

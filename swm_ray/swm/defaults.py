@@ -1,0 +1,31 @@
+"""The presets. Under `cpu` the settings depend on the dynamics model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from swm_ray.config.section import flatten
+from swm_ray.config.yaml_text import read_yaml
+from swm_ray.swm.settings import FITTED, VIT_KEYS
+
+_ONLY_THE_VITS = ("dynamics.proprio", "planner.proprio_weight")
+
+
+def preset(name: str) -> dict[str, Any]:
+    return flatten(read_yaml(Path(__file__).with_name("presets") / f"{name}.yaml"))
+
+
+def model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """`chosen` is what the card and the user have set. A key of the ViT chooses that model."""
+    if name != "cpu":
+        return {}
+    needs_vit = chosen.keys() & VIT_KEYS or any(chosen.get(key) for key in _ONLY_THE_VITS)
+    needs_vit = needs_vit or chosen.get("dynamics.regime") == "full"
+    model = chosen.get("dynamics.model") or ("vit" if needs_vit else "compact")
+    if str(model).strip().lower() != "compact":
+        return preset("cpu-vit")
+    settings = preset("cpu-compact") | {"dynamics.model": "compact"}
+    if ":" in str(chosen.get("backbone.name")):  # a user's module has no blocks to choose from
+        del settings["backbone.layer"]
+    settings["fit"] = [key for key in FITTED if key not in chosen]
+    return settings

@@ -1,0 +1,82 @@
+"""imagination.png: held-out frames as the backbone sees them, and as the model imagines them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from swm_ray.data.shards import Store
+from swm_ray.report.frames import labelled_rows
+from swm_ray.sparse.codes import as_dense
+from swm_ray.swm.jobs.recorded import Recorded
+from swm_ray.swm.model import WorldModel
+
+_IMAGINED = 5  # model steps
+_FITTED_PATCHES = 2**14
+_LARGEST_CELL = 28
+_RIDGE = 1e-3
+
+
+def linear_painter(
+    tokens: Tensor, images: Tensor, grid: tuple[int, int]
+) -> Callable[[Tensor], Tensor]:
+    """Regress each patch's pixels on its token, from [N, P, D] and [N, 3, height, width]."""
+    pairs = zip(images.shape[2:], grid, strict=True)
+    cell = tuple(min(max(1, side // n), _LARGEST_CELL) for side, n in pairs)
+    size = grid[0] * cell[0], grid[1] * cell[1]
+    small = functional.interpolate(images, size, mode="area")
+    pixels = functional.unfold(small, cell, stride=cell).mT
+    centre, usual = tokens.mean(dim=0), pixels.mean(dim=0)
+    given, wanted = ((one - one.mean(dim=0)).flatten(0, 1).double() for one in (tokens, pixels))
+    gram = given.T @ given
+    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-12)
+    weights = torch.linalg.solve(gram, given.T @ wanted).float()
+    return lambda new: functional.fold(
+        ((new - centre) @ weights + usual).mT, size, cell, stride=cell
+    )
+
+
+@torch.no_grad()
+def imagination(model: WorldModel, recorded: Recorded, features: Store) -> bytes:
+    """Of the window, among a few, whose tokens change most."""
+    episodes, dynamics, rng = recorded.episodes, model.dynamics, np.random.default_rng(0)
+
+    def tokens(rows: NDArray) -> Tensor:
+        return torch.from_numpy(features.gather("tokens", rows)).float()
+
+    def images(rows: NDArray) -> Tensor:
+        return torch.cat(
+            [model.backbone.resize(torch.from_numpy(episodes.frames([n]))) for n in rows]
+        )
+
+    count = min(max(_FITTED_PATCHES // model.backbone.patches, 64), 512)
+    fitted = np.unique(recorded.pairs(rng, count)[:, 0])
+    paint = linear_painter(tokens(fitted), images(fitted), model.backbone.grid)
+
+    seen = dynamics.config.history
+    frames = min(seen + _IMAGINED, (episodes.lengths[recorded.held].max() - 1) // recorded.gap + 1)
+    index = recorded.index(frames, held=True)
+    numbers, firsts = index.locate(rng.integers(index.total, size=16))
+    ends = tokens(recorded.rows(firsts, frames)[:, [seen - 1, -1]])
+    best = [int(ends.diff(dim=1).square().flatten(1).sum(dim=1).argmax())]
+    rows = recorded.rows(firsts[best], frames)[0]
+    codes = as_dense(model.sae.encode(tokens(rows))) if model.sae else tokens(rows)
+
+    drawn = {"codes" if model.sae else "tokens": codes}
+    if dynamics.gives_codes():
+        proprio = torch.from_numpy(episodes.gather("proprio", rows[None, :seen]))
+        actions = recorded.actions(numbers[best], firsts[best], frames - 1)
+        window = dynamics.window(codes[None, :seen], proprio, actions)
+        if not dynamics.predicts_codes():
+            codes = drawn["latent"] = dynamics.codes(dynamics.latent(codes))
+        later = dynamics.predict(window, model.planner.feedback, None)[0]
+        drawn["imagined"] = torch.cat([codes[:seen], later])
+    shown = {"backbone's input": images(rows)}
+    shown |= {k: paint(model.sae.decode(one) if model.sae else one) for k, one in drawn.items()}
+    side = shown["backbone's input"].shape[2:]
+    sheet = torch.stack([functional.interpolate(one, side) for one in shown.values()])
+    pictures = sheet.clamp(0, 1).mul(255).round().byte().permute(0, 1, 3, 4, 2).numpy()
+    return labelled_rows(pictures, [*shown], seen)

@@ -1,0 +1,129 @@
+"""Whole runs of the compact model and the learned proposal, on a real Ray."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import swm_ray
+from swm_ray.cli.main import main
+from swm_ray.storage.run_folder import RunFolder
+
+COMPACT = (
+    *("--preset", "smoke", "dynamics.model=compact", "planner.proposal=learned"),
+    *("planner.cost=terminal", "planner.mpc.execute=1", "planner.mpc.on_time=true"),
+    *("eval.episodes=2", "eval.animations=0"),
+)
+
+
+@pytest.fixture(scope="module")
+def run(cluster, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("compact") / "run"
+    assert main(["train", *COMPACT, "--out", str(folder)]) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def frames():
+    env = swm_ray.make_env("wall")
+    return [env.reset(seed=seed)[0]["image"] for seed in range(2)]
+
+
+def test_its_stages_are_measured_and_drawn(run):
+    metrics, page = RunFolder.open(run).metrics(), (run / "report.html").read_text()
+    assert metrics["compress/loss"] > 0 < metrics["proposal/action_loss"]
+    for picture in ("True and imagined frames", "Compressor losses, held out", "Proposal loss"):
+        assert f'alt="{picture}"' in page
+
+
+def test_planning_reads_the_latents_that_the_dynamics_trained_on(run):
+    (shard, *_) = sorted((run.parent / "swm_cache/latents").rglob("latents.npy"))
+    (codes, *_) = sorted((run.parent / "swm_cache/codes").rglob("values.npy"))
+    values, indices = (np.load(codes.with_name(f"{name}.npy")) for name in ("values", "indices"))
+    dense = np.zeros((*values.shape[:2], 1536), np.float32)
+    np.put_along_axis(dense, indices.astype(int), values, axis=2)
+    latents = swm_ray.load(run).dynamics.latent(torch.from_numpy(dense))
+    assert_close(latents, torch.from_numpy(np.load(shard)), atol=1e-3, rtol=0)
+
+
+def test_it_rolls_out_imagines_and_holds_units(run, frames):
+    model, actions = swm_ray.load(run), torch.ones(3, 10, 2, requires_grad=True)
+    future = model.rollout(latent := model.latent(frames[0]), actions)
+    assert future.shape == (3, 2, 24)
+    assert torch.autograd.grad(future.sum(), actions)[0].abs().min() > 0
+
+    codes = model.imagine(frames[0], np.ones((10, 2)))
+    assert_close(codes, model.dynamics.codes(future[0].detach()), atol=1e-3, rtol=0)
+    assert (codes > 0).sum(dim=-1).max() <= 128
+    held = model.with_units({7: 9.0})
+    assert (held.imagine(frames[0], np.ones((10, 2)))[..., 7] == 9).all()
+    assert not torch.allclose(held.latent(frames[0]), latent)
+
+
+@pytest.mark.parametrize("search", ["cem", "mppi", "gd"])
+def test_every_search_starts_from_the_proposal(run, frames, search):
+    def plan(**planner):
+        still = {"gd": {"learning_rate": 1e-9, "noise": 0, "starts": 1}}
+        still |= {name: {"spread": 1e-9} for name in ("cem", "mppi")}
+        chosen = {name: still[name] for name in still.keys() & {planner["name"]}}
+        return swm_ray.load(run, planner=planner | chosen).plan(*frames)
+
+    proposed = plan(name="follow")
+    np.testing.assert_allclose(plan(name=search), proposed, atol=1e-4)
+    assert np.abs(plan(name=search, proposal="none") - proposed).max() > 0.01
+
+
+def test_a_policy_acts_as_fresh_plans_do(run, frames):
+    """It keeps the tokens of frames that it meets again."""
+    model = swm_ray.load(run, planner={"mpc": {"inner": "follow"}})
+    policy = model.policy()
+    policy.reset(frames[1])
+    first = np.array([policy.act(frames[0]) for _ in range(5)])
+    second = policy.act(moved := np.roll(frames[0], 9, axis=0))
+    fresh = model.search(moved, frames[1], [(frames[0], first)], None, 0, horizon=4)
+    np.testing.assert_array_equal(second, fresh.actions[0])
+
+
+def test_a_run_without_a_proposal_says_how_to_get_one(cli, smoke_run):
+    ending = cli("evaluate", smoke_run, "planner.proposal=learned")
+    assert (ending.status, "need the stage 'proposal'" in ending.err) == (2, True), ending.err
+
+
+@pytest.mark.slow
+def test_a_longer_compressor_retrains_what_reads_its_latents(cli, run, tmp_path):
+    longer = shutil.copytree(run, run.with_name("longer"))
+    ending = cli("train", *COMPACT, "compress.steps=24", "--out", longer)
+    assert "compress: resuming from update 20" in ending.err
+    assert cli("train", *COMPACT, "compress.steps=24", "--out", tmp_path / "new").status == 0
+    before, resumed, whole = map(RunFolder.open, (run, longer, tmp_path / "new"))
+    for name in ("compress", "proposal", "dynamics"):
+        assert whole.weights_digest(name) == resumed.weights_digest(name)
+        assert whole.weights_digest(name) != before.weights_digest(name)
+
+
+@pytest.mark.slow
+def test_it_is_analysed_and_decoded(cli, run, frames):
+    copy = shutil.copytree(run, run.with_name("analysed"))
+    ending = cli("analyse", copy)
+    assert ending.status == 0, ending.err
+    model = swm_ray.load(copy)
+    assert model.decode(model.imagine(frames[0], np.ones((10, 2)))).shape == (2, 32, 32, 3)
+
+
+@pytest.mark.slow
+def test_both_models_and_regimes_are_swept_with_discrete_actions(cli, cluster, tmp_path):
+    grid = {"dynamics.model": ["vit", "compact"], "dynamics.regime": ["topk", "dense"]}
+    spec = {"env": "gym:MountainCar-v0", "grid": grid}
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec))
+    fixed = [word for word in COMPACT if not word.startswith("dynamics.")]
+    ending = cli("tune", tmp_path / "spec.yaml", *fixed, "--out", tmp_path / "sweep", "--json")
+    assert ending.status == 0, ending.err
+    trials, env = json.loads(ending.out)["trials"], swm_ray.make_env("gym:MountainCar-v0")
+    assert [trial["status"] for trial in trials] == ["finished"] * 4
+    for trial in trials:
+        policy = swm_ray.load(tmp_path / "sweep" / trial["name"]).policy()
+        policy.reset(env.reset(seed=1)[0])
+        assert env.action_space.contains(policy.act(env.reset(seed=0)[0]))
