@@ -17,6 +17,7 @@ presets:
     swm:
       fit: []
       data: {episodes: 3000, steps: 100, frame_stride: 5}
+      compress: {steps: 9000}
   paper:
     swm:
       data: {episodes: 18_500, steps: 125}

@@ -108,9 +108,10 @@ def _default_out(config: "RunConfig", env: str | None) -> Path:
         settings.append(("data.path", config.flat()["data.path"]))
     plain = resolve(env, settings=settings).flat()
     free = (*config.incidental, *budgets(config))
-    changed = {
-        k: v for k, v in config.flat().items() if v != plain.get(k) and not k.startswith(free)
-    }
+    own = config.flat()
+    for flat in (own, plain):  # a budget that is set is no longer fitted
+        flat["fit"] = [key for key in flat.get("fit", ()) if not key.startswith(free)]
+    changed = {k: v for k, v in own.items() if v != plain.get(k) and not k.startswith(free)}
     parts = [
         ":" in config.method and config.method.partition(":")[2].lower(),
         config.env.name,

@@ -56,7 +56,8 @@ def baselines(env: Env, judge: Judge, task: Task, schedule: list[int]) -> dict[s
     def ending(choose: Callable[[int], NDArray]) -> Ending:
         attempt = Attempt(env, judge, task)
         for made, steps in enumerate(schedule, 1):  # noqa: B007
-            attempt.act(choose(steps))
+            for action in choose(steps):
+                attempt.step(action, look=False)
             if attempt.solved:
                 break
         return _ending(attempt, made)

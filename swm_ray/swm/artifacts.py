@@ -104,7 +104,8 @@ class Artifacts:
 
     def draw_imagination(self) -> None:
         model = load_world_model(self.run, self.config, torch.device("cpu"))
-        picture = imagination(model, self._recorded, self.features)
+        latents = self.latents if self.config.compact else None
+        picture = imagination(model, self._recorded, self.features, latents)
         write_bytes(self.run.path / "imagination.png", picture)
 
     @property

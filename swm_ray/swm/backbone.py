@@ -43,7 +43,7 @@ class Backbone(nn.Module):
 
     def resize(self, frames: Tensor) -> Tensor:
         """uint8 [B, height, width, 3] -> [B, 3, size, size] in [0, 1]."""
-        size = self.config.image_size
+        size, frames = self.config.image_size, frames[:, *self.config.part(*frames.shape[1:3])]
         # A CPU's cache holds one frame as floats. A batch of them takes four times as long.
         parts = frames.split(1) if frames.is_cpu else [frames]
         images = (part.permute(0, 3, 1, 2).float().div_(255) for part in parts)

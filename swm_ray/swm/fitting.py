@@ -1,8 +1,9 @@
-"""Fitting the model's time step, history and horizon to a few episodes' frames."""
+"""Fitting the crop, the model's time step, its history and its horizon to a few episodes."""
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +17,30 @@ from swm_ray.envs.rollouts import play
 from swm_ray.log import notice
 from swm_ray.swm.settings import SwmConfig
 
-_EPISODES, _STEPS = 8, 50  # that are looked at
+_EPISODES, _STEPS = 8, 50  # of which every frame is looked at
+_MORE_EPISODES, _GLANCES = 56, 5  # which only show how far things go
+_SIDE = 64  # of the frames that are looked at
+_NOTICED = 16  # grey levels
+_MARGIN = 0.1  # of the moving part's size, on each side
+_SMALLEST_CROP, _LARGEST_CROP = 0.25, 0.6  # of a side, and of the area
 _COARSE = (6, 6)  # in cells so large, the change grows with the way that a thing has moved
 _LONGEST_SKIP = 5
 _LARGEST_CHANGE = 1 / 3  # over one model step, as a share of that over many
 _FEWEST_MODEL_STEPS = 6  # of a usual episode
 _LONGEST_HORIZON = 8
 _COLLECTED_MODEL_STEPS = 20
+_COLLECTED_FRAMES, _MOST_EPISODES = 42_000, 8000
 _LOOKED_AT: dict[str, Any] = {"env": True, "data": {"path", "collector", "collector_options"}}
 
-_seen: dict[str, list[NDArray]] = {}  # which a sweep's trials share
+
+class Glimpse(NamedTuple):
+    """Small frames [T, side, side, 3] of each episode."""
+
+    close: list[NDArray]  # one step apart
+    far: list[NDArray]
+
+
+_seen: dict[str, Glimpse] = {}  # which a sweep's trials share
 
 
 def fitted(config: SwmConfig) -> SwmConfig:
@@ -34,14 +49,38 @@ def fitted(config: SwmConfig) -> SwmConfig:
         return config
     looked_at = config.model_dump_json(include=_LOOKED_AT)
     if first := looked_at not in _seen:
-        _seen[looked_at] = _episodes(config)
-    values = timing(config, _seen[looked_at])
-    shown = [f"{key}={values[key]}" for key in config.fit if not key.startswith("data.")]
-    if first and shown:
-        notice(f"Fitted to the episodes: {' '.join(shown)}")
+        _seen[looked_at] = _recorded(config.data.path) if config.data.path else _played(config)
+    seen, backbone = _seen[looked_at], config.backbone
+    if "backbone.crop" in config.fit:
+        backbone = backbone.model_copy(update={"crop": moving_part(seen.close + seen.far)})
+    part = backbone.part(_SIDE, _SIDE)
+    coarse = [_scaled(frames[:, *part].astype(np.float32), _COARSE) for frames in seen.close]
+    values = timing(config, coarse) | {"backbone.crop": backbone.crop and [*backbone.crop]}
+    found: dict[str, Any] = {key: values[key] for key in config.fit}
+    if first:
+        shown = (f"{key}={value}" for key, value in found.items() if value)
+        notice(f"Fitted to the episodes: {' '.join(shown).replace(', ', ',')}")
     own = make_layer(SwmConfig, "the run", config.model_dump(mode="json").items())
-    found: list[tuple[str, Any]] = [("fit", []), *((key, values[key]) for key in config.fit)]
-    return merge(SwmConfig, [own, make_layer(SwmConfig, "fitted to the episodes", found)])
+    fit = make_layer(SwmConfig, "fitted to the episodes", (found | {"fit": []}).items())
+    return merge(SwmConfig, [own, fit])
+
+
+def moving_part(episodes: Sequence[NDArray]) -> tuple[float, ...] | None:
+    """The box round all pixels that ever differ, with a margin. None if that is most of the frame.
+
+    What differs between episodes counts, since an obstacle matters though it stands still.
+    """
+    changes = np.ptp(np.concatenate(episodes), axis=0).max(axis=2) > _NOTICED
+    if not changes.any():
+        return None
+    edges = []
+    for line in (changes.any(axis=0), changes.any(axis=1)):
+        low, high = (np.flatnonzero(line)[[0, -1]] + [0, 1]) / len(line)
+        half = max((0.5 + _MARGIN) * (high - low), _SMALLEST_CROP / 2)
+        low, high = (low + high) / 2 - half, (low + high) / 2 + half
+        edges.append((max(0, math.floor(50 * low)) / 50, min(50, math.ceil(50 * high)) / 50))
+    (left, right), (top, bottom) = edges
+    return (left, top, right, bottom) if (right - left) * (bottom - top) < _LARGEST_CROP else None
 
 
 def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
@@ -70,8 +109,10 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
     horizon = settle("planner.horizon", horizon)
     executed = config.planner.mpc.execute or horizon
     settle("planner.max_replans", max(1, 2 * goal_steps // (skip * executed)))
-    steps = max(_COLLECTED_MODEL_STEPS * skip, goal_steps)
-    settle("data.steps", math.ceil(steps / stride) * stride)
+    steps = max(_COLLECTED_MODEL_STEPS * skip, 2 * goal_steps)
+    steps = settle("data.steps", math.ceil(steps / stride) * stride)
+    frames = (min(steps, length) if length < _STEPS else steps) // stride + 1
+    settle("data.episodes", min(100 * math.ceil(_COLLECTED_FRAMES / frames / 100), _MOST_EPISODES))
     return values
 
 
@@ -84,18 +125,33 @@ def change_by_lag(episodes: Sequence[NDArray], most: int) -> NDArray:
     return np.array([np.square(one).sum() / max(1, len(one)) for one in changes])
 
 
-def _episodes(config: SwmConfig) -> list[NDArray]:
-    if config.data.path:
-        dataset = Dataset.open(config.data.path)
-        chosen = np.unique(np.linspace(0, dataset.episodes - 1, _EPISODES).astype(int))
-        return [_coarse(dataset.store.excerpt(n, slice(_STEPS + 1)).frames) for n in chosen]
-    data = config.data.model_copy(update={"steps": _STEPS, "frame_stride": 1})
+def _recorded(path: str) -> Glimpse:
+    store = Dataset.open(path).store
+
+    def frames(count: int, kept: Any) -> list[NDArray]:
+        chosen = np.unique(np.linspace(0, len(store.lengths) - 1, count).astype(int))
+        return [_scaled(store.excerpt(n, kept(store.lengths[n])).frames) for n in chosen]
+
+    return Glimpse(
+        frames(_EPISODES, lambda _: slice(_STEPS + 1)),
+        frames(_MORE_EPISODES, lambda length: slice(0, None, -(-length // _GLANCES))),
+    )
+
+
+def _played(config: SwmConfig) -> Glimpse:
     with tried(config, lambda config: build_env(config.env)) as env:
-        return [
-            _coarse(moment.observation["image"] for _, moment in play(env, data, 0, index))
-            for index in range(_EPISODES)
-        ]
+
+        def frames(index: int, steps: int, stride: int) -> NDArray:
+            data = config.data.model_copy(update={"steps": steps, "frame_stride": stride})
+            moments = islice(play(env, data, 0, index), 0, None, stride)
+            return _scaled(moment.observation["image"] for _, moment in moments)
+
+        longest = _COLLECTED_MODEL_STEPS * _LONGEST_SKIP
+        return Glimpse(
+            [frames(index, _STEPS, 1) for index in range(_EPISODES)],
+            [frames(_EPISODES + n, longest, longest // _GLANCES) for n in range(_MORE_EPISODES)],
+        )
 
 
-def _coarse(frames: Iterable[NDArray]) -> NDArray:
-    return np.stack([resized(frame.astype(np.float32), _COARSE) for frame in frames])
+def _scaled(frames: Iterable[NDArray], size: tuple[int, int] = (_SIDE, _SIDE)) -> NDArray:
+    return np.stack([resized(frame, size) for frame in frames])

@@ -11,11 +11,13 @@ from torch.nn import functional
 from swm_ray.data.shards import Store
 from swm_ray.report.frames import labelled_rows
 from swm_ray.sparse.codes import as_dense
+from swm_ray.swm.dynamics.base import History
 from swm_ray.swm.jobs.recorded import Recorded
 from swm_ray.swm.model import WorldModel
 
 _IMAGINED = 5  # model steps
 _FITTED_PATCHES = 2**14
+_SEARCHED_FRAMES = 2**16
 _LARGEST_CELL = 28
 _RIDGE = 1e-3
 
@@ -40,8 +42,14 @@ def linear_painter(
 
 
 @torch.no_grad()
-def imagination(model: WorldModel, recorded: Recorded, features: Store) -> bytes:
-    """Of the window, among a few, whose tokens change most."""
+def imagination(
+    model: WorldModel, recorded: Recorded, features: Store, latents: Store | None
+) -> bytes:
+    """Of the window, among a few, whose tokens change most.
+
+    A compact latent is shown as the training frame whose own is nearest. Its way back to codes
+    would blur what the latent itself holds sharply.
+    """
     episodes, dynamics, rng = recorded.episodes, model.dynamics, np.random.default_rng(0)
 
     def tokens(rows: NDArray) -> Tensor:
@@ -65,18 +73,23 @@ def imagination(model: WorldModel, recorded: Recorded, features: Store) -> bytes
     rows = recorded.rows(firsts[best], frames)[0]
     codes = as_dense(model.sae.encode(tokens(rows))) if model.sae else tokens(rows)
 
-    drawn = {"codes" if model.sae else "tokens": codes}
-    if dynamics.gives_codes():
-        proprio = torch.from_numpy(episodes.gather("proprio", rows[None, :seen]))
-        actions = recorded.actions(numbers[best], firsts[best], frames - 1)
-        window = dynamics.window(codes[None, :seen], proprio, actions)
-        if not dynamics.predicts_codes():
-            codes = drawn["latent"] = dynamics.codes(dynamics.latent(codes))
+    def painted(codes: Tensor) -> Tensor:
+        return paint(model.sae.decode(codes) if model.sae else codes)
+
+    shown = {"input": images(rows), "codes" if model.sae else "tokens": painted(codes)}
+    proprio = torch.from_numpy(episodes.gather("proprio", rows[None, :seen]))
+    actions = recorded.actions(numbers[best], firsts[best], frames - 1)
+    window = dynamics.window(codes[None, :seen], proprio, actions)
+    if latents:
+        known = np.unique(recorded.pairs(rng, _SEARCHED_FRAMES))
+        theirs, true = torch.from_numpy(latents.gather("latents", known)), dynamics.latent(codes)
+        later = dynamics.follow(History(true[None, :seen], *window[1:]))[0]
+        for name, path in (("latent", true), ("imagined", torch.cat([true[:seen], later]))):
+            shown[name] = images(known[torch.cdist(path, theirs).argmin(dim=1).numpy()])
+    elif dynamics.gives_codes():
         later = dynamics.predict(window, model.planner.feedback, None)[0]
-        drawn["imagined"] = torch.cat([codes[:seen], later])
-    shown = {"backbone's input": images(rows)}
-    shown |= {k: paint(model.sae.decode(one) if model.sae else one) for k, one in drawn.items()}
-    side = shown["backbone's input"].shape[2:]
+        shown["imagined"] = painted(torch.cat([codes[:seen], later]))
+    side = shown["input"].shape[2:]
     sheet = torch.stack([functional.interpolate(one, side) for one in shown.values()])
     pictures = sheet.clamp(0, 1).mul(255).round().byte().permute(0, 1, 3, 4, 2).numpy()
     return labelled_rows(pictures, [*shown], seen)

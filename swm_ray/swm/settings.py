@@ -1,5 +1,6 @@
 """Settings of Sparse World Models. The defaults are the published values, where there are any."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -41,13 +42,18 @@ _VIT_SIZES = ("heads", "head_width", "mlp_width", "action_width", "proprio_width
 VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
 SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
 FITTED = (
+    "backbone.crop",
     "dynamics.frameskip",
     "dynamics.history",
     "planner.horizon",
     "planner.max_replans",
     "data.frame_stride",
     "data.steps",
+    "data.episodes",
 )
+
+
+Edge = Annotated[float, Field(ge=0, le=1)]
 
 
 class BackboneConfig(Section):
@@ -65,8 +71,13 @@ class BackboneConfig(Section):
         description="The block, counted from 1, whose normalised tokens are used. Later blocks are "
         "never built or run. Null: the last.",
     )
+    crop: tuple[Edge, Edge, Edge, Edge] | None = Field(
+        None,
+        description="The left, top, right and bottom edge of the part that is looked at, as "
+        "shares of the frame. Null: all of it.",
+    )
     image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
-        196, description="Frames are resized to this square, a multiple of the patch size."
+        196, description="That part is resized to this square, a multiple of the patch size."
     )
     pixel_mean: tuple[float, float, float] = Field(
         (0.5, 0.5, 0.5), description="Subtracted from RGB values in [0, 1]."
@@ -84,6 +95,12 @@ class BackboneConfig(Section):
 
     def plug_ins(self) -> Iterator[Component]:
         yield self.component
+
+    def part(self, height: int, width: int) -> tuple[slice, slice]:
+        """The rows and columns of a frame that `crop` keeps."""
+        left, top, right, bottom = self.crop or (0, 0, 1, 1)
+        rows = slice(math.floor(top * height), math.ceil(bottom * height))
+        return rows, slice(math.floor(left * width), math.ceil(right * width))
 
     def check_layer(self, blocks: int) -> None:
         if self.layer and self.layer > blocks:
@@ -107,6 +124,11 @@ class BackboneConfig(Section):
         require(
             not (self.layer and ":" in self.name),
             "backbone.layer is for a ViT of timm. Have your own module return the layer you want",
+        )
+        left, top, right, bottom = self.crop or (0, 0, 1, 1)
+        require(
+            left < right and top < bottom,
+            "backbone.crop is [left, top, right, bottom], and needs left < right and top < bottom",
         )
         return self
 
@@ -212,6 +234,7 @@ class DynamicsConfig(TrainingConfig):
 
 class SwmConfig(RunConfig):
     added: ClassVar = {
+        "backbone.crop": None,
         "backbone.layer": None,
         "backbone.options": {},
         "data.collector_options": {},

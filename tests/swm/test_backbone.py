@@ -13,6 +13,7 @@ from torch.testing import assert_close
 from swm_ray import InputError
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.backbone_source import architecture
+from swm_ray.swm.interpret.sampling import square
 from swm_ray.swm.jobs.backbone import convert_backbone
 from swm_ray.swm.settings import BackboneConfig
 from swm_ray.swm.weights import StoredBackbone
@@ -105,3 +106,11 @@ def test_an_earlier_layer_is_that_block_of_the_whole_model_under_the_final_norm(
 def test_a_layer_that_the_model_lacks_is_refused(name):
     with pytest.raises(InputError, match="has 12 blocks"):
         architecture(BackboneConfig(name=name, image_size=112, layer=13))
+
+
+def test_a_crop_is_all_that_the_backbone_and_the_analyses_see():
+    config = BackboneConfig(image_size=28, layer=1, crop=(0.25, 0.0, 0.75, 0.4))
+    frames = torch.randint(256, (1, 70, 56, 3), dtype=torch.uint8)
+    part = frames[:, :28, 14:42]
+    assert_close(Backbone(config).resize(frames), part.permute(0, 3, 1, 2) / 255)
+    assert (square(frames[0].numpy(), 28, config) == part[0].numpy()).all()

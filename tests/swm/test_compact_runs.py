@@ -15,7 +15,7 @@ from swm_ray.storage.run_folder import RunFolder
 COMPACT = (
     *("--preset", "smoke", "dynamics.model=compact", "planner.proposal=learned"),
     *("planner.cost=terminal", "planner.mpc.execute=1", "planner.mpc.on_time=true"),
-    *("eval.episodes=2", "eval.animations=0"),
+    *("eval.episodes=2", "eval.animations=0", "backbone.crop=[0.05,0.05,0.95,0.9]"),
 )
 
 

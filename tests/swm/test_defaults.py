@@ -5,8 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from swm_ray.cli.train import _default_out
 from swm_ray.config.resolve import resolve
-from swm_ray.swm.fitting import change_by_lag, timing
+from swm_ray.swm.fitting import change_by_lag, moving_part, timing
 
 TASK = "gym:MountainCar-v0"
 
@@ -75,3 +76,31 @@ def test_a_dry_run_shows_the_fitted_values_which_no_seed_changes(cli):
     first, second = (json.loads(ending.out)["config"] for ending in endings)
     assert first["fit"] == []
     assert first | {"seed": 1} == second
+
+
+@pytest.mark.parametrize(
+    ("episodes", "steps", "count"),
+    [(circling(0.02), 100, 2000), (circling(2.0), 50, 900), (circling(2.0, steps=9), 50, 4200)],
+)
+def test_about_as_many_frames_are_collected_of_any_task(episodes, steps, count):
+    values = timing(resolve(TASK), episodes)
+    assert (values["data.steps"], values["data.episodes"]) == (steps, count)
+
+
+def test_the_crop_keeps_what_moves_and_what_differs_between_episodes():
+    frames = np.random.default_rng(0).integers(100, 110, (2, 3, 100, 100, 3), np.uint8)
+    assert moving_part(frames) is None
+    frames[0, 1, 20:30, 41:45, 2] = 0
+    assert moving_part(frames) == (0.3, 0.12, 0.56, 0.38)
+    frames[1, :, 61, 80] = 255
+    assert moving_part(frames) == (0.36, 0.14, 0.86, 0.68)
+    frames[1, 0, 95, 5] = 255
+    assert moving_part(frames) is None
+
+
+def test_a_budget_does_not_change_the_default_folder():
+    def folder(**settings):
+        return _default_out(resolve(TASK, settings=settings.items()), TASK).name
+
+    assert folder() == folder(**{"data.episodes": 5000}) == "MountainCar-v0"
+    assert folder(**{"dynamics.frameskip": 5}) != folder()

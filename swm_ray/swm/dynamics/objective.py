@@ -49,8 +49,8 @@ class DynamicsObjective(nn.Module):
         return Loss(loss, metrics | {"loss": loss.detach()})
 
 
-def rollout_errors(model: Dynamics, window: Window) -> Tensor:
-    """Summed squared errors on the last frame: of a rollout from the first, and of no change."""
+def rollout_errors(model: Dynamics, window: Window, seen: int = 1) -> Tensor:
+    """Summed squared errors on the last frame: of a rollout from the first `seen`, and of rest."""
     truth = model.latents(window.codes)
-    guesses = model.follow(History(truth[:, :1], *window[1:]))[:, -1], truth[:, 0]
+    guesses = model.follow(History(truth[:, :seen], *window[1:]))[:, -1], truth[:, seen - 1]
     return torch.stack([(guess - truth[:, -1]).square().sum() for guess in guesses])

@@ -21,6 +21,7 @@ from swm_ray.errors import InputError
 from swm_ray.swm.interpret.clips import MASK_SIDE
 from swm_ray.swm.interpret.plan import AnalysisPlan, Piece
 from swm_ray.swm.model import WorldModel
+from swm_ray.swm.settings import BackboneConfig
 
 
 class _Clip(NamedTuple):
@@ -31,7 +32,10 @@ class _Clip(NamedTuple):
     masks: list[NDArray[np.uint8]]
 
 
-def square(frame: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
+def square(
+    frame: NDArray[np.uint8], side: int, seen_by: BackboneConfig | None = None
+) -> NDArray[np.uint8]:
+    frame = frame[seen_by.part(*frame.shape[:2])] if seen_by else frame
     return np.array(Image.fromarray(frame).resize((side, side), Image.Resampling.BILINEAR))
 
 
@@ -67,7 +71,9 @@ class Sampler:
         arrays = {
             "places": np.array([(piece.episode, at, count - 1 - at) for at in range(count)]),
             "tokens": self.model.features(clip.frames).half().cpu().numpy(),
-            "pictures": np.stack([square(frame, side) for frame in clip.frames]),
+            "pictures": np.stack(
+                [square(frame, side, self.config.backbone) for frame in clip.frames]
+            ),
             "proprio": clip.proprio,
             "states": clip.states,
             "actions": np.pad(steps, ((0, 1), (0, 0), (0, 0))),
@@ -136,6 +142,7 @@ class Sampler:
     def _masks(self) -> NDArray[np.uint8]:
         given, nothing = self._given(), np.zeros((1, 1), bool)
         shares = (
-            square(given.get(name, nothing) * np.uint8(255), MASK_SIDE) for name in self._objects
+            square(given.get(name, nothing) * np.uint8(255), MASK_SIDE, self.config.backbone)
+            for name in self._objects
         )
         return np.packbits(np.stack([share >= 128 for share in shares]), axis=-1)

@@ -127,5 +127,6 @@ def _plan(study: Study, model: WorldModel, index: int) -> Frames:
         if attempt.solved or attempt.now.terminated or made_at >= _SHOWN_STEPS:
             break
     drawn = np.concatenate([np.concatenate(imagined)[:_SHOWN_STEPS], redrawn(goal)])
-    executed = [square(one["image"], drawn.shape[1]) for one in (*seen[:_SHOWN_STEPS], goal)]
+    shown = (one["image"] for one in (*seen[:_SHOWN_STEPS], goal))
+    executed = [square(frame, drawn.shape[1], model.backbone.config) for frame in shown]
     return np.stack([np.stack(executed), drawn])

@@ -99,13 +99,12 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
         """The loss, and a rollout's error as a share of the error of predicting no change."""
         longest = self.episodes.lengths[self.held].max()
-        steps = min(_ROLLOUT_STEPS, (longest - 1) // self._recorded.gap)
+        seen = self.config.history if self.latents else 1
+        frames = min(seen + _ROLLOUT_STEPS, (longest - 1) // self._recorded.gap + 1)
         with autocast(device):
-            short, long = (
-                self._held_out(n, device) for n in (self.config.window_frames, steps + 1)
-            )
+            short, long = (self._held_out(n, device) for n in (self.config.window_frames, frames))
             losses = [own_loss(model, one.window(model)).value for one in short]
-            errors = [rollout_errors(model, one.window(model)) for one in long]
+            errors = [rollout_errors(model, one.window(model), seen) for one in long]
         rollout, unchanged = torch.stack(errors).sum(dim=0)
         return {
             "loss": torch.stack(losses).mean().item(),
