@@ -27,7 +27,8 @@ _COARSE = (6, 6)  # in cells so large, the change grows with the way that a thin
 _LONGEST_SKIP = 5
 _LARGEST_CHANGE = 1 / 3  # over one model step, as a share of that over many
 _FEWEST_MODEL_STEPS = 6  # of a usual episode
-_LONGEST_HORIZON = 8
+_LONGEST_HORIZON = 13
+_PROPOSED_BEYOND = 3  # the horizon, in model steps
 _COLLECTED_MODEL_STEPS = 20
 _COLLECTED_FRAMES, _MOST_EPISODES = 42_000, 8000
 _LOOKED_AT: dict[str, Any] = {"env": True, "data": {"path", "collector", "collector_options"}}
@@ -107,6 +108,7 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
     reach = math.ceil(goal_steps / skip)
     horizon = max(min(reach, _LONGEST_HORIZON, length // skip), config.planner.mpc.execute or 1)
     horizon = settle("planner.horizon", horizon)
+    settle("proposal.horizon", horizon + _PROPOSED_BEYOND)
     executed = config.planner.mpc.execute or horizon
     settle("planner.max_replans", max(1, 2 * goal_steps // (skip * executed)))
     steps = max(_COLLECTED_MODEL_STEPS * skip, 2 * goal_steps)

@@ -47,6 +47,7 @@ FITTED = (
     "dynamics.history",
     "planner.horizon",
     "planner.max_replans",
+    "proposal.horizon",
     "data.frame_stride",
     "data.steps",
     "data.episodes",

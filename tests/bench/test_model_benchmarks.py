@@ -46,6 +46,7 @@ assert main(["bench", "scale"]) == 2
 
     assert plan["speedup"] == ratio(plan, "dino_wm", "topk")
     assert plan["figures"]["dense_speedup"] == ratio(plan, "dino_wm", "dense")
+    assert plan["figures"]["decision_speedup"] == ratio(plan, "vit_decision", "compact_decision")
     assert sae["speedup"] == min(ratio(sae, f"dense_k{k}", f"sparse_k{k}") for k in (32, 128))
     for timing in (*plan["timings"].values(), *sae["timings"].values()):
         assert timing["low"] <= timing["median"] <= timing["high"]

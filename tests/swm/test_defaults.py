@@ -53,8 +53,8 @@ def test_the_change_by_lag_matches_the_formula():
     ("episodes", "expected"),
     [
         (circling(0.02), [5, 5, 2, 5, 10]),
-        (circling(0.5), [2, 2, 2, 8, 25]),
-        (circling(2.0), [1, 1, 3, 8, 50]),
+        (circling(0.5), [2, 2, 2, 13, 25]),
+        (circling(2.0), [1, 1, 3, 13, 50]),
         (circling(0.02, steps=12), [2, 2, 2, 6, 25]),
         (circling(0.02, steps=3), [1, 1, 1, 3, 50]),
     ],
