@@ -5,7 +5,7 @@ import torch
 from swm_ray.planning.costs import TerminalCost
 from swm_ray.planning.search import Search
 from swm_ray.sparse.codes import select_top_k
-from swm_ray.swm.dynamics.objective import StoredWindows
+from swm_ray.swm.dynamics.objective import StoredWindows, dense_visual
 from swm_ray.swm.dynamics.rollout import Frame
 from swm_ray.swm.dynamics.vit import DynamicsSizes, VitDynamics
 from swm_ray.swm.dynamics.vit_rollout import CachedRollout
@@ -39,7 +39,7 @@ def random_windows(model, frames=None):
 def random_frames(model, count):
     """As a rollout takes them, on the model's device."""
     windows, device = random_windows(model, count), model.action_bounds.device
-    visual = windows.visual(CHANNELS)[:1].to(device)
+    visual = dense_visual(windows.values, windows.indices, CHANNELS)[:1].to(device)
     proprio = model.embed(model.window(visual, *(part[:1].to(device) for part in windows[2:])))[
         0
     ].proprio

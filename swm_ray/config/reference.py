@@ -17,14 +17,14 @@ The last SWM column has the compact model, whose settings a `gym:` task or impor
 [Commands](commands.md) says how to set them.
 `python -m swm_ray.config.reference > docs/config.md` generates this page.
 """
-_EXAMPLES = {"swm": "wall", "dreamer": "atari/breakout"}
+_EXAMPLES = {"swm": ["wall", "pusht"], "dreamer": ["atari/breakout"]}  # the first under each preset
 
 
 def reference_page() -> str:
     parts = [_INTRODUCTION]
-    for method, env in _EXAMPLES.items():
+    for method, (env, *others) in _EXAMPLES.items():
         configs = {preset: resolve(env, settings=[("preset", preset)]) for preset in PRESETS}
-        configs |= {"cpu on PushT": resolve("pusht")} if method == "swm" else {}
+        configs |= {f"cpu on {other}": resolve(other) for other in others}
         parts += [f"## `train {method} --env {env}`\n", *_tables(configs, "")]
     return "\n".join(parts)
 

@@ -168,7 +168,11 @@ def test_an_edit_to_a_file_among_the_arguments_changes_the_fingerprint(tmp_path)
         ("toy_envs:Dial", {"env.kwargs.seeded": False}, "repeat an episode from the same seed"),
         ("toy_envs:Dial", {"env.kwargs.legacy": True}, "terminated, truncated"),
         ("toy_envs:Briefed", {}, "is a Text space, .* Set env.camera"),
-        ("toy_envs:Briefed", {"env.camera": "rgb", "env.kwargs.lasts": 3}, "before the 5 steps"),
+        (
+            "toy_envs:Briefed",
+            {"env.camera": "rgb", "env.kwargs.lasts": 3, "dynamics.model": "vit"},
+            "before the 5 steps",
+        ),
         ("toy_envs:Dial", {"dynamics.proprio": True}, "dynamics.proprio"),
         ("toy_envs:Dial", {"planner.name": "gd"}, "gd cannot plan over discrete"),
         ("toy_envs:Dial", {"data.collector": "toy_envs:too_far"}, "gave 2, which is not in"),

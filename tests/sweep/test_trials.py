@@ -146,7 +146,7 @@ def test_a_listed_group_ranks_trials_and_any_does_without_a_list(
     monkeypatch.setattr("swm_ray.envs.pusht.PushTEnv.task_groups", listed)
     for name in ("success_rate", "terminal_final_distance"):
         path = spec(f"{{env: pusht, metric: plan/{group}/{name}, mode: max}}")
-        assert cli("tune", path, "--dry-run").status == 0
+        assert cli("tune", path, "dynamics.model=vit", "--dry-run").status == 0
 
 
 def test_too_many_trials_are_refused_without_loading_torch_or_ray(spec):

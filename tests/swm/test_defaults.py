@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from toy_datasets import smooth_takes
 
 from swm_ray.cli.train import _default_out
 from swm_ray.config.resolve import resolve
@@ -104,3 +105,21 @@ def test_a_budget_does_not_change_the_default_folder():
 
     assert folder() == folder(**{"data.episodes": 5000}) == "MountainCar-v0"
     assert folder(**{"dynamics.frameskip": 5}) != folder()
+
+
+def test_episodes_too_short_for_the_usual_window_are_accepted(cli):
+    task = "env.entry_point=toy_envs:Briefed", "env.name=e", "env.camera=rgb", "env.kwargs.lasts=3"
+    ending = cli("train", *task, "--dry-run", "--json")
+    assert json.loads(ending.out)["config"]["dynamics"]["frameskip"] == 1, ending.err
+
+
+def test_imported_episodes_are_fitted_and_keep_every_frame(cli, tmp_path):
+    for number, take in enumerate(smooth_takes((21,) * 4)):
+        (source := tmp_path / "source").mkdir(exist_ok=True)
+        np.savez(source / f"{number}.npz", image=take.frames, action=take.actions)
+    assert cli("dataset", "import", source, "--out", tmp_path / "data").status == 0
+    config = json.loads(cli("train", "--data", tmp_path / "data", "--dry-run", "--json").out)[
+        "config"
+    ]
+    assert (config["dynamics"]["model"], config["dynamics"]["frameskip"]) == ("compact", 2)
+    assert (config["data"]["episodes"], config["data"]["frame_stride"]) == (4, 1)
