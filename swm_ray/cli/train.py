@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> Answer:
     if until is not None and until not in stages:
         raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
-    folder, config = RunFolder(places.run), fitted(config)
+    config = fitted(config, folder := RunFolder(places.run))
     if arguments.out or not arguments.dry_run:
         check_accepts(folder, config)
     sizes = check_training(config, folder).disk

@@ -1,5 +1,6 @@
 """What is checked before Ray starts, whatever the method."""
 
+from contextlib import suppress
 from typing import Any
 
 from swm_ray.cluster.local import joins_cluster
@@ -8,13 +9,17 @@ from swm_ray.config.components import import_from
 from swm_ray.config.methods import find_method
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.method import Forecast
+from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
 
 
-def fitted(config: RunConfig) -> RunConfig:
+def fitted(config: RunConfig, run: RunFolder | None = None) -> RunConfig:
     """It may run the user's code, so it comes after the question of trust."""
     check_components(config)
-    return find_method(config.method).fit(config)
+    earlier = None
+    with suppress(InputError):  # the stored config may be missing or damaged
+        earlier = run and run.config()
+    return find_method(config.method).fit(config, earlier)
 
 
 def check_training(

@@ -108,6 +108,7 @@ class Method:
     ranking: ClassVar[Ranking] = Ranking("eval/return_mean", "max")
     default_env: ClassVar[str] = "wall"
     model_keys: ClassVar[tuple[str, ...]] = ("",)  # beginnings of those whose code `load` runs
+    implied_keys: ClassVar[tuple[str, ...]] = ()  # which other keys may decide under a preset
     templates: ClassVar[Path | None] = None  # a folder whose run.html joins the report
 
     @property
@@ -127,8 +128,8 @@ class Method:
         """More of the preset, from the dotted keys that the card or the user has set."""
         return {}
 
-    def fit(self, config: Any) -> Any:
-        """The config with the settings that need a look at the environment or the data."""
+    def fit(self, config: Any, earlier: Any) -> Any:
+        """With the settings that need a look at the episodes. `earlier` is the folder's config."""
         return config
 
     def make_env(self, config: Any, split: str = "train") -> "Env":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from swm_ray.cluster.resources import Node
+from swm_ray.config.methods import find_method
 from swm_ray.engine.checks import check_training
 from swm_ray.engine.keys import StageKeys, stage_named, stages_of
 from swm_ray.engine.method import Ranking
@@ -30,6 +31,7 @@ class Listed(NamedTuple):
 
 def check_trials(spec: Spec, trials: Sequence[Trial]) -> Ranking:
     trial_size(spec.resources, [trial.config for trial in trials], [Node(2**20, 1)], 1)
+    _check_alike(trials)
     usual, checked, memo = {}, set(), dict[Any, Any]()
     for trial in trials:
         config = trial.config
@@ -51,6 +53,21 @@ def check_trials(spec: Spec, trials: Sequence[Trial]) -> Ranking:
         kinds = " and ".join(f"{name} by {metric}" for (metric, _), name in usual.items())
         raise InputError(f"the trials are scored differently: {kinds}. Give a metric and a mode")
     return next(iter(usual))
+
+
+def _check_alike(trials: Sequence[Trial]) -> None:
+    """One task's trials would otherwise differ in far more than their names say."""
+    swept = {key for trial in trials for key in trial.settings}
+    for key in {*find_method(trials[0].config.method).implied_keys} - swept:
+        first: dict[str, tuple[str, Any]] = {}
+        for trial in trials:
+            value = trial.config.flat().get(key)
+            name, theirs = first.setdefault(trial.config.env.name, (trial.name, value))
+            if value != theirs:
+                raise InputError(
+                    f"the trials {name} ({theirs}) and {trial.name} ({value}) differ in {key}, "
+                    "which the preset chooses from their other settings. Set it, or sweep it"
+                )
 
 
 def shared_stages(trials: Sequence[Trial]) -> list[dict[str, int]]:

@@ -9,6 +9,8 @@ from swm_ray.config.yaml_text import read_yaml
 from swm_ray.swm.settings import FITTED, VIT_KEYS
 
 _ONLY_THE_VITS = ("dynamics.proprio", "planner.proprio_weight")
+# Until the first key is fitted it takes the second one's value, which it is checked against.
+_UNTIL_FITTED = (("data.steps", "data.frame_stride"), ("planner.horizon", "planner.mpc.execute"))
 
 
 def preset(name: str) -> dict[str, Any]:
@@ -27,5 +29,10 @@ def model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     settings = preset("cpu-compact") | {"dynamics.model": "compact"}
     if ":" in str(chosen.get("backbone.name")):  # a user's module has no blocks to choose from
         del settings["backbone.layer"]
-    settings["fit"] = [key for key in FITTED if key not in chosen]
+    if "fit" not in chosen:
+        unused = {"data.steps"} if chosen.get("data.path") else set()
+        settings["fit"] = [key for key in FITTED if key not in chosen.keys() | unused]
+        for key, given in _UNTIL_FITTED:
+            if key in settings["fit"] and chosen.get(given):
+                settings[key] = chosen[given]
     return settings

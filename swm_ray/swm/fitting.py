@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.config.layers import make_layer, merge
+from swm_ray.config.run import RunConfig
 from swm_ray.data.dataset import Dataset
 from swm_ray.envs.checks import tried
 from swm_ray.envs.frames import resized
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import play
 from swm_ray.log import notice
-from swm_ray.swm.settings import SwmConfig
+from swm_ray.swm.settings import FITTED, SwmConfig
 
 _EPISODES, _STEPS = 8, 50  # of which every frame is looked at
 _MORE_EPISODES, _GLANCES = 56, 5  # which only show how far things go
@@ -31,6 +31,7 @@ _LONGEST_HORIZON = 13
 _PROPOSED_BEYOND = 3  # the horizon, in model steps
 _COLLECTED_MODEL_STEPS = 20
 _COLLECTED_FRAMES, _MOST_EPISODES = 42_000, 8000
+_READ = ("env.", "data.", "eval.goal_steps", "dynamics.rollout_steps", "planner.mpc.", *FITTED)
 _LOOKED_AT: dict[str, Any] = {"env": True, "data": {"path", "collector", "collector_options"}}
 
 
@@ -39,31 +40,48 @@ class Glimpse(NamedTuple):
 
     close: list[NDArray]  # one step apart
     far: list[NDArray]
+    lasts: float  # the mean steps of those
 
 
-_seen: dict[str, Glimpse] = {}  # which a sweep's trials share
+_seen: dict[tuple[str, int], Glimpse] = {}  # which a sweep's trials share
 
 
-def fitted(config: SwmConfig) -> SwmConfig:
-    """With values for the keys that `fit` lists. They do not depend on the seed."""
+def fitted(config: SwmConfig, earlier: RunConfig | None = None) -> SwmConfig:
+    """With values for the keys that `fit` lists. They do not depend on the seed.
+
+    A run that is resumed keeps its `earlier` ones, since an environment need not repeat itself.
+    """
     if not config.fit:
         return config
-    looked_at = config.model_dump_json(include=_LOOKED_AT)
+    resumed = earlier and _premises(earlier, config.fit) == _premises(config, config.fit)
+    values = earlier.flat() if earlier and resumed else _measured(config)
+    found = {key: values[key] for key in config.fit} | {"fit": []}
+    own = make_layer(SwmConfig, "the run", config.model_dump(mode="json").items())
+    return merge(SwmConfig, [own, make_layer(SwmConfig, "fitted to the episodes", found.items())])
+
+
+def _premises(config: RunConfig, fit: Sequence[str]) -> dict[str, Any]:
+    ignored = {*fit, "env.path", "data.episodes"}
+    return {k: v for k, v in config.flat().items() if k.startswith(_READ) and k not in ignored}
+
+
+def _measured(config: SwmConfig) -> dict[str, Any]:
+    given = 0 if "data.steps" in config.fit else config.data.steps
+    longest = max(given, _COLLECTED_MODEL_STEPS * _LONGEST_SKIP, 2 * config.eval.goal_steps)
+    looked_at, path = (config.model_dump_json(include=_LOOKED_AT), longest), config.data.path
     if first := looked_at not in _seen:
-        _seen[looked_at] = _recorded(config.data.path) if config.data.path else _played(config)
+        _seen[looked_at] = _recorded(path) if path else _played(config, longest)
     seen, backbone = _seen[looked_at], config.backbone
     if "backbone.crop" in config.fit:
         backbone = backbone.model_copy(update={"crop": moving_part(seen.close + seen.far)})
     part = backbone.part(_SIDE, _SIDE)
     coarse = [_scaled(frames[:, *part].astype(np.float32), _COARSE) for frames in seen.close]
-    values = timing(config, coarse) | {"backbone.crop": backbone.crop and [*backbone.crop]}
-    found: dict[str, Any] = {key: values[key] for key in config.fit}
+    values = timing(config, coarse, seen.lasts)
+    values["backbone.crop"] = backbone.crop and [*backbone.crop]
     if first:
-        shown = (f"{key}={value}" for key, value in found.items() if value)
+        shown = (f"{key}={values[key]}" for key in config.fit if values[key])
         notice(f"Fitted to the episodes: {' '.join(shown).replace(', ', ',')}")
-    own = make_layer(SwmConfig, "the run", config.model_dump(mode="json").items())
-    fit = make_layer(SwmConfig, "fitted to the episodes", (found | {"fit": []}).items())
-    return merge(SwmConfig, [own, fit])
+    return values
 
 
 def moving_part(episodes: Sequence[NDArray]) -> tuple[float, ...] | None:
@@ -84,7 +102,7 @@ def moving_part(episodes: Sequence[NDArray]) -> tuple[float, ...] | None:
     return (left, top, right, bottom) if (right - left) * (bottom - top) < _LARGEST_CROP else None
 
 
-def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
+def timing(config: SwmConfig, episodes: Sequence[NDArray], lasts: float) -> dict[str, Any]:
     """From each episode's coarse frames. A key that is not to be fitted keeps its value."""
     values, goal_steps = config.flat(), config.eval.goal_steps
 
@@ -93,15 +111,14 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
         return values[key]
 
     length = int(np.median([len(frames) - 1 for frames in episodes]))
+    cut = not ("data.steps" in config.fit or config.data.path)
+    length = min(length, config.data.steps) if cut else length
     unit = 1 if "data.frame_stride" in config.fit else config.data.frame_stride
     change = change_by_lag(episodes, max(1, min(length, _STEPS // 2)))
     slow = int((change[:_LONGEST_SKIP] <= _LARGEST_CHANGE * change.max()).cumprod().sum())
     skip = max(1, min(slow, length // _FEWEST_MODEL_STEPS) // unit) * unit
-    while "data.steps" not in config.fit and skip > unit and config.data.steps % skip:
-        skip -= unit
     skip = settle("dynamics.frameskip", skip)
-    divides = "data.steps" in config.fit or config.data.steps % skip == 0
-    stride = settle("data.frame_stride", skip if divides else 1)
+    stride = settle("data.frame_stride", math.gcd(skip, config.data.steps) if cut else skip)
     spare = length // skip - config.dynamics.rollout_steps
     # Over a single environment step a thing moves little, and a third frame steadies its speed.
     settle("dynamics.history", max(1, min(3 if skip == 1 else 2, spare)))
@@ -113,7 +130,7 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray]) -> dict[str, Any]:
     settle("planner.max_replans", max(1, 2 * goal_steps // (skip * executed)))
     steps = max(_COLLECTED_MODEL_STEPS * skip, 2 * goal_steps)
     steps = settle("data.steps", math.ceil(steps / stride) * stride)
-    frames = (min(steps, length) if length < _STEPS else steps) // stride + 1
+    frames = min(steps, lasts) // stride + 1
     settle("data.episodes", min(100 * math.ceil(_COLLECTED_FRAMES / frames / 100), _MOST_EPISODES))
     return values
 
@@ -137,22 +154,23 @@ def _recorded(path: str) -> Glimpse:
     return Glimpse(
         frames(_EPISODES, lambda _: slice(_STEPS + 1)),
         frames(_MORE_EPISODES, lambda length: slice(0, None, -(-length // _GLANCES))),
+        store.lengths.mean() - 1,
     )
 
 
-def _played(config: SwmConfig) -> Glimpse:
+def _played(config: SwmConfig, longest: int) -> Glimpse:
     with tried(config, lambda config: build_env(config.env)) as env:
 
-        def frames(index: int, steps: int, stride: int) -> NDArray:
-            data = config.data.model_copy(update={"steps": steps, "frame_stride": stride})
-            moments = islice(play(env, data, 0, index), 0, None, stride)
-            return _scaled(moment.observation["image"] for _, moment in moments)
+        def episode(index: int, steps: int, stride: int) -> tuple[NDArray, int]:
+            data, kept = config.data.model_copy(update={"steps": steps, "frame_stride": stride}), []
+            for step, (_, moment) in enumerate(play(env, data, 0, index)):
+                if step % stride == 0 or moment.ended:
+                    kept.append(moment.observation["image"])
+            return _scaled(kept), step
 
-        longest = _COLLECTED_MODEL_STEPS * _LONGEST_SKIP
-        return Glimpse(
-            [frames(index, _STEPS, 1) for index in range(_EPISODES)],
-            [frames(_EPISODES + n, longest, longest // _GLANCES) for n in range(_MORE_EPISODES)],
-        )
+        close = [episode(index, _STEPS, 1)[0] for index in range(_EPISODES)]
+        far = [episode(_EPISODES + n, longest, longest // _GLANCES) for n in range(_MORE_EPISODES)]
+    return Glimpse(close, [frames for frames, _ in far], np.mean([n for _, n in far]).item())
 
 
 def _scaled(frames: Iterable[NDArray], size: tuple[int, int] = (_SIDE, _SIDE)) -> NDArray:

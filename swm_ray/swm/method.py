@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from swm_ray.config.run import RunConfig
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
 from swm_ray.report.plots import Plot, Points
 from swm_ray.storage.run_folder import RunFolder
@@ -24,6 +25,7 @@ class SparseWorldModel(Method):
     schema = SwmConfig
     title = "Sparse World Models"
     model_keys = ("backbone.", "dynamics.model", "dynamics.options", "planner.")
+    implied_keys = ("dynamics.model",)
     templates = Path(__file__).with_name("templates")
 
     @property
@@ -44,10 +46,10 @@ class SparseWorldModel(Method):
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         return defaults.model_settings(name, chosen)
 
-    def fit(self, config: SwmConfig) -> SwmConfig:
+    def fit(self, config: SwmConfig, earlier: RunConfig | None) -> SwmConfig:
         from swm_ray.swm.fitting import fitted
 
-        return fitted(config)
+        return fitted(config, earlier)
 
     def check(self, config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
         from swm_ray.swm.check import check_run

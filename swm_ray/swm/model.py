@@ -218,7 +218,10 @@ class WorldModel:
         `history` lists earlier observations, oldest first, each with the `frameskip` actions
         that followed it. The search starts from `warm_start`, which may be a plan's remainder.
         """
-        return self.search(observation, goal, history, warm_start, seed).actions
+        model = copy.copy(self)
+        if warm_start is not None and self.planner.proposal == "learned":
+            model.planner = self.planner.model_copy(update={"proposal": "none"})
+        return model.search(observation, goal, history, warm_start, seed).actions
 
     def search(
         self,

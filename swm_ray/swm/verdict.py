@@ -35,7 +35,7 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         if dynamics.history == 1:
             return "The model predicts poorly, and one frame shows no speed. Try dynamics.history=2"
         if dynamics.frameskip > 1 and config.compact:
-            return "The model predicts poorly. Lower dynamics.frameskip, or raise compress.steps"
+            return "The model predicts poorly. Lower dynamics.frameskip and data.frame_stride"
         return "The model predicts poorly. Raise data.episodes and dynamics.steps"
     if metrics.get("plan/goal_steps", 0) > planner.horizon * dynamics.frameskip:
         return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"

@@ -21,6 +21,7 @@ sys.exit(main({COMMAND}))
     return json.loads(ended.stdout)
 
 
+@pytest.mark.slow
 def test_without_ray_our_updates_are_timed_and_the_rest_is_null():
     result = bench(ABSENT)
     timings = result["timings"]

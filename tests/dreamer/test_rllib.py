@@ -127,6 +127,7 @@ def test_a_restore_keeps_the_configs_learning_rate():
     assert state["optimizer"]["default_policy_world_model"]["state"]["param_groups"][0]["lr"] == 0.5
 
 
+@pytest.mark.slow
 def test_a_tune_trial_renders_mujoco_and_trains_in_a_process_that_loaded_mesa_first(tmp_path):
     """With MUJOCO_GL set, importing RLlib loads Mesa, after which triton would crash."""
 

@@ -95,6 +95,7 @@ def test_a_jobs_run_finds_them_in_the_current_folder(run, lab, tmp_path):
     assert revise(RunFolder(copy).config(), ("nothing", [])).env.path == str(lab)
 
 
+@pytest.mark.slow
 def test_it_resumes_with_the_weights_of_a_loss(cli, run):
     copy = shutil.copytree(run.path, run.path.with_name("longer"))
     ending = cli("train", *ALL, "--out", copy, "dynamics.steps=24", "--until", "dynamics")
@@ -163,6 +164,7 @@ def test_a_model_with_a_latent_of_its_own(cli, lab):
     assert model.rollout(latent, torch.zeros(3, 10, 2)).shape == (3, 2, 48)
 
 
+@pytest.mark.slow
 def test_dreamers_loss_trains_and_resumes(cli, lab, edit):
     loss = ("model.losses.inverse.name=dreamer_loss:InverseDynamics", "eval.episodes=1")
     words = ("train", "dreamer", "--preset", "smoke", *loss, "--out", "runs/dreamer")

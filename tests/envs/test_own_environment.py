@@ -52,6 +52,7 @@ def test_swm_plans_discrete_actions_to_replayed_goals(cli, card):
     assert metrics.keys() >= {"plan/final_distance", "plan/random_final_distance"}
 
 
+@pytest.mark.slow
 def test_dreamer_learns_from_its_rendered_frames(cli, card):
     run, results = train(cli, card, 1)
     assert results["metrics"]["train/updates"] > 0

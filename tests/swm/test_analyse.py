@@ -128,6 +128,7 @@ def test_the_same_command_again_computes_nothing(cli, run, dense):
     assert (run / "analysis.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_more_tasks_add_to_those_played_and_other_analyses_stay(cli, run, tmp_path):
     copy = shutil.copytree(run.parent, tmp_path / "all") / NAME
     played = {path: path.stat().st_mtime_ns for path in copy.glob("analyses/attempts/*/*")}

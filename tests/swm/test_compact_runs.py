@@ -127,3 +127,8 @@ def test_both_models_and_regimes_are_swept_with_discrete_actions(cli, cluster, t
         policy = swm_ray.load(tmp_path / "sweep" / trial["name"]).policy()
         policy.reset(env.reset(seed=1)[0])
         assert env.action_space.contains(policy.act(env.reset(seed=0)[0]))
+
+
+def test_a_given_warm_start_takes_the_proposals_place(run, frames):
+    plan = swm_ray.load(run, planner={"name": "follow"}).plan(*frames, warm_start=np.ones((25, 2)))
+    np.testing.assert_allclose(plan, 1, atol=1e-5)

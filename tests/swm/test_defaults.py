@@ -8,7 +8,7 @@ from toy_datasets import smooth_takes
 
 from swm_ray.cli.train import _default_out
 from swm_ray.config.resolve import resolve
-from swm_ray.swm.fitting import change_by_lag, moving_part, timing
+from swm_ray.swm.fitting import change_by_lag, fitted, moving_part, timing
 
 TASK = "gym:MountainCar-v0"
 
@@ -20,7 +20,7 @@ def circling(turn, steps=50):
 
 
 def fit(episodes, **settings):
-    values = timing(resolve(TASK, settings=settings.items()), episodes)
+    values = timing(resolve(TASK, settings=settings.items()), episodes, 100)
     keys = "dynamics.frameskip", "data.frame_stride", "dynamics.history", "planner.horizon"
     return [values[key] for key in (*keys, "planner.max_replans")]
 
@@ -67,7 +67,10 @@ def test_faster_motion_and_shorter_episodes_get_shorter_steps(episodes, expected
 def test_what_the_user_sets_is_kept_and_the_rest_fits_it():
     assert fit(circling(2.0), **{"dynamics.frameskip": 4}) == [4, 4, 2, 7, 12]
     assert fit(circling(2.0), **{"data.frame_stride": 5, "planner.horizon": 2})[::3] == [5, 2]
-    assert fit(circling(0.02), **{"data.steps": 32})[:2] == [4, 4]
+    assert fit(circling(0.02), **{"data.steps": 101})[:2] == [5, 1]
+    assert fit(circling(0.02), **{"data.steps": 8})[:2] == [1, 1]
+    assert fit(circling(0.02), **{"data.frame_stride": 3})[:2] == [3, 3]
+    assert fit(circling(0.02), **{"planner.mpc.execute": 8})[3] == 8
 
 
 def test_a_dry_run_shows_the_fitted_values_which_no_seed_changes(cli):
@@ -80,11 +83,11 @@ def test_a_dry_run_shows_the_fitted_values_which_no_seed_changes(cli):
 
 
 @pytest.mark.parametrize(
-    ("episodes", "steps", "count"),
-    [(circling(0.02), 100, 2000), (circling(2.0), 50, 900), (circling(2.0, steps=9), 50, 4200)],
+    ("turn", "lasts", "steps", "count"),
+    [(0.02, 100, 100, 2000), (0.02, 50, 100, 3900), (2.0, 100, 50, 900), (2.0, 9, 50, 4200)],
 )
-def test_about_as_many_frames_are_collected_of_any_task(episodes, steps, count):
-    values = timing(resolve(TASK), episodes)
+def test_about_as_many_frames_are_collected_of_any_task(turn, lasts, steps, count):
+    values = timing(resolve(TASK), circling(turn, min(lasts, 50)), lasts)
     assert (values["data.steps"], values["data.episodes"]) == (steps, count)
 
 
@@ -122,4 +125,31 @@ def test_imported_episodes_are_fitted_and_keep_every_frame(cli, tmp_path):
         "config"
     ]
     assert (config["dynamics"]["model"], config["dynamics"]["frameskip"]) == ("compact", 2)
+    assert config["data"]["steps"] == 100  # which the cache's key reads, so it is not fitted
     assert (config["data"]["episodes"], config["data"]["frame_stride"]) == (4, 1)
+
+
+def test_a_resumed_run_keeps_what_was_fitted_unless_that_depended_on_a_changed_key():
+    stored = fitted(resolve(TASK, settings=[("backbone.crop", [0, 0, 0.5, 0.5])]))
+    assert (
+        fitted(resolve(TASK, settings=[("dynamics.steps", 9999)]), stored).backbone
+        == stored.backbone
+    )
+    assert (
+        fitted(resolve(TASK, settings=[("eval.goal_steps", 9)]), stored).backbone != stored.backbone
+    )
+
+
+def test_the_crop_covers_episodes_as_long_as_those_that_are_collected():
+    short, long = (
+        fitted(resolve(TASK, settings=[("data.steps", n)])).backbone.crop for n in (100, 200)
+    )
+    assert long[2] - long[0] > short[2] - short[0]
+
+
+def test_a_sweep_never_changes_the_model_unasked(cli, tmp_path):
+    (spec := tmp_path / "spec.yaml").write_text(
+        json.dumps({"env": TASK, "grid": {"dynamics.regime": ["topk", "full"]}})
+    )
+    assert "differ in dynamics.model" in cli("tune", spec, "--dry-run").err
+    assert cli("tune", spec, "dynamics.model=vit", "--dry-run").status == 0

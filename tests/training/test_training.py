@@ -69,7 +69,11 @@ def train(task, folder, **runtime):
     ("name", "settings"),
     [
         ("sae", {"batch": 63, "view_batch": 15, "dead_after": 1}),
-        ("dynamics", {"batch": 7, "dropout": 0.0, "rollout_steps": 2, "proprio": True}),
+        pytest.param(
+            "dynamics",
+            {"batch": 7, "dropout": 0.0, "rollout_steps": 2, "proprio": True},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_two_workers_make_the_first_update_of_one(tasks, tmp_path, name, settings):
