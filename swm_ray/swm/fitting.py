@@ -55,7 +55,7 @@ def fitted(config: SwmConfig, earlier: RunConfig | None = None) -> SwmConfig:
         return config
     resumed = earlier and _premises(earlier, config.fit) == _premises(config, config.fit)
     values = earlier.flat() if earlier and resumed else _measured(config)
-    found = {key: values[key] for key in config.fit} | {"fit": []}
+    found: dict[str, Any] = {key: values[key] for key in config.fit} | {"fit": []}
     own = make_layer(SwmConfig, "the run", config.model_dump(mode="json").items())
     return merge(SwmConfig, [own, make_layer(SwmConfig, "fitted to the episodes", found.items())])
 
