@@ -151,7 +151,7 @@ class AgentConfig(Section):
 
 
 class DreamerConfig(RunConfig):
-    added: ClassVar = {"model.losses": {}}
+    added: ClassVar = {**RunConfig.added, "model.losses": {}}
 
     method: Literal["dreamer"] = Field("dreamer", description="The method.")
     seed: Seed = Field(0, description="Seeds the environments, the networks and the evaluation.")

@@ -235,6 +235,7 @@ class DynamicsConfig(TrainingConfig):
 
 class SwmConfig(RunConfig):
     added: ClassVar = {
+        **RunConfig.added,
         "backbone.crop": None,
         "backbone.layer": None,
         "backbone.options": {},

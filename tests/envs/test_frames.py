@@ -81,6 +81,22 @@ def test_two_mujoco_environments_draw_side_by_side_without_a_screen():
     assert alone.std() > 10
 
 
+@pytest.mark.parametrize(("side", "samples"), [(480, 0), (256, 4)])
+def test_multisampling_is_dropped_only_where_shrinking_does_its_work(side, samples):
+    quick = resolve(
+        "gym:Reacher-v5", settings=[("env.kwargs", {"width": side, "height": side})]
+    ).env
+    frames = []
+    for config, expected in [
+        (quick, samples),
+        (quick.model_copy(update={"multisampling": True}), 4),
+    ]:
+        with build_env(config) as env:
+            frames.append(env.reset(seed=0)[0]["image"].astype(float))
+            assert env.unwrapped.model.vis.quality.offsamples == expected
+    assert np.abs(frames[0] - frames[1]).mean() < 0.5
+
+
 def test_several_discrete_choices_become_one():
     env = build_agent_env(DreamerEnvConfig(name="s", entry_point="toy_envs:Switches"))
     env.reset(seed=0)
