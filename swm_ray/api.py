@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from swm_ray.buckets.path import is_url
+
 if TYPE_CHECKING:
     from swm_ray.envs.factories import Env
 
@@ -20,7 +22,7 @@ def make_env(name: str | os.PathLike[str], *, trust_code: bool = False, **kwargs
     from swm_ray.storage.run_folder import RunFolder
 
     name = os.fspath(name)
-    is_run = os.path.isfile(os.path.join(name, "state.json"))
+    is_run = is_url(name) or os.path.isfile(os.path.join(name, "state.json"))
     file = RunFolder.open(name).config_path if is_run else None
     card = None if is_run else name
     split = kwargs.pop("split", "eval")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.session import Session
 from swm_ray.engine.context import Context
@@ -53,7 +54,7 @@ class InProcessRun:
                 advance(self._context, stage_named(self.config, name))
         return self._context.once(Artifacts)
 
-    def train(self, task: TrainingTask[Any]) -> Path:
+    def train(self, task: TrainingTask[Any]) -> AnyPath:
         """From the start, whatever the cache holds."""
         return self.session.train(task, CheckpointDir(Path(mkdtemp(dir=self.root))))
 
@@ -87,7 +88,7 @@ class _OwnProcess(Session):
             with ProcessPoolExecutor(min(_COLLECTORS, len(missing))) as pool:
                 list(pool.map(partial(_without_model, job), missing))
 
-    def train(self, task: TrainingTask[Any], folder: CheckpointDir, *_: Any, **__: Any) -> Path:
+    def train(self, task: TrainingTask[Any], folder: CheckpointDir, *_: Any, **__: Any) -> AnyPath:
         TrainingLoop(task, folder, self.settings).run(self.device, Workers(), lambda points: None)
         return folder.export(task.config.steps)
 

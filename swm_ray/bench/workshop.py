@@ -12,6 +12,7 @@ import torch
 
 from swm_ray.bench.results import Machine, Request
 from swm_ray.bench.timing import Contender, count_flops, prepare_host
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.connect import connect
 from swm_ray.cluster.local import joins_cluster
 from swm_ray.cluster.pool import ActorPool, Job
@@ -40,7 +41,7 @@ class Chore(NamedTuple):
     """The first items of a job, and the bundle that each one makes."""
 
     job: Job
-    outputs: list[Path]
+    outputs: list[AnyPath]
     runs_model: bool = True
 
     @classmethod

@@ -7,6 +7,7 @@ from itertools import pairwise
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn
 
+from swm_ray.buckets.path import as_path, is_url
 from swm_ray.errors import InputError, suggest
 
 
@@ -93,11 +94,11 @@ class Parser(argparse.ArgumentParser):
 
 
 def _refuse_urls(words: Sequence[str]) -> None:
-    from swm_ray.config.section import local_path
-
+    """Those that name no bucket."""
     for before, word in pairwise(["", *words]):
         flag, _, value = word.partition("=") if word.startswith("--") else (before, "", word)
         try:
-            local_path("" if flag == "--url" else value)
+            if flag != "--url" and is_url(value):
+                as_path(value)
         except InputError as error:
             raise InputError(f"{flag}: {error}" if flag.startswith("--") else str(error)) from None

@@ -6,6 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from swm_ray.buckets.path import reached
 from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
@@ -24,7 +25,7 @@ def declare(parser: Parser) -> None:
     add("--env", help="a card's name or path, gym:ID or gym:MODULE:ID (default: wall, or catch)")
     add("--data", metavar="DIR", help="train on an imported data set, with or without --env")
     add("--preset", help="smoke, cpu or paper (default: cpu)")
-    add("--config", type=Path, metavar="FILE", help="YAML settings, such as a run's config.yaml")
+    add("--config", metavar="FILE", help="YAML settings, such as a run's config.yaml")
     add("--out", metavar="DIR", help="the run folder (default: under runs/)")
     add("--seed", type=int, help="seeds data, models and evaluation (default: 0)")
     add("--until", metavar="STAGE", help="stop after this stage, such as encode")
@@ -34,6 +35,7 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
+    from swm_ray.cluster.lasting import warn_if_it_dies_with_the_node
     from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import config_text
     from swm_ray.config.trust import record_as_own
@@ -65,7 +67,9 @@ def run(arguments: Namespace) -> Answer:
 
     from swm_ray.engine.pipeline import train
 
+    warn_if_it_dies_with_the_node(arguments.out, places.run)
     folder = train(config, places, until)
+    warn_if_it_dies_with_the_node(arguments.out, places.run)
     if arguments.json:
         return Answer.of_json({"out": str(folder.path), "metrics": folder.metrics()})
 
@@ -93,7 +97,7 @@ def _resolve(arguments: Namespace) -> "RunConfig":
         ("data.path", arguments.data),
     ]
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
-    file = arguments.config and arguments.config.expanduser()
+    file = None if arguments.config is None else reached(arguments.config)
     return require_trust(resolve(arguments.env, file, settings), file)
 
 

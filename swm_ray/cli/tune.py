@@ -1,9 +1,9 @@
 """Run a sweep, and compare its trials. The same command reruns only what is missing."""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from swm_ray.buckets.path import reached
 from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError
 
@@ -21,7 +21,7 @@ def declare(parser: Parser) -> None:
     add("--env", action="append", help="in place of the spec's. It may be repeated")
     add("--seed", action="append", type=int, help="in place of the spec's. It may be repeated")
     add("--data", metavar="DIR", help="an imported data set")
-    add("--config", type=Path, metavar="FILE", help="YAML settings, below the spec's")
+    add("--config", metavar="FILE", help="YAML settings, below the spec's")
     add("--cpus", type=int, help="CPUs a trial")
     add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
     add("--trials", type=int, metavar="N", help="stop after N more trials")
@@ -33,6 +33,7 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> Answer:
     import shlex
 
+    from swm_ray.cluster.lasting import warn_if_it_dies_with_the_node
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.methods import find_method
     from swm_ray.config.trust import record_as_own, require_trust
@@ -54,7 +55,7 @@ def run(arguments: Namespace) -> Answer:
         "resources.gpus": arguments.gpus,
     }
     path = find_spec(arguments.spec)
-    file = arguments.config and arguments.config.expanduser()
+    file = None if arguments.config is None else reached(arguments.config)
     spec = read_spec(path, {key: value for key, value in flags.items() if value is not None}, file)
     overrides = parse_overrides(arguments.words)
     if arguments.data:
@@ -72,7 +73,9 @@ def run(arguments: Namespace) -> Answer:
 
     for trial in listed:
         record_as_own(trial.config)
+    warn_if_it_dies_with_the_node(arguments.out, out)
     queue, written = run_sweep(design, listed, ranking, out, arguments.trials)
+    warn_if_it_dies_with_the_node(arguments.out, out)
     records = [queue.record(name) for name in queue.trials]
     failed = [record for record in records if record.status == "failed"]
     if arguments.json:

@@ -1,7 +1,9 @@
 """Serve MLflow's dashboard on this machine."""
 
+import os
 from argparse import Namespace
 
+from swm_ray.buckets.path import BucketPath
 from swm_ray.cli.arguments import Answer, Parser
 
 
@@ -12,8 +14,13 @@ def declare(parser: Parser) -> None:
 
 
 def run(arguments: Namespace) -> Answer:
-    from swm_ray.storage.locations import find_run
+    from swm_ray.storage.locations import find_run, tracking_folder
+    from swm_ray.sweep.relogging import log_again
     from swm_ray.tracking.dashboard import serve
 
-    serve(find_run(arguments.run), arguments.port)
+    if isinstance(folder := find_run(arguments.run), BucketPath):
+        if not os.environ.get("MLFLOW_TRACKING_URI"):
+            log_again(folder, tracking_folder(folder))
+        folder = tracking_folder(folder)
+    serve(folder, arguments.port)
     return Answer("")

@@ -2,16 +2,19 @@
 
 import logging
 import os
-import secrets
+import pickle
 import signal
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from swm_ray.buckets.path import AnyPath
+from swm_ray.cluster.admission import INSTALL, Admission, admitting
 from swm_ray.cluster.local import joins_cluster, local_ray, prepare_environment
-from swm_ray.cluster.resources import NODE_LABEL, Node, Resources
+from swm_ray.cluster.resources import Node, Resources
 from swm_ray.config.common import MachineConfig
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import counted, notice
@@ -21,8 +24,13 @@ _NODE_CHECK_SECONDS = 300
 
 
 @contextmanager
-def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Resources]:
-    """Use the Ray that is connected or that RAY_ADDRESS names, and else start a private one."""
+def connect(
+    runtime: MachineConfig, shared: Sequence[AnyPath] = (), read: Sequence[AnyPath] = ()
+) -> Iterator[Resources]:
+    """Use the Ray that is connected or that RAY_ADDRESS names, and else start a private one.
+
+    Every node must be able to write in the `shared` folders, and to `read` those files.
+    """
     connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     here = Path.cwd()
     with ExitStack() as stack:
@@ -34,23 +42,26 @@ def connect(runtime: MachineConfig, shared: Sequence[Path] = ()) -> Iterator[Res
                 raise KeyboardInterrupt from None
             finally:
                 signal.signal(signal.SIGTERM, handler)
-        import ray
+        from swm_ray.cluster.nodes import survey
 
-        nodes = [node for node in ray.nodes() if node["Alive"]]
-        sizes = [
-            Node(int(has.get("CPU", 0)), int(has.get("GPU", 0)), has.get("memory", 0) / 10**9)
-            for has in (node["Resources"] for node in nodes)
-        ]
-        cpus, gpus, _ = map(sum, zip(*sizes, strict=True))
-        notice(
-            f"Ray: {counted(len(nodes), 'node')}, {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"
-        )
-        resources = Resources(sizes, runtime)
-        if len(nodes) > 1:
-            _check_nodes(nodes, shared)
+        nodes = survey()
+        live, offered = ([node for node in nodes if node.live == is_] for is_ in (True, False))
+        more = f". Its autoscaler may add {_described(offered)}" if offered else ""
+        notice(f"Ray: {_described(live)}{more}")
+        resources = Resources(nodes, runtime)
+        if len(nodes) > 1 or joins_cluster():
+            resources = replace(resources, admission=stack.enter_context(admitting(shared, read)))
+        compiles = resources.gpu and getattr(runtime, "compile", False)
+        if len(live) > 1 or compiles:
+            _check_nodes(resources.admission, compiles)
             # Once the driver joins, a second node on this machine unpacks a job's folder anew.
             os.chdir(here)
         yield resources
+
+
+def _described(nodes: Sequence[Node]) -> str:
+    cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    return f"{counted(len(nodes), 'node')}, {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"
 
 
 @contextmanager
@@ -71,46 +82,34 @@ def _joined() -> Iterator[None]:
         ray.shutdown()
 
 
-def _check_nodes(nodes: list[dict[str, Any]], folders: Sequence[Path]) -> None:
-    """Every node must have this release, and must see a file that the driver has just written."""
+def _check_nodes(admission: Admission, compiles: bool) -> None:
     import ray
 
+    from swm_ray.cluster.nodes import alive, on_node
+    from swm_ray.cluster.pool import explain_failure
+
     # A local function travels by value, so it also runs where the package is missing.
-    def look(paths: list[str]) -> tuple[str | None, list[str]]:
-        import os
+    def look(pickled: bytes) -> bool | None:
+        import pickle
 
         try:
-            from swm_ray import __version__ as version
+            return bool(pickle.loads(pickled).examine())
         except ImportError:
-            return None, []
-        return version, [path for path in paths if not os.path.exists(path)]
+            return None
 
-    markers = [folder / f".partial-{secrets.token_hex(6)}-probe" for folder in folders]
-    try:
-        for marker in markers:
-            marker.parent.mkdir(parents=True, exist_ok=True)
-            marker.touch()
-        calls = [
-            ray.remote(look)
-            .options(num_cpus=0, label_selector={NODE_LABEL: node["NodeID"]})
-            .remote(list(map(str, markers)))
-            for node in nodes
-        ]
-        answers = ray.get(calls, timeout=_NODE_CHECK_SECONDS)
-    except ray.exceptions.RayError as error:
-        raise RunError(f"a node did not answer the first check: {error}") from None
-    finally:
-        for marker in markers:
-            marker.unlink(missing_ok=True)
-    for node, (version, unseen) in zip(nodes, answers, strict=True):
-        name = node["NodeManagerHostname"]
-        if version != __version__:
-            raise InputError(
-                f"node {name} has swm_ray {version or 'missing'}, and the driver {__version__}. "
-                "Install it on every node, or submit with --working-dir"
-            )
-        if unseen:
-            raise InputError(
-                f"node {name} cannot see {Path(unseen[0]).parent}. "
-                "Put --out and runtime.cache on storage that every node mounts at that path"
-            )
+    nodes, deadline = alive(), time.monotonic() + _NODE_CHECK_SECONDS
+    calls = [on_node(node, look, pickle.dumps(admission)) for node in nodes]
+    for node, call in zip(nodes, calls, strict=True):
+        name = f"node {node['NodeManagerHostname']}"
+        try:
+            has_compiler = ray.get(call, timeout=max(0, deadline - time.monotonic()))
+        except ray.exceptions.RayTaskError as error:
+            raise explain_failure(error) from None
+        except ray.exceptions.RayError as error:
+            if node["NodeID"] not in (one["NodeID"] for one in alive()):
+                continue
+            raise RunError(f"{name} did not answer the first check: {error}") from None
+        if has_compiler is None:
+            raise InputError(f"{name} lacks swm_ray {__version__}. {INSTALL}")
+        if compiles and node["Resources"].get("GPU") and not has_compiler:
+            notice(f"warning: {name} has no C compiler, so it will train uncompiled and slowly")

@@ -1,20 +1,23 @@
 """Actors that work through numbered items. A lost actor costs the one item that it held."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from swm_ray.cluster.nodes import LOOK_SECONDS, NodeWait, alive, on_node
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import Parcel, restore_home
 from swm_ray.envs.deadline import EnvTimeout
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 
-_PATIENCE_SECONDS = 60
+_HANG_NOTE_SECONDS = 20
 _COLOUR = re.compile(r"\x1b\[\d+m")
 
 
@@ -33,6 +36,7 @@ class StageWorker:
         self.work: Callable[[int], bool | None]
 
     def take_up(self, job: Parcel) -> None:
+        self.shape.admission.require()
         if self.watch:
             self.watch.begin()
         self.work = job.open().prepare(self.shape)
@@ -40,12 +44,17 @@ class StageWorker:
     def do(self, item: int) -> bool | None:
         return self.work(item)
 
+    def answer(self) -> None:
+        """Shows that it is alive."""
+
 
 class ActorPool:
     """Keeps its actors between jobs of one shape, because starting one takes seconds."""
 
-    def __init__(self, retries: int, watch: EnvTimeout | None = None) -> None:
-        self.retries, self.watch = retries, watch
+    def __init__(
+        self, retries: int, watch: EnvTimeout | None = None, node_seconds: float = math.inf
+    ) -> None:
+        self.retries, self.watch, self.node_seconds = retries, watch, node_seconds
         self._each: WorkerSpec | None = None  # what one actor holds
         self._actors: list[Any] = []
         self._ready: Job | None = None  # what every actor has taken up already
@@ -74,8 +83,8 @@ class ActorPool:
         losses: Counter[int | None] = Counter()
         calls: dict[Any, tuple[Any, int | None]] = {}
         hung = None
-        idle, started = crew, job is self._ready
-        if not started:
+        idle, wait = crew, NodeWait(shape.cpus, shape.gpu, self.node_seconds)
+        if job is not self._ready:
             # Items go only to actors that have answered, so none waits on an unscheduled actor.
             calls = {actor.take_up.remote(Parcel(job)): (actor, None) for actor in crew}
             idle, self._ready = [], None
@@ -83,8 +92,10 @@ class ActorPool:
             while idle and waiting:
                 actor, following = idle.pop(), waiting.popleft()
                 calls[actor.do.remote(following)] = actor, following
-            call, started = self._next(calls, started), True
-            actor, item = calls.pop(call)
+            while not (ready := ray.wait(list(calls), timeout=LOOK_SECONDS)[0]):
+                if not shape.loan:
+                    wait.tick(stalled=all(held is None for _, held in calls.values()))
+            actor, item = calls.pop(call := ready[0])
             try:
                 put_off = ray.get(call) is False
             except RayTaskError as error:
@@ -100,6 +111,9 @@ class ActorPool:
                 self._actors[self._actors.index(actor)] = actor = self._start(shape)
                 calls[actor.take_up.remote(Parcel(job))] = actor, None
                 waiting.extendleft([] if item is None else [item])
+                while idle:  # which may have gone with the same node
+                    calls[idle[-1].answer.remote()] = idle[-1], None
+                    idle.pop()
             else:
                 idle.append(actor)
                 if item is not None and put_off:
@@ -126,16 +140,18 @@ class ActorPool:
         options = shape.actor_options() | {"runtime_env": shape.runtime_env()}
         return ray.remote(StageWorker).options(**options).remote(shape, self.watch)
 
-    @staticmethod
-    def _next(calls: dict[Any, Any], started: bool) -> Any:
-        while not (ready := ray.wait(list(calls), timeout=_PATIENCE_SECONDS)[0]):
-            if not started:
-                notice("Waiting for the cluster to start a worker. Other jobs may hold its CPUs")
-        return ready[0]
-
 
 def warn_of_hang(watch: EnvTimeout | None) -> str | None:
-    if finding := watch.finding() if watch else None:
+    """A worker leaves its note on its own node."""
+    if not watch:
+        return None
+    findings, here = [watch.finding()], ray.get_runtime_context().get_node_id()
+    others = [node for node in alive() if node["NodeID"] != here and "CPU" in node["Resources"]]
+    if calls := [on_node(node, lambda: watch.finding()) for node in others]:
+        for call in ray.wait(calls, num_returns=len(calls), timeout=_HANG_NOTE_SECONDS)[0]:
+            with suppress(RayError):
+                findings.append(ray.get(call))
+    if finding := next(filter(None, findings), None):
         notice(f"warning: {finding}")
     return finding
 

@@ -43,6 +43,26 @@ def plain_trainer() -> Any:
     return DataParallelTrainer
 
 
+def kuberay_autoscaling(name: str, namespace: str) -> dict[str, Any]:
+    """A head may read its own RayCluster only where that has an autoscaler."""
+    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
+
+    try:
+        cluster = node_provider.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
+    except OSError:
+        return {}
+    scales = cluster["spec"].get("enableInTreeAutoscaling")
+    return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster) if scales else {}
+
+
+def lacked_workers(error: Exception) -> bool:
+    """Whether Ray Train gave up on starting a group of workers."""
+    from ray.train.v2._internal.execution.failure_handling import default
+
+    cause = getattr(error, "controller_failure", None)
+    return isinstance(cause, default.RETRYABLE_CONTROLLER_ERRORS)
+
+
 def runner_actors(group: Any) -> list[Any]:
     """Of an EnvRunnerGroup, those that it takes for dead included."""
     return list(group._worker_manager.actors().values())

@@ -3,21 +3,24 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from swm_ray.cluster.admission import Admission
 from swm_ray.cluster.local import NO_NAME_SERVER, is_private, waiting_settings
 from swm_ray.config.common import MachineConfig, RuntimeConfig
 from swm_ray.errors import InputError
 
 NODE_LABEL = "ray.io/node-id"
 MOST_THREADS = 8  # more do not speed up models of this size
+_ASKED_CPUS, _ASKED_GPUS = 32, 4  # the most actors for which an autoscaler adds nodes by default
 
 
 class Node(NamedTuple):
     cpus: int
     gpus: int
     memory_gb: float = math.inf
+    live: bool = True  # otherwise an autoscaler may add it
 
 
 class Loan(NamedTuple):
@@ -34,6 +37,7 @@ class WorkerSpec(NamedTuple):
     cpus: int
     gpu: bool
     loan: Loan | None = None
+    admission: Admission = Admission()
 
     def actor_options(self) -> dict[str, Any]:
         if self.loan:
@@ -57,14 +61,17 @@ class Resources:
     nodes: Sequence[Node]
     runtime: MachineConfig
     loan: Loan | None = None
+    admission: Admission = field(default_factory=Admission)
 
     def __post_init__(self) -> None:
         if not any(node.cpus for node in self.nodes):
-            raise InputError("The cluster has no CPUs. Keep at least one worker node running")
+            raise InputError(
+                "The cluster has no CPUs, and no autoscaler that adds any. Start a worker node"
+            )
         if self.runtime.device == "cuda" and not self.gpu:
             raise InputError("runtime.device is cuda, but there is no GPU. Use 'auto' or 'cpu'")
         most = self.places(1, self.gpu)
-        for key in ("workers", *self.runtime.trainer_keys):
+        for key in self.runtime.count_keys():
             if (asked := getattr(self.runtime, key) or 0) > most:
                 raise InputError(
                     f"runtime.{key} is {asked}, but only {most} fit on the "
@@ -78,18 +85,31 @@ class Resources:
     def actors(self, runs_model: bool) -> WorkerSpec:
         """One thread each, so that an actor's arithmetic is the same on any cluster."""
         gpu = runs_model and self.gpu
-        return WorkerSpec(self.runtime.workers or self.places(1, gpu), 1, gpu, self.loan)
+        unasked = max(self.places(1, gpu, live=True), _ASKED_GPUS if gpu else _ASKED_CPUS)
+        return self.spec(self.runtime.workers or min(self.places(1, gpu), unasked), 1, gpu)
 
-    def trainers(self, batch: int) -> WorkerSpec:
+    def trainers(self) -> WorkerSpec:
+        """One by default: on a GPU an update is too short to pay for summing over several."""
         assert isinstance(self.runtime, RuntimeConfig)
-        count = self.runtime.train_workers or (min(self.places(1, True), batch) if self.gpu else 1)
+        count = self.runtime.train_workers or 1
+        live = self.places(1, self.gpu, live=True) >= count  # then no larger node is asked for
         sizes = range(1, MOST_THREADS + 1)
-        cpus = max(n for n in sizes if self.places(n, self.gpu) >= count)
-        return WorkerSpec(count, cpus, self.gpu, self.loan)
+        cpus = max(n for n in sizes if self.places(n, self.gpu, live) >= count)
+        return self.spec(count, cpus, self.gpu)
 
-    def places(self, cpus: int, gpu: bool) -> int:
-        fits = (min(node.cpus // cpus, node.gpus if gpu else node.cpus) for node in self.nodes)
-        return sum(fits)
+    def spec(self, workers: int, cpus: int, gpu: bool) -> WorkerSpec:
+        return WorkerSpec(workers, cpus, gpu, self.loan, self.admission)
+
+    def places(self, cpus: int, gpu: bool, live: bool = False) -> int:
+        return fitting([node for node in self.nodes if node.live or not live], cpus, gpu)
+
+
+def fitting(nodes: Sequence[Node], cpus: int, gpus: float) -> int:
+    """How many workers of that size the nodes hold. `gpus` is at most 1."""
+    return sum(
+        min(node.cpus // max(cpus, 1), node.gpus * int(1 / gpus) if gpus else node.cpus)
+        for node in nodes
+    )
 
 
 def this_machine() -> Node:

@@ -1,6 +1,7 @@
 """Running a training loop under Ray Train, and following it from the driver."""
 
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -10,15 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import filelock
 import ray
 import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.mailbox import ForwardReports, Mailbox
+from swm_ray.cluster.nodes import NodeWait
 from swm_ray.cluster.process_group import ProcessGroup
-from swm_ray.cluster.ray_private import plain_trainer
+from swm_ray.cluster.ray_private import lacked_workers, plain_trainer
 from swm_ray.cluster.resources import NODE_LABEL, Resources, WorkerSpec
 from swm_ray.cluster.train_backend import GroupConfig
 from swm_ray.cluster.worker import Parcel, prepare_torch, restore_home
@@ -26,10 +28,10 @@ from swm_ray.config.common import RuntimeConfig
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.progress import Progress
-from swm_ray.storage.bundle import usable
+from swm_ray.storage.bundle import await_bundle, usable
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.files import writing
-from swm_ray.storage.leftovers import remove_leftovers, scratch_folder
+from swm_ray.storage.leftovers import driver_scratch, remove_leftovers
 from swm_ray.training.allocator import keep_freed_memory
 from swm_ray.training.loop import Points, TrainingLoop
 from swm_ray.training.objective import Workers
@@ -41,10 +43,10 @@ OnPoint = Callable[[int, dict[str, float]], None]
 def train(
     task: TrainingTask[Any],
     folder: CheckpointDir,
-    resources: Resources,
+    resources: Callable[[], Resources],
     on_point: OnPoint,
     check: Callable[[], None] | None = None,
-) -> Path:
+) -> AnyPath:
     """Train to the task's budget from the newest checkpoint, and return the model's bundle."""
     export = folder.export(task.config.steps)
     with writing(folder.root), _exclusive(folder, task.name):
@@ -52,23 +54,38 @@ def train(
             remove_leftovers(place)
         if usable(export):
             return export
-        assert isinstance(resources.runtime, RuntimeConfig)
-        loop = TrainingLoop(task, folder, resources.runtime)
-        here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
-        mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
-        work = _Work(loop, resources.trainers(task.smallest_batch), mailbox, check)
-        with (
-            scratch_folder(folder.root / "train") as scratch,
-            Progress(task.name, task.config.steps, "updates") as progress,
-        ):
-            for step, point in _follow(_launch(work, scratch), mailbox):
+        with Progress(task.name, task.config.steps, "updates") as progress:
+            for step, point in _fit(task, folder, resources, check):
                 if not point and step:
                     notice(f"{task.name}: resuming from update {step}")
                 if point:
                     loss = point.get("train_loss")
                     progress.update(step, "" if loss is None else f"loss {loss:.4g}")
                     on_point(step, point)
+        await_bundle(export)
     return export
+
+
+def _fit(
+    task: TrainingTask[Any],
+    folder: CheckpointDir,
+    resources: Callable[[], Resources],
+    check: Callable[[], None] | None,
+) -> Iterator[tuple[int, dict[str, float]]]:
+    """Ray Train would wait for ever for a group that no longer fits, so it is sized anew."""
+    here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
+    mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+    while True:
+        runtime, shape = (now := resources()).runtime, now.trainers()
+        assert isinstance(runtime, RuntimeConfig)
+        work = _Work(TrainingLoop(task, folder, runtime), shape, mailbox, check)
+        try:
+            with driver_scratch() as scratch:
+                yield from _follow(_launch(work, scratch), work)
+            return
+        except TrainingFailedError as error:
+            if not lacked_workers(error):
+                raise RunError(f"training failed: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -85,6 +102,7 @@ class _Work:
             return
         try:
             restore_home()
+            self.shape.admission.require()
             if self.check:
                 self.check()
             if not self.shape.gpu:
@@ -106,11 +124,7 @@ def _report(points: Points) -> None:
 
 @contextmanager
 def _exclusive(folder: CheckpointDir, name: str) -> Iterator[None]:
-    folder.root.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.lock)
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
+    if not (lock := folder.lock()).acquire(0, outlast_dead=True):
         notice(f"{name}: another run is training the same model. Waiting for it")
         lock.acquire()
     try:
@@ -140,7 +154,9 @@ def _launch(work: _Work, scratch: Path) -> Future[Any]:
             name=f"swm-{loop.task.name}-{scratch.name.split('-')[1]}",
             storage_path=str(scratch),
             callbacks=[ForwardReports(work.mailbox)],
-            failure_config=FailureConfig(max_failures=loop.runtime.retries),
+            failure_config=FailureConfig(
+                max_failures=loop.runtime.retries, controller_failure_limit=0
+            ),
             worker_runtime_env=shape.runtime_env(process_group=shape.workers > 1),
         ),
     )
@@ -156,14 +172,15 @@ def _launch(work: _Work, scratch: Path) -> Future[Any]:
     return outcome
 
 
-def _follow(outcome: Future[Any], mailbox: Any) -> Iterator[tuple[int, dict[str, float]]]:
-    running = True
+def _follow(outcome: Future[Any], work: _Work) -> Iterator[tuple[int, dict[str, float]]]:
+    shape, running, stalled = work.shape, True, True
+    nodes = NodeWait(shape.cpus, shape.gpu, math.inf, shape.workers)
     while running:
         running = not wait([outcome], timeout=0.25).done
-        yield from ray.get(mailbox.take.remote())
-    if cause := ray.get(mailbox.failure.remote()):
+        yield from (points := ray.get(work.mailbox.take.remote()))
+        stalled = stalled and not points
+        if running and not shape.loan:
+            nodes.tick(stalled)
+    if cause := ray.get(work.mailbox.failure.remote()):
         raise RunError(cause)
-    try:
-        outcome.result()
-    except TrainingFailedError as error:
-        raise RunError(f"training failed: {error}") from None
+    outcome.result()

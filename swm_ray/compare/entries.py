@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.compare.direction import Mode, direction
 from swm_ray.compare.games import game_of
 from swm_ray.compare.metric import NORMALISED, Metric, choose_metric, metric_of_runs
@@ -18,6 +18,7 @@ from swm_ray.compare.sources import Sources
 from swm_ray.config.section import flatten
 from swm_ray.data.labels import label, label_key
 from swm_ray.errors import InputError
+from swm_ray.storage.downloads import on_disk
 from swm_ray.storage.files import DamagedError
 from swm_ray.storage.sweep_folder import SweepFolder, TrialRecord
 
@@ -93,7 +94,7 @@ def _open_trial(sweep: SweepFolder, trial: TrialRecord) -> Run | str | None:
 
 
 def _trial_entry(
-    path: Path, trial: TrialRecord, run: Run | str | None, method: str, metric: Metric
+    path: AnyPath, trial: TrialRecord, run: Run | str | None, method: str, metric: Metric
 ) -> Entry:
     swept = frozenset(flatten(trial.settings))
     entry = Entry(method, trial.env, str(trial.seed), str(path), swept=swept)
@@ -113,8 +114,11 @@ def _scored(entry: Entry, run: Run, metric: Metric) -> Entry:
     return replace(entry, score=float(score), run=run, normalised=metric.name == NORMALISED)
 
 
-def _read_tables(sources: Sources, request: TableHints) -> dict[Path, ScoreTable]:
-    tables = {path: read_scores(path, request) for path in sources.tables}
+def _read_tables(sources: Sources, request: TableHints) -> dict[AnyPath, ScoreTable]:
+    tables = {}
+    for path in sources.tables:
+        with on_disk(path) as file:
+            tables[path] = read_scores(file, request)
     for role, headings in request.columns.items():
         if headings and not any({*headings} <= table.mapped for table in tables.values()):
             raise InputError(
@@ -125,7 +129,7 @@ def _read_tables(sources: Sources, request: TableHints) -> dict[Path, ScoreTable
     return tables
 
 
-def _table_entries(tables: Mapping[Path, ScoreTable]) -> Iterator[Entry]:
+def _table_entries(tables: Mapping[AnyPath, ScoreTable]) -> Iterator[Entry]:
     methods: dict[str, str] = {}
     for path, table in tables.items():
         firsts: dict[tuple[str, str, str], Score] = {}

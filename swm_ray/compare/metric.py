@@ -2,9 +2,9 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.compare.direction import Mode, direction, is_return
 from swm_ray.compare.runs import Run
 from swm_ray.compare.score_tables import ScoreTable
@@ -55,7 +55,7 @@ def choose_metric(
     name: str | None,
     mode: Mode | None,
     sweeps: Sequence[SweepFolder],
-    tables: Mapping[Path, ScoreTable],
+    tables: Mapping[AnyPath, ScoreTable],
 ) -> Metric:
     """The better direction is the one asked for, the one a source recorded, or the name's."""
     for path, table in tables.items():

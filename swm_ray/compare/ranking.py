@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.compare import aggregates, coverage
 from swm_ray.compare.bootstrap import Estimate, Sample, bootstrap
 from swm_ray.compare.direction import Mode
@@ -106,7 +106,7 @@ class Comparison(NamedTuple):
         return bool(self.tasks) and all(map(self.scale.is_normalised, self.tasks))
 
 
-def compare(paths: Sequence[Path], options: CompareOptions) -> Comparison:
+def compare(paths: Sequence[AnyPath], options: CompareOptions) -> Comparison:
     sources = open_sources(paths)
     columns = parse_columns(options.column or ())
     request = TableHints(

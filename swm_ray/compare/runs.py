@@ -1,9 +1,9 @@
 """What a comparison reads from one run folder."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.analyses import PREFIXES
 from swm_ray.config.resolve import read_config
 from swm_ray.storage.analysis_record import analysis_metrics, read_analysis
@@ -21,13 +21,13 @@ _NO_EFFECT = (
 )
 
 
-def is_run(path: Path) -> bool:
+def is_run(path: AnyPath) -> bool:
     recorded = (path / "results.json").is_file() or (path / "state.json").is_file()
     return recorded and (path / "config.yaml").is_file()
 
 
 class Run:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self.path = path
         self.results = _results(path / "results.json")  # empty until the run has finished
         analysed = analysis_metrics(read_analysis(path))
@@ -56,7 +56,7 @@ class Run:
         return (self.results or self.config)["seed"]
 
 
-def _results(path: Path) -> dict[str, Any]:
+def _results(path: AnyPath) -> dict[str, Any]:
     if not path.exists():
         return {}
     results = read_json(path)

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.compare.runs import Run, is_run
 from swm_ray.errors import InputError
 from swm_ray.storage.sweep_folder import INDEX, SweepFolder
@@ -18,15 +18,15 @@ _PASSED_OVER = (".", "swm_cache", "mlflow_artifacts", "mlruns")
 
 @dataclass
 class Sources:
-    tables: list[Path] = field(default_factory=list)
+    tables: list[AnyPath] = field(default_factory=list)
     sweeps: list[SweepFolder] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def open_sources(paths: Sequence[Path]) -> Sources:
+def open_sources(paths: Sequence[AnyPath]) -> Sources:
     sources, seen = Sources(), set()
-    for path in [found for given in paths for found in _expand(given)]:
+    for path in [found for given in paths for found in folders_under(given)]:
         if path.resolve() in seen:
             sources.warnings.append(f"Duplicate: {path} is named twice, and counts once")
         elif not path.is_dir():
@@ -39,13 +39,14 @@ def open_sources(paths: Sequence[Path]) -> Sources:
     return sources
 
 
-def _expand(path: Path) -> list[Path]:
+def folders_under(path: AnyPath) -> list[AnyPath]:
+    """The runs and sweeps that a path names, or else the path itself if it is a table."""
     if not path.exists():
         raise InputError(f"{path}: does not exist. Name a run, a sweep or a table of scores")
     if not path.is_dir():
         return [path.parent if path.name in (INDEX, "results.json") else path]
     try:
-        found = sorted(_search(path))
+        found = sorted(_search(path), key=lambda one: one.parts)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read: {error.strerror}") from None
     if not found:
@@ -56,7 +57,7 @@ def _expand(path: Path) -> list[Path]:
     return found
 
 
-def _search(top: Path) -> Iterator[Path]:
+def _search(top: AnyPath) -> Iterator[AnyPath]:
     waiting, searched = deque([(top, 0)]), 0
     while waiting:
         folder, depth = waiting.popleft()

@@ -86,17 +86,24 @@ class MachineConfig(Section):
     )
     checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
     retries: Whole = Field(3, description="Restarts of a lost actor or group of workers.")
+    node_seconds: Positive = Field(
+        600.0, description="Longest wait for a node after the last that could do the work is lost."
+    )
     env_seconds: Annotated[float, Field(ge=0.1, le=10**7)] | None = Field(
         600.0, description="Longest that an environment may take to start, reset or step."
     )
     experiment: Text = Field("swm_ray", description="The MLflow experiment.")
+
+    @classmethod
+    def count_keys(cls) -> tuple[str, ...]:
+        return "workers", *cls.trainer_keys
 
 
 class RuntimeConfig(MachineConfig):
     trainer_keys = ("train_workers",)
 
     train_workers: Width | None = Field(
-        None, description="Ray Train workers. Null: one a GPU, or else one with a node's CPUs."
+        None, description="Ray Train workers. Null: one, with a GPU if there is any."
     )
     cache: Folder | None = Field(
         None, description="Folder of stage outputs. Null: `swm_cache` beside the run folder."

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from swm_ray.config.common import Arguments
 from swm_ray.config.components import Component
 from swm_ray.config.section import (
-    Place,
+    AnyPlace,
     Section,
     Text,
     Width,
@@ -27,7 +27,7 @@ COLLECTORS = {
 
 
 class DataConfig(Section):
-    path: Place | None = Field(
+    path: AnyPlace | None = Field(
         None, description="An imported data set, which takes the place of collecting."
     )
     collector: Text = Field(

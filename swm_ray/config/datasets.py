@@ -1,9 +1,9 @@
 """The settings that follow from an imported data set."""
 
 import json
-from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import reached
 from swm_ray.config.layers import Key, Layer
 from swm_ray.config.section import plain_name
 from swm_ray.errors import InputError
@@ -11,8 +11,9 @@ from swm_ray.errors import InputError
 
 def dataset_layer(path: str, asked: object, holdout: float, simulated: bool) -> Layer:
     """All its episodes and frames, with at least one of the `asked` ones held out."""
+    record = reached(path) / "dataset.json"
     try:
-        header = json.loads((Path(path).expanduser() / "dataset.json").read_bytes())
+        header = json.loads(record.read_bytes())
         name, episodes = str(header["name"]), int(header["episodes"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.cards import PRESETS, Card, is_shipped
 from swm_ray.config.data import DataConfig
 from swm_ray.config.datasets import dataset_layer
@@ -23,7 +24,7 @@ Sources = Mapping[str, list[tuple[str, Any]]]
 
 def resolve(
     env: str | None = None,
-    file: Path | None = None,
+    file: AnyPath | None = None,
     settings: Settings = (),
     origin: str = COMMAND_LINE,
     swept: Collection[str] | None = None,
@@ -101,7 +102,7 @@ def resolve(
     return _with_warnings(config, given)
 
 
-def read_config(path: Path) -> RunConfig:
+def read_config(path: AnyPath) -> RunConfig:
     """A run's stored config. Presets and cards play no part, so later ones cannot change it."""
     tree = read_yaml(path)
     version = tree.get("format")

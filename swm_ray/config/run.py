@@ -9,7 +9,7 @@ from swm_ray.config.analyses import PREFIXES
 from swm_ray.config.common import EnvConfig, MachineConfig
 from swm_ray.config.components import Component
 from swm_ray.config.methods import method_component
-from swm_ray.config.section import Format, Section, Seed, Text, Whole, Width
+from swm_ray.config.section import Format, Precision, Section, Seed, Text, Whole, Width
 
 
 class EvalConfig(Section):
@@ -23,7 +23,7 @@ class RunConfig(Section):
 
     # Keys that came after 0.1.0, each with the value under which all works as it did without it.
     # That is its default too. At that value it enters no hash, so older runs keep their keys.
-    added: ClassVar[Mapping[str, Any]] = {"env.multisampling": True}
+    added: ClassVar[Mapping[str, Any]] = {"env.multisampling": True, "precision": "mixed"}
     # Sections that no weights depend on, so that they may change after training.
     revisable: ClassVar[tuple[str, ...]] = ("eval", "runtime")
     # Keys, or their beginnings, that change no stage's output.
@@ -33,6 +33,9 @@ class RunConfig(Section):
     method: Text = Field(description="`swm`, `dreamer` or `module:Class`.")
     preset: Literal["smoke", "cpu", "paper"] = Field("cpu", description="The preset underneath.")
     seed: Seed = Field(0, description="Seeds the data, the models and the evaluation.")
+    precision: Precision = Field(
+        "mixed", description="On a GPU, `mixed` multiplies in bf16. A CPU always uses `float32`."
+    )
     env: EnvConfig
     if TYPE_CHECKING:
         eval: EvalConfig = EvalConfig()

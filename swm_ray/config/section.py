@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
+from swm_ray.buckets.path import BucketPath, as_path, is_url
 from swm_ray.config.components import Component
 from swm_ray.config.variables import receive, values_for_workers
 from swm_ray.config.yaml_text import plain_scalar
-from swm_ray.errors import InputError, suggest
+from swm_ray.errors import suggest
 
 _FUNCTION = r"^\w[\w.]*:\w+$"
-_URL = re.compile(r"\s*[a-zA-Z][\w+.-]+://")
 
 
 def _known_format(version: int) -> int:
@@ -22,17 +22,17 @@ def _known_format(version: int) -> int:
     return version
 
 
-def local_path(text: str) -> str:
-    """Refuse a URL, which the file system would take for a folder named `s3:`."""
-    if _URL.match(text):
-        raise InputError(
-            f"{text.partition(':')[0]}:// is not supported. Name a local or mounted folder or file"
-        )
-    return text
+def _local(path: str) -> str:
+    require(not is_url(path), "must be a local or mounted folder, not a URL")
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _as_named(path: str) -> str:
+    return str(place) if isinstance(place := as_path(path), BucketPath) else path
 
 
 def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(local_path(path)))
+    return _as_named(path) if is_url(path) else _local(_as_named(path))
 
 
 def shipped_or_own(shipped: Collection[str]) -> AfterValidator:
@@ -64,8 +64,10 @@ Positive = Annotated[float, Field(gt=0)]
 Weight = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
-Folder = Annotated[Text, AfterValidator(local_path)]
-Place = Annotated[Text, AfterValidator(_absolute)]
+Folder = Annotated[Text, AfterValidator(_as_named)]
+Place = Annotated[Text, AfterValidator(_local)]
+AnyPlace = Annotated[Text, AfterValidator(_absolute)]
+Precision = Literal["mixed", "float32"]
 Function = Annotated[str, Field(pattern=_FUNCTION)]
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

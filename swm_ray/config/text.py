@@ -1,16 +1,16 @@
 """A user's file, up to a limit, as text. Errors leave the path out, for the caller to add."""
 
 import logging
-from pathlib import Path
 
 from bs4.dammit import UnicodeDammit
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.errors import InputError
 
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # it warns of every empty file
 
 
-def read_limited(path: Path, limit: int, remedy: str) -> bytes:
+def read_limited(path: AnyPath, limit: int, remedy: str) -> bytes:
     try:
         with path.open("rb") as file:
             raw = file.read(limit + 1)

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.cards import shipped_cards
 from swm_ray.config.components import import_from
 from swm_ray.config.methods import method_component
@@ -38,7 +38,7 @@ def record_as_own(config: RunConfig) -> None:
     keep_secrets(config.flat())
 
 
-def require_known_method(name: str, stored: Path | None) -> None:
+def require_known_method(name: str, stored: AnyPath | None) -> None:
     """Reading a config imports its method, so this comes before all else."""
     if stored and _is_a_runs(stored) and not method_component(name).is_shipped:
         _refuse_unknown(stored, [("method", name)])
@@ -46,7 +46,7 @@ def require_known_method(name: str, stored: Path | None) -> None:
         import_from(folder if _is_own(str(folder)) else None)
 
 
-def require_trust(config: Config, stored: Path | None, keys: tuple[str, ...] = ("",)) -> Config:
+def require_trust(config: Config, stored: AnyPath | None, keys: tuple[str, ...] = ("",)) -> Config:
     """Refuse whatever `config` takes from a run's config.yaml and this user never named.
 
     `keys` are the beginnings of those whose code will run. A folder of modules that is not the
@@ -65,11 +65,11 @@ def require_trust(config: Config, stored: Path | None, keys: tuple[str, ...] = (
     return config
 
 
-def _is_a_runs(config: Path) -> bool:
+def _is_a_runs(config: AnyPath) -> bool:
     return config.with_name("state.json").exists()
 
 
-def _refuse_unknown(stored: Path, named: Iterable[tuple[str, str]]) -> None:
+def _refuse_unknown(stored: AnyPath, named: Iterable[tuple[str, str]]) -> None:
     if listed := "".join(f"  {key}: {name}\n" for key, name in named if not _is_own(name)):
         raise InputError(
             f"{stored}: names code or variables that you have not used here before:\n{listed}"

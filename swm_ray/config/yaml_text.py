@@ -4,7 +4,6 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -14,6 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.text import as_text, read_limited
 from swm_ray.errors import InputError
 
@@ -33,7 +33,7 @@ _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH}"
 _NEEDS_QUOTES = re.compile(r"[-+.0-9]|(y|n|yes|no|on|off|true|false|null)$", re.IGNORECASE)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_yaml(path: AnyPath) -> dict[str, Any]:
     """The mapping in a file. A file of comments alone is an empty one."""
     try:
         text = as_text(read_limited(path, MAX_BYTES, "Is it the right file?"))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
+from swm_ray.buckets.path import AnyPath, Named, as_path
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import cut
 from swm_ray.data.splits import Split, recordings
@@ -17,7 +17,7 @@ EPISODES = "episodes"
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Path
+    path: AnyPath
     name: str
     source: str  # the format that it was read from
     episodes: int
@@ -33,9 +33,9 @@ class Dataset:
     validation: list[int]  # the episodes that the source itself keeps out of training, in order
 
     @classmethod
-    def open(cls, path: str | Path) -> Self:
+    def open(cls, path: Named) -> Self:
         """Reads the record alone. `verify` says whether the shards are whole."""
-        folder = Path(path).expanduser().absolute()
+        folder = as_path(path).absolute()
         if not (folder / RECORD).is_file():
             cause = f"has no {RECORD}" if folder.exists() else "does not exist"
             raise InputError(

@@ -111,7 +111,7 @@ class EpisodeStore(Store):
 
     def digests(self) -> list[str]:
         """Of each episode's contents."""
-        return [one for shard in range(len(self.spans)) for one in self.facts(shard)["digests"]]
+        return [one for facts in self.all_facts() for one in facts["digests"]]
 
     def frame_ids(self) -> list[list[int]]:
         """For each episode, numbers that are equal where frames are."""

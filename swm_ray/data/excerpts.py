@@ -1,24 +1,23 @@
 """Pieces of held-out episodes that a run keeps, so that it evaluates without its data set."""
 
-import shutil
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.data.episodes import EpisodeStore, Excerpt
 from swm_ray.data.splits import WindowIndex
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
-from swm_ray.storage.files import DamagedError
+from swm_ray.storage.files import DamagedError, remove_tree
 
 _PIECES = 100
 _PIECE_STEPS = 15  # model steps, which leaves room for a longer horizon later
 
 
 def keep_excerpts(
-    root: Path,
+    root: AnyPath,
     episodes: EpisodeStore,
     held_out: NDArray[np.bool_],
     frameskip: int,
@@ -43,7 +42,7 @@ def keep_excerpts(
         for episode, first in pieces:
             yield episodes.excerpt(int(episode), slice(first, first + steps * gap + 1, gap))
 
-    shutil.rmtree(root, ignore_errors=True)
+    remove_tree(root)
     facts = {key: episodes.facts(0)[key] for key in ("action_bounds", "choices")}
     store = EpisodeStore(root, [range(len(pieces))])
     store.write_episodes(0, read(), frame_stride=frameskip, **facts)
@@ -52,7 +51,7 @@ def keep_excerpts(
 class Excerpts:
     """Every window of `steps` model steps in a run's pieces."""
 
-    def __init__(self, root: Path, steps: int, key: str) -> None:
+    def __init__(self, root: AnyPath, steps: int, key: str) -> None:
         shards = [path.name for path in root.glob("[0-9]*-[0-9]*")]
         if len(shards) != 1:
             raise DamagedError(f"{root}: is missing or damaged. Restore it from a copy")

@@ -3,17 +3,14 @@
 The loops stay in Python, so the time to compile does not grow with the length or the horizon.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import nn
 
 from swm_ray.dreamer.model import Dreamer
-from swm_ray.log import notice
-
-Backend = str | Callable[..., Any]
+from swm_ray.training.compiler import Backend, compiler_works
 
 _MOST_VARIANTS = 64  # of one method. An encoder has three for each model that the process trains
 
@@ -27,7 +24,7 @@ class Compiled:
             parts.append((model.atc.target_encoder, "forward"))
         self._methods = [
             (owner, name, torch.compile(getattr(owner, name), backend=backend, dynamic=False))
-            for owner, name in (parts if _compiler_works(model.device, backend) else [])
+            for owner, name in (parts if compiler_works(model.device, backend) else [])
         ]
 
     @contextmanager
@@ -41,16 +38,3 @@ class Compiled:
         finally:
             for owner, name, _ in self._methods:
                 delattr(owner, name)
-
-
-def _compiler_works(device: torch.device, backend: Backend) -> bool:
-    try:
-        torch.compile(lambda x: x.sin() + 1, backend=backend)(torch.zeros(8, device=device))
-    except RuntimeError as error:
-        cause = " ".join(str(error).strip().split("\n\n")[0].split())
-        notice(
-            f"warning: torch.compile does not work here, so updates run uncompiled ({cause}). "
-            "Install a C++ compiler and triton, or set runtime.compile=false"
-        )
-        return False
-    return True

@@ -1,6 +1,9 @@
 """Dreamer's stages: train in an actor that is restarted if it is lost, then evaluate."""
 
+import math
+import time
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from swm_ray.config.variables import values_for_workers
@@ -13,12 +16,13 @@ from swm_ray.errors import InputError
 from swm_ray.evaluation.stage import returns_stage
 from swm_ray.log import notice
 from swm_ray.progress import Progress
-from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.bundle import await_bundle
+from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
 
 
 def _checkpoints(run: RunFolder, keys: StageKeys) -> CheckpointDir:
-    return CheckpointDir(run.path / "resume" / keys.lineage("train"))
+    return CheckpointDir(run.path / "resume" / keys.lineage("train"), PROGRESS)
 
 
 def _admit(run: RunFolder, keys: StageKeys) -> None:
@@ -55,21 +59,28 @@ class _Holder:
 def _train(context: Context) -> Measured:
     run, config, session, tracker = context.run, context.config, context.session, context.tracker
     lineage, sources = _checkpoints(run, context.keys), context.sources
-    if not lineage.checkpoint_steps() and any(run.path.glob("resume/*/checkpoints/[0-9]*")):
+    others = (CheckpointDir(root, PROGRESS) for root in run.path.glob("resume/*"))
+    if not lineage.checkpoint_steps() and any(one.checkpoint_steps() for one in others):
         notice("The failed attempt had other settings or files, so training starts anew")
     if config.train.steps <= config.train.prefill:
         notice("warning: train.steps does not pass train.prefill, so there will be no update")
-    shape = dreamer_workers(session.resources)
+    shape = dreamer_workers(session.resources())
+    if shape.learner.gpu and shape.learner.workers > 1 and config.runtime.cuda_graph:
+        notice("warning: several learners cannot use a CUDA graph. One alone is usually faster")
     import ray
 
     from swm_ray.cluster.pool import explain_failure, lost_too_often, warn_of_hang
 
     watch = session.watch
     for attempt in range(config.runtime.retries + 1):
-        holder = _start_holder(shape, config)
+        if attempt:
+            shape = dreamer_workers(session.resources())
+            fewer = config.runtime.model_copy(update={"learners": shape.learner.workers})
+            config = config.model_copy(update={"runtime": fewer})
+        holder, answer = _start_holder(shape, config), partial(_answer, shape, config)
         try:
             start = holder.call.remote("start", config, shape, run.path, lineage, watch, sources)
-            steps, curves, warnings = ray.get(start)
+            steps, curves, warnings = answer(start)
             for warning in warnings:
                 notice(f"warning: {warning}")
             tracker.log_curves(curves)
@@ -79,12 +90,16 @@ def _train(context: Context) -> Measured:
                 notice(f"train: resuming from agent step {steps}")
             with Progress("train", config.train.steps, "agent steps", steps) as progress:
                 while steps < config.train.steps:
-                    steps, point = ray.get(holder.call.remote("advance"))
-                    warn_of_hang(watch)  # of an env runner, which RLlib has replaced
+                    asked = time.monotonic()
+                    steps, point = answer(holder.call.remote("advance"))
+                    if time.monotonic() - asked > (watch.seconds or math.inf):
+                        warn_of_hang(watch)  # of an env runner, which RLlib has replaced
                     tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
                     returned = point.get("train/return")
                     progress.update(steps, "" if returned is None else f"return {returned:.3g}")
-            return ray.get(holder.call.remote("finish"))
+            measured: Measured = ray.get(holder.call.remote("finish"))
+            await_bundle(run.weights("agent"))
+            return measured
         except ray.exceptions.RayTaskError as error:
             if not isinstance(error.cause, ray.exceptions.RayActorError):
                 warn_of_hang(watch)
@@ -98,6 +113,19 @@ def _train(context: Context) -> Measured:
         if attempt < config.runtime.retries:
             notice("A worker was lost. Training starts again from the last checkpoint")
     raise lost_too_often(cause)
+
+
+def _answer(shape: DreamerWorkers, config: DreamerConfig, call: Any) -> Any:
+    import ray
+
+    from swm_ray.cluster.nodes import LOOK_SECONDS, NodeWait
+
+    each = shape.learner
+    wait = NodeWait(each.cpus, each.gpu, config.runtime.node_seconds, each.workers)
+    while not ray.wait([call], timeout=LOOK_SECONDS)[0]:
+        if not each.loan:
+            wait.tick(stalled=False)
+    return ray.get(call)
 
 
 def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:
@@ -115,7 +143,7 @@ def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:
 TRAIN = Stage(
     "train",
     _train,
-    reads=("seed", "env", "model", "atc", "policy", "train"),
+    reads=("seed", "precision", "env", "model", "atc", "policy", "train"),
     ignores=("env.name", "env.path"),
     budget="train.steps",
     revision=2,

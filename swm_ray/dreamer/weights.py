@@ -1,10 +1,10 @@
 """An agent as a bundle."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.dreamer.agent import DreamerAgent, sizes_of
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.settings import AgentConfig, DreamerConfig
@@ -14,7 +14,7 @@ from swm_ray.storage.run_folder import RunFolder
 from swm_ray.training.tensors import load_weights, save_tensors
 
 
-def save_agent(path: Path, agent: DreamerAgent, **facts: Any) -> None:
+def save_agent(path: AnyPath, agent: DreamerAgent, **facts: Any) -> None:
     """Without the auxiliary losses, so that an agent loads without their code."""
     config = agent.model.config.model_dump(exclude={"model": {"losses"}})
     state = {k: v for k, v in agent.model.state_dict().items() if not k.startswith("losses.")}

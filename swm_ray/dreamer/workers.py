@@ -15,7 +15,11 @@ class DreamerWorkers(NamedTuple):
     @property
     def own(self) -> WorkerSpec:
         """Of the actor that holds the algorithm. A single learner lives inside it."""
-        return self.learner if self.learner.workers == 1 else WorkerSpec(1, 0, gpu=False)
+        return (
+            self.learner
+            if self.learner.workers == 1
+            else WorkerSpec(1, 0, False, admission=self.learner.admission)
+        )
 
 
 def dreamer_workers(resources: Resources) -> DreamerWorkers:
@@ -34,6 +38,4 @@ def dreamer_workers(resources: Resources) -> DreamerWorkers:
         )
     free = 0 if resources.loan else total - threads * runtime.learners
     share = 100 // math.ceil(max(1, runtime.env_runners) / free) / 100 if free else 0
-    return DreamerWorkers(
-        WorkerSpec(runtime.learners, threads, resources.gpu, resources.loan), share
-    )
+    return DreamerWorkers(resources.spec(runtime.learners, threads, resources.gpu), share)

@@ -1,11 +1,10 @@
 """`swm-ray analyse`: have a method's analyst make what is missing, and record it with the run."""
 
-import os
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath, Named, reached
 from swm_ray.cluster.session import Session
 from swm_ray.config.analyses import SECTIONS
 from swm_ray.config.methods import find_method
@@ -13,6 +12,7 @@ from swm_ray.config.resolve import Settings, revise
 from swm_ray.config.run import RunConfig
 from swm_ray.config.trust import require_trust
 from swm_ray.engine.context import Context
+from swm_ray.engine.inputs import dataset_records
 from swm_ray.engine.keys import StageKeys, uses_cache
 from swm_ray.engine.method import Analyst
 from swm_ray.engine.publishing import record_run, write_pages
@@ -36,9 +36,7 @@ def analyst_of(config: RunConfig) -> Analyst:
     return analyst
 
 
-def finished_config(
-    run: RunFolder, data: str | os.PathLike[str] | None, *sources: tuple[str, Settings]
-) -> Any:
+def finished_config(run: RunFolder, data: Named | None, *sources: tuple[str, Settings]) -> Any:
     """The run's config under other settings, with its data set perhaps in another place."""
     config: Any = revise(trained_config(run, evaluated=True), *sources, also=SECTIONS)
     config = require_trust(config, run.config_path)
@@ -46,12 +44,12 @@ def finished_config(
         return config
     if not config.flat().get("data.path"):
         raise InputError(f"--data: {run.path} was not trained on an imported data set. Drop it")
-    place = {"path": str(Path(data).expanduser().absolute())}
+    place = {"path": str(reached(data).absolute())}
     return config.model_copy(update={"data": config.data.model_copy(update=place)})
 
 
 def analyse_run(
-    config: RunConfig, places: Locations, parts: Sequence[str], baseline: Path | None
+    config: RunConfig, places: Locations, parts: Sequence[str], baseline: AnyPath | None
 ) -> dict[str, Any]:
     """Returns the record of analysis.json."""
     shared = [*filter(None, (places.run, places.cache if uses_cache(config) else None, baseline))]
@@ -60,7 +58,7 @@ def analyse_run(
         keys = StageKeys(config, run.inputs, run.revisions)
         with (
             Tracker(run_entry(run, run.config()), places.tracking) as tracker,
-            Session(config.runtime, shared) as session,
+            Session(config.runtime, shared, read=dataset_records(config)) as session,
         ):
             context = Context(run, config, keys, sources, places.cache, session, tracker)
             _analyse(context, parts, baseline)
@@ -72,7 +70,7 @@ def analyse_after_training(context: Context) -> None:
         _analyse(context, parts, None)
 
 
-def _analyse(context: Context, parts: Sequence[str], baseline: Path | None) -> None:
+def _analyse(context: Context, parts: Sequence[str], baseline: AnyPath | None) -> None:
     """Analyses that were not asked for this time stay as they were."""
     began, run, config = time.monotonic(), context.run, context.config
     found = (analyst := analyst_of(config)).find(context, parts, baseline)

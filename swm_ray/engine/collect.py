@@ -93,7 +93,7 @@ def _facts(collector: str, stride: int, actions: Actions) -> dict[str, object]:
 def _event_shares(episodes: EpisodeStore) -> dict[str, float]:
     """The share of the steps in which each event that the environment reports happened."""
     events, steps = Counter[str](), 0
-    for facts in map(episodes.facts, range(len(episodes.spans))):
+    for facts in episodes.all_facts():
         events.update(facts["events"])
         steps += sum(facts["played"])
     return {name: count / steps for name, count in sorted(events.items())}

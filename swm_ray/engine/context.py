@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.session import Session
 from swm_ray.data.shards import Store
 from swm_ray.engine.inputs import stage_sources
@@ -13,7 +13,7 @@ from swm_ray.engine.keys import StageKeys
 from swm_ray.engine.sharing import OnSameCopy, Shared
 from swm_ray.envs.sources import Sources, require_same_copy
 from swm_ray.log import notice
-from swm_ray.storage.bundle import copy_bundle, read_bundle, usable
+from swm_ray.storage.bundle import await_bundle, copy_bundle, read_bundle, usable
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.tracking.tracker import Recorder
@@ -33,7 +33,7 @@ class Context:
     config: Any
     keys: StageKeys
     sources: Sources
-    cache: Path
+    cache: AnyPath
     session: Session
     tracker: Recorder
     _made: dict[Any, Any] = field(default_factory=dict)
@@ -61,6 +61,8 @@ class Context:
             self.session.work(
                 label or stage, Shared(job, store), missing, total, "shards", runs_model
             )
+            for shard in missing:
+                await_bundle(store.path(shard))
         elif label or stage not in self.run.finished:
             notice(f"{label or stage:<9} taken from the cache")
 
@@ -77,7 +79,8 @@ class Context:
         else:
             own = stage_sources(self.config, stage, self.sources)
             check = partial(require_same_copy, self.config, own)
-            self.session.train(task(), folder, partial(self.tracker.log_point, stage), check)
+            (work := task()).precision = self.config.precision
+            self.session.train(work, folder, partial(self.tracker.log_point, stage), check)
         copy_bundle(export, self.run.weights(stage))
         return read_bundle(self.run.weights(stage))
 

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath, as_path
 from swm_ray.config.components import find_function
 from swm_ray.config.methods import find_method
 from swm_ray.config.run import RunConfig
 from swm_ray.config.variables import expand
+from swm_ray.data.dataset import RECORD
 from swm_ray.engine.keys import StageKeys, stage_named, stages_of
 from swm_ray.envs.factories import find_factory
 from swm_ray.envs.sources import Sources, differing, find_sources, is_argument, output_hint, under
@@ -25,6 +27,12 @@ def stage_sources(config: RunConfig, name: str, sources: Sources) -> Sources:
     stage = stage_named(config, name)
     reads = (*stage.reads, *(() if stage.needs else ("method",)))
     return under(sources, *(read + mark for read in reads for mark in ".:"))
+
+
+def dataset_records(config: RunConfig) -> list[AnyPath]:
+    """A file of each imported data set, by which a node shows that it can read that set."""
+    named = config.flat().get("data.path")
+    return [as_path(named) / RECORD] if named else []
 
 
 def without_outputs(run: RunFolder, config: RunConfig, sources: Sources) -> Sources:

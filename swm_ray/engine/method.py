@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.run import RunConfig
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
@@ -80,11 +81,15 @@ class Analyst(ABC):
         """Those that the part reads."""
 
     @abstractmethod
-    def check(self, run: RunFolder, config: Any, parts: Sequence[str], base: Path | None) -> None:
+    def check(
+        self, run: RunFolder, config: Any, parts: Sequence[str], base: AnyPath | None
+    ) -> None:
         """Refuse a request, with or without a baseline run, that cannot be met."""
 
     @abstractmethod
-    def find(self, context: "Context", parts: Sequence[str], base: Path | None) -> dict[str, Path]:
+    def find(
+        self, context: "Context", parts: Sequence[str], base: AnyPath | None
+    ) -> dict[str, AnyPath]:
         """The bundle of each part's `Finding`."""
 
     @abstractmethod
@@ -96,7 +101,7 @@ class Analyst(ABC):
     def metrics(self, config: Any, part: str) -> Iterable[str]:
         return (f"{part}/{name}" for name in self.parts[part])
 
-    def baseline_name(self, config: Any, part: str, base: Path) -> str | None:
+    def baseline_name(self, config: Any, part: str, base: AnyPath) -> str | None:
         return None
 
 

@@ -10,7 +10,7 @@ from swm_ray.cluster.session import Session
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.analysis import analyse_after_training
 from swm_ray.engine.context import Context
-from swm_ray.engine.inputs import run_keys, stage_sources, without_outputs
+from swm_ray.engine.inputs import dataset_records, run_keys, stage_sources, without_outputs
 from swm_ray.engine.keys import StageKeys, own_settings, stage_named, stages_of, uses_cache
 from swm_ray.engine.method import Stage
 from swm_ray.engine.publishing import record_run, write_pages
@@ -56,7 +56,8 @@ def train(
     shared = {"Run folder": run.path} | ({"Cache": places.cache} if uses_cache(config) else {})
     with writing(run.path), claim(run, config):
         notice("\n".join(f"{label}: {path}" for label, path in shared.items()))
-        session = Session(config.runtime, [*shared.values()], host.resources)
+        read = [] if stages[0].name in run.finished else dataset_records(config)
+        session = Session(config.runtime, [*shared.values()], host.resources, read)
         with host.track(run) as tracker, session:
             sources = without_outputs(run, config, host.sources)
             context = Context(run, config, keys, sources, places.cache, session, tracker)

@@ -5,7 +5,10 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
 
+from swm_ray.buckets.path import BucketPath
+from swm_ray.buckets.service import side_by_side
 from swm_ray.config.methods import find_method
 from swm_ray.config.resolve import config_text
 from swm_ray.config.run import RunConfig
@@ -22,6 +25,7 @@ from swm_ray.storage.run_folder import RunFolder
 _FAULTS_SHOWN = 8
 # `evaluate` writes its episodes without the folder's lock, and a cache has locks of its own.
 _WRITTEN_UNDER_LOCK = ("", "weights", "held_out", "analyses", "earlier")
+_NOT_ARCHIVED = ("earlier", "resume", "swm_cache", "mlflow*", ".*")
 
 
 def trained_digests(run: RunFolder, config: RunConfig) -> list[str]:
@@ -127,13 +131,25 @@ def _reopen_extended(run: RunFolder, config: RunConfig) -> None:
 def _archive(run: RunFolder) -> None:
     """Keep the run as it stands, as a run folder of its own."""
     number = 1
-    while (target := run.path / "earlier" / str(number)).exists():
+    while ((target := run.path / "earlier" / str(number)) / run.state_path.name).exists():
         number += 1
-    partial = temporary_name(target)
-    skipped = shutil.ignore_patterns("earlier", "resume", "swm_cache", "mlflow*", ".*")
-    shutil.copytree(run.path, partial, ignore=skipped, copy_function=_link_or_copy)
-    partial.rename(target)
+    if isinstance(target, BucketPath):
+        _copy_in_bucket(target.parent.parent, target, last=run.state_path.name)
+    else:
+        partial, skipped = temporary_name(target), shutil.ignore_patterns(*_NOT_ARCHIVED)
+        shutil.copytree(target.parents[1], partial, ignore=skipped, copy_function=_link_or_copy)
+        while target.exists():  # a folder of the user's
+            target = target.with_name(str(int(target.name) + 1))
+        partial.rename(target)
     notice(f"Extending the run. Its state so far is kept in {target}")
+
+
+def _copy_in_bucket(source: BucketPath, target: BucketPath, last: str) -> None:
+    def kept(name: str) -> bool:
+        return not any(fnmatch(part, one) for part in name.split("/") for one in _NOT_ARCHIVED)
+
+    for names in (filter(kept, source.files().keys() - {last}), [last]):
+        side_by_side(lambda name: (target / name).copy_from(source / name), names)
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-import filelock
-
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.config.run import RunConfig
 from swm_ray.data.shards import Store
 from swm_ray.envs.sources import Sources, require_same_copy
+from swm_ray.storage.bundle import has_bundle
 from swm_ray.storage.leftovers import remove_leftovers
+from swm_ray.storage.locks import Lock
 
 if TYPE_CHECKING:
     from swm_ray.cluster.pool import Job
@@ -32,16 +32,14 @@ class Shared:
 
         def make(shard: int) -> bool:
             path = self.store.path(shard)
-            if path.exists():
+            if has_bundle(path):
                 return True
-            work, lock = prepared(), filelock.FileLock(self.store.root / ".locks" / path.name)
-            try:
-                lock.acquire(timeout=_PATIENCE_SECONDS if shard in put_off else 0)
-            except filelock.Timeout:
+            work, lock = prepared(), Lock(self.store.root / ".locks" / path.name, guarded=path)
+            if not lock.acquire(_PATIENCE_SECONDS if shard in put_off else 0):
                 put_off.add(shard)
                 return False
             try:
-                if not path.exists():
+                if not has_bundle(path):
                     remove_leftovers(path.parent, path.name)
                     work(shard)
             finally:

@@ -31,7 +31,7 @@ class EnvTimeout(NamedTuple):
     """For workers, which are replaced: an overdue call ends its process, and leaves a note."""
 
     seconds: float | None
-    note: Path  # which the driver can read
+    note: Path  # on each node's own disk
 
     def begin(self) -> None:
         global _seconds
@@ -52,6 +52,7 @@ class EnvTimeout(NamedTuple):
 @cache
 def _note_alarms_in(note: Path) -> IO[bytes]:
     """The cache keeps the file open."""
+    note.parent.mkdir(0o700, parents=True, exist_ok=True)
     file = note.open("ab")
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     faulthandler.register(signal.SIGALRM, file, all_threads=False, chain=True)

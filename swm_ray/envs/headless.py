@@ -22,6 +22,7 @@ from swm_ray.errors import RunError
 GL_PACKAGES = "libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6"
 
 _HEADLESS = ("egl", "osmesa")
+_EGL_DEVICE = "MUJOCO_EGL_DEVICE_ID"
 _PROBE_SECONDS = 120
 _PROBE = """
 import os
@@ -39,6 +40,7 @@ def prepare_mujoco() -> str:
 
     It works before or after dm_control was imported, and later calls cost nothing.
     """
+    _render_on_own_gpu()
     backend = find_backend()
     load_triton()
     with _variables(MUJOCO_GL=backend, PYOPENGL_PLATFORM=os.environ.get("PYOPENGL_PLATFORM", "")):
@@ -57,6 +59,16 @@ def prepare_mujoco() -> str:
         vars(render)["Renderer"] = partial(render.Renderer, render_executor_class=same_thread)
     mend_renderers()
     return backend
+
+
+def _render_on_own_gpu() -> None:
+    """Ray and SLURM say which GPU a worker holds in CUDA_VISIBLE_DEVICES."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") and _EGL_DEVICE not in os.environ:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("egl_device.py"))]
+        with suppress(subprocess.TimeoutExpired):
+            found = subprocess.run(command, capture_output=True, text=True, timeout=_PROBE_SECONDS)
+            if found.stdout.strip().isdigit():
+                os.environ[_EGL_DEVICE] = found.stdout.strip()
 
 
 def mend_renderers() -> None:

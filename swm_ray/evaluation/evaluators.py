@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.data.excerpts import Excerpts
 from swm_ray.engine.method import Measured
 from swm_ray.evaluation.outcomes import Outcome, planning_metrics, replan_curves
@@ -18,7 +18,7 @@ from swm_ray.storage.run_folder import RunFolder
 class Evaluator(ABC):
     """One kind of episode. The job that plays them loads torch, so it is named, not imported."""
 
-    read: Callable[[Path], Any]
+    read: Callable[[AnyPath], Any]
 
     def __init__(self, config: Any, job: str) -> None:
         self.config, self.job = config, job

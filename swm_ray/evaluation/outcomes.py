@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.evaluation.statistics import wilson_interval
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import save_episode
@@ -60,11 +60,11 @@ class Outcome:
     def solved(self) -> bool | None:
         return self.replans[-1].solved
 
-    def save(self, path: Path, animation: bytes | None, route: bytes | None = None) -> None:
+    def save(self, path: AnyPath, animation: bytes | None, route: bytes | None = None) -> None:
         save_episode(path, asdict(self), animation, route)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: AnyPath) -> Self:
         stored = read_bundle(path)["outcome"]
         replans = [Replan(**replan) for replan in stored["replans"]]
         endings = {who: Ending(**ending) for who, ending in stored["endings"].items()}

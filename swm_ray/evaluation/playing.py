@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.config.common import LONGEST_EPISODE
@@ -55,9 +55,9 @@ def play_episode(
 class PlayEpisodes:
     """With the agent that the run's method loads."""
 
-    run: Path
+    run: AnyPath
     config: RunConfig
-    evaluation: Path
+    evaluation: AnyPath
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         config, method = self.config, find_method(self.config.method)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.evaluation.outcomes import Replan, compute_metrics
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import save_episode
@@ -22,11 +22,11 @@ class Recovery:
     plan: Replan
     device: str
 
-    def save(self, path: Path, animation: bytes | None) -> None:
+    def save(self, path: AnyPath, animation: bytes | None) -> None:
         save_episode(path, asdict(self), animation)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: AnyPath) -> Self:
         stored = read_bundle(path)["outcome"]
         return cls(**stored | {"plan": Replan(**stored["plan"])})
 

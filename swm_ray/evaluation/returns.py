@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean, stdev
 from typing import Self
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.envs.atari100k import GAMES, human_normalised
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import save_episode
@@ -18,11 +18,11 @@ class Played:
     length: int
     device: str
 
-    def save(self, path: Path, animation: bytes | None) -> None:
+    def save(self, path: AnyPath, animation: bytes | None) -> None:
         save_episode(path, asdict(self), animation)
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: AnyPath) -> Self:
         return cls(**read_bundle(path)["outcome"])
 
 

@@ -1,6 +1,5 @@
 """Evaluating a trained run. Each episode is stored when it ends, so an evaluation resumes."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath
+from swm_ray.buckets.service import side_by_side
 from swm_ray.cluster.session import Session
 from swm_ray.config.components import find_function
 from swm_ray.config.run import RunConfig
@@ -22,9 +23,9 @@ from swm_ray.errors import InputError
 from swm_ray.evaluation.evaluators import Evaluator, Returns
 from swm_ray.hashing import digest
 from swm_ray.log import notice
-from swm_ray.storage.bundle import read_bundle, remove_bundle, usable
+from swm_ray.storage.bundle import await_bundle, read_bundle, remove_bundle, usable
 from swm_ray.storage.evaluations import episode_path
-from swm_ray.storage.files import writing
+from swm_ray.storage.files import can_write, writing
 from swm_ray.storage.leftovers import scratch_folder
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.version import __version__
@@ -68,7 +69,7 @@ def evaluate_run(run: RunFolder, config: RunConfig, fresh: bool) -> dict[str, fl
         )
     warn_of_edits(run, config)
     sources = without_outputs(run, config, find_sources(config))
-    folder, writable = run.evaluation(_key(run, config, sources)), os.access(run.path, os.W_OK)
+    folder, writable = run.evaluation(_key(run, config, sources)), can_write(run.path)
     with writing(run.path), ExitStack() as stack:
         if fresh or not writable:
             place = run.path if writable else Path(tempfile.gettempdir())
@@ -89,18 +90,20 @@ def _key(run: RunFolder, config: RunConfig, sources: Sources) -> str:
 
 
 def _evaluate(
-    kind: Evaluator, run: RunFolder, sources: Sources, session: Session, folder: Path
+    kind: Evaluator, run: RunFolder, sources: Sources, session: Session, folder: AnyPath
 ) -> Measured:
     config = kind.config
     paths = [episode_path(folder, index) for index in range(kind.count(run))]
     for path in paths[: config.eval.animations]:
         if usable(path) and not read_bundle(path)["filmed"]:
             remove_bundle(path)
-    done = {index: kind.read(path) for index, path in enumerate(paths) if usable(path)}
+    found = side_by_side(lambda path: kind.read(path) if usable(path) else None, paths)
+    done = {index: one for index, one in enumerate(found) if one is not None}
     if done:
         notice(f"{len(done)} episodes and their timings are taken from {folder}")
 
     def note(index: int) -> str:
+        await_bundle(paths[index])
         done[index] = kind.read(paths[index])
         return kind.tally(list(done.values()))
 

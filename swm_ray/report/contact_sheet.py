@@ -1,12 +1,12 @@
 """A data set at a glance: a row an episode, from its first frame to its last."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.inspection import Inspection, shard_alone
 from swm_ray.report.frames import as_picture, evenly_spaced
@@ -16,9 +16,9 @@ _CELL, _WIDEST, _GAP, _CAPTION, _MARGIN = 112, 224, 6, 20, 130
 _TITLE = "swm_ray contact sheet"
 
 
-def is_contact_sheet(path: Path) -> bool:
+def is_contact_sheet(path: AnyPath) -> bool:
     try:
-        with Image.open(path, formats=("PNG",)) as picture:
+        with path.open("rb") as file, Image.open(file, formats=("PNG",)) as picture:
             return picture.info.get("Title") == _TITLE
     except OSError:
         return False

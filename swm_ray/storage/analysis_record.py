@@ -1,15 +1,15 @@
 """analysis.json: each analysis's numbers under its name, and under `made` how it came about."""
 
-from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.section import flatten
 from swm_ray.storage.files import DamagedError, read_json
 
 FILE = "analysis.json"
 
 
-def read_analysis(run: Path) -> dict[str, Any]:
+def read_analysis(run: AnyPath) -> dict[str, Any]:
     """A run that has not been analysed has a record with nothing made."""
     if not (path := run / FILE).exists():
         return {"revision": 0, "made": {}}

@@ -1,8 +1,8 @@
 """An evaluation's folder: one bundle an episode."""
 
-from pathlib import Path
 from typing import Any
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.storage.bundle import write_bundle
 
 ANIMATION = "animation.webp"
@@ -10,7 +10,7 @@ ROUTE = "route.webp"
 
 
 def save_episode(
-    path: Path, outcome: dict[str, Any], animation: bytes | None, route: bytes | None = None
+    path: AnyPath, outcome: dict[str, Any], animation: bytes | None, route: bytes | None = None
 ) -> None:
     """An empty animation says that there were no frames to film."""
     with write_bundle(path) as draft:
@@ -20,5 +20,5 @@ def save_episode(
                 (draft.folder / name).write_bytes(picture)
 
 
-def episode_path(evaluation: Path, index: int) -> Path:
+def episode_path(evaluation: AnyPath, index: int) -> AnyPath:
     return evaluation / f"{index:06d}"

@@ -6,17 +6,23 @@ import json
 import os
 import re
 import secrets
+import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from swm_ray.buckets.path import AnyPath, BucketPath
 from swm_ray.errors import InputError, RunError
 
 FORMAT = 1
 TEMPORARY = ".partial-"
 
+Either = TypeVar("Either", Path, BucketPath, AnyPath)
+
 _SEAL = "seal"
+_NFS_SECONDS = 70
 # safetensors, Arrow and Ray each wrap the system's error in their own, and keep its text alone.
 _NO_ROOM = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
@@ -30,7 +36,7 @@ class DiskFullError(RunError):
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: AnyPath) -> Iterator[None]:
     """One message for a full disk. The innermost use that names a lasting path gives it."""
     try:
         yield
@@ -51,11 +57,49 @@ def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if place.exists())
 
 
-def temporary_name(path: Path) -> Path:
+def obstacle(path: AnyPath) -> AnyPath | None:
+    """What keeps a folder from being written there. A bucket refuses at the first write."""
+    if isinstance(path, BucketPath):
+        return path if path.is_file() else None
+    nearest = next(one for one in (path, *path.absolute().parents) if os.path.lexists(one))
+    return None if nearest.is_dir() and os.access(nearest, os.W_OK) else nearest
+
+
+def can_write(folder: AnyPath) -> bool:
+    if isinstance(folder, Path):
+        return os.access(folder, os.W_OK)
+    try:
+        (probe := temporary_name(folder / "probe")).write_bytes(b"")
+    except InputError:
+        return False
+    probe.unlink(missing_ok=True)
+    return True
+
+
+def remove_tree(folder: AnyPath) -> None:
+    if isinstance(folder, BucketPath):
+        folder.remove_tree()
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def await_file(path: AnyPath) -> None:
+    """For one that another node has written. NFS remembers "not found" for up to a minute."""
+    deadline = time.monotonic() + _NFS_SECONDS
+    while isinstance(path, Path) and not path.exists() and time.monotonic() < deadline:
+        with suppress(OSError):  # opening a folder makes the client ask the server about it
+            os.listdir(nearest_existing(path.parent))
+        time.sleep(0.05)
+
+
+def temporary_name(path: Either) -> Either:
     return path.with_name(f"{TEMPORARY}{secrets.token_hex(6)}-{path.name}")
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: AnyPath, content: bytes) -> None:
+    if isinstance(path, BucketPath):
+        path.write_bytes(content)
+        return
     partial = temporary_name(path)
     try:
         with writing(path):
@@ -69,7 +113,7 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, record: dict[str, Any], sealed: bool = False) -> None:
+def write_json(path: AnyPath, record: dict[str, Any], sealed: bool = False) -> None:
     """A sealed record holds its own hash, so damage shows even where it leaves valid JSON."""
     seal = {_SEAL: _seal(record)} if sealed else {}
     try:
@@ -81,7 +125,7 @@ def write_json(path: Path, record: dict[str, Any], sealed: bool = False) -> None
     write_bytes(path, f"{text}\n".encode())
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: AnyPath) -> dict[str, Any]:
     """A record that `write_json` wrote, without its format number."""
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
@@ -101,6 +145,6 @@ def _seal(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record).encode()).hexdigest()
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: AnyPath) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,20 +1,24 @@
 """Removing what killed processes left under temporary names, and nothing that is in use."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from glob import escape
 from pathlib import Path
 
 import filelock
 
-from swm_ray.storage.files import TEMPORARY, temporary_name
+from swm_ray.buckets.path import AnyPath, BucketPath
+from swm_ray.storage.files import TEMPORARY, Either, remove_tree, temporary_name
 
 _IN_USE = ".in-use"
 
 
-def remove_leftovers(folder: Path, name: str | None = None) -> None:
+def remove_leftovers(folder: AnyPath, name: str | None = None) -> None:
     """Those of one name, or of all. The caller holds the lock that their writers would hold."""
+    if isinstance(folder, BucketPath):  # files are written there under their own names
+        return
     for entry in list(folder.glob(f"{TEMPORARY}*{f'-{escape(name)}' if name else ''}")):
         with suppress(OSError):  # which includes the lock's timeout
             if not entry.is_dir():
@@ -27,12 +31,17 @@ def remove_leftovers(folder: Path, name: str | None = None) -> None:
 
 
 @contextmanager
-def scratch_folder(path: Path) -> Iterator[Path]:
+def scratch_folder(path: Either) -> Iterator[Either]:
     """For work under no other lock: it takes the place of any that a killed process left."""
     remove_leftovers(path.parent, path.name)
     scratch = temporary_name(path)
     try:
-        with filelock.FileLock(scratch / _IN_USE):
+        with filelock.FileLock(scratch / _IN_USE) if isinstance(scratch, Path) else nullcontext():
             yield scratch
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        remove_tree(scratch)
+
+
+def driver_scratch() -> AbstractContextManager[Path]:
+    """For Ray's own state, which nothing resumes from. No other node needs to see it."""
+    return scratch_folder(temporary_name(Path(tempfile.gettempdir(), "swm_ray")))

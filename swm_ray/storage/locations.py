@@ -4,15 +4,19 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from swm_ray.buckets.path import AnyPath, BucketPath, Named, as_path, reached
 from swm_ray.config.run import RunConfig
 from swm_ray.errors import InputError
-from swm_ray.storage.files import nearest_existing
+from swm_ray.storage.files import nearest_existing, obstacle
+from swm_ray.storage.node_cache import node_folder
 from swm_ray.storage.sweep_folder import INDEX
+
+RUNS = "SWM_RAY_RUNS"
 
 
 class Locations(NamedTuple):
-    run: Path
-    cache: Path
+    run: AnyPath
+    cache: AnyPath
     tracking: Path  # the folder of the default MLflow database
 
 
@@ -21,35 +25,53 @@ def is_temporary(path: Path) -> bool:
     return "working_dir_files" in path.parts
 
 
-def anchor(path: str | Path) -> Path:
-    """An absolute path. In a job's working directory, a relative one starts at `~/swm_ray`."""
-    base = Path.home() / "swm_ray" if is_temporary(Path.cwd()) else Path.cwd()
-    absolute = (base / Path(path).expanduser()).resolve()
+def anchor(name: Named) -> AnyPath:
+    """An absolute path. A relative one starts at SWM_RAY_RUNS, if that is set.
+
+    In a job's working directory it otherwise starts at `~/swm_ray`.
+    """
+    if isinstance(path := reached(name), BucketPath):
+        return path
+    if not path.is_absolute() and (base := os.environ.get(RUNS)):
+        if isinstance(root := as_path(base), BucketPath):
+            return reached(f"{root}/{os.path.normpath(path)}".removesuffix("/."))
+        path = root / path
+    here = Path.home() / "swm_ray" if is_temporary(Path.cwd()) else Path.cwd()
+    absolute = (here / path).resolve()
     if is_temporary(absolute):
-        raise InputError(f"{path}: Ray deletes that folder after the job. Name a lasting one")
+        raise InputError(f"{name}: Ray deletes that folder after the job. Name a lasting one")
     return absolute
 
 
-def find_run(path: str) -> Path:
+def find_run(name: str) -> AnyPath:
     """A run to read: as the path stands, or else where `anchor` put it."""
-    given = Path(path).expanduser().absolute()
-    return given if given.exists() else anchor(path)
+    given = reached(name).absolute()
+    return given if given.exists() else anchor(name)
 
 
-def tracking_folder(run: Path) -> Path:
+def shared_folder(run: AnyPath) -> AnyPath:
     """Beside the run, or inside it where its parent is read-only, as above a mounted volume."""
-    if (run.parent / INDEX).exists():  # a trial shares its sweep's
-        return tracking_folder(run.parent)
-    return run.parent if os.access(nearest_existing(run.parent), os.W_OK) else run
+    if run.parent != run and (run.parent / INDEX).exists():  # a trial shares its sweep's
+        return shared_folder(run.parent)
+    beside = run.parent
+    writable = isinstance(beside, BucketPath) or os.access(nearest_existing(beside), os.W_OK)
+    return beside if writable else run
 
 
-def locate(config: RunConfig, out: str | Path) -> Locations:
+def tracking_folder(run: AnyPath) -> Path:
+    """SQLite needs a disk. For a bucket it holds a copy of what the run folders say."""
+    if isinstance(run, BucketPath):
+        return node_folder().joinpath("mlflow", *run.bucket)
+    return Path(str(shared_folder(run)))
+
+
+def locate(config: RunConfig, out: Named) -> Locations:
     run = anchor(out)
-    shared = tracking_folder(run)
+    if isinstance(run, BucketPath) and not run.parts:
+        raise InputError(f"--out: {run} is a whole bucket. Name a folder in it")
     named = getattr(config.runtime, "cache", None)
-    cache = anchor(named) if named else shared / "swm_cache"
+    cache = anchor(named) if named else shared_folder(run) / "swm_cache"
     for name, path in (("--out", run), ("runtime.cache", cache)):
-        nearest = nearest_existing(path)
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"{name}: {nearest} is not a folder that can be written to")
-    return Locations(run, cache, shared)
+        if blocked := obstacle(path):
+            raise InputError(f"{name}: {blocked} is not a folder that can be written to")
+    return Locations(run, cache, tracking_folder(run))

@@ -1,16 +1,14 @@
 """A run's folder: its files, and what has begun and finished in it."""
 
-import os
 import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
+from swm_ray.buckets.path import AnyPath, Named, reached
 from swm_ray.config.resolve import read_config
 from swm_ray.config.run import RunConfig
-from swm_ray.config.section import local_path
 from swm_ray.config.variables import hide_in_settings
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
@@ -31,7 +29,7 @@ class StageRecord:
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self.path = path
         self.config_path = path / "config.yaml"
         self.results_path = path / "results.json"
@@ -43,8 +41,8 @@ class RunFolder:
         self.read_state()
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
-        run = cls(Path(local_path(os.fspath(path))).expanduser().absolute())
+    def open(cls, path: Named) -> Self:
+        run = cls(reached(path).absolute())
         if not run.state_path.exists():
             cause = "has no state.json" if run.path.is_dir() else "is no folder"
             raise InputError(f"{path}: {cause}, so it is not a run. Name the --out of a `train`")
@@ -53,7 +51,7 @@ class RunFolder:
     def config(self) -> RunConfig:
         return read_config(self.config_path)
 
-    def weights(self, name: str) -> Path:
+    def weights(self, name: str) -> AnyPath:
         return self.path / "weights" / name
 
     def weights_digest(self, name: str) -> str:
@@ -72,13 +70,15 @@ class RunFolder:
         curves = {}
         for done in self.finished.values():
             curves.update(done.facts.get("curves", {}))
-        for bundle in sorted(self.path.glob("weights/[!.]*")):
+        for bundle in map(
+            self.weights, sorted(one.name for one in self.path.glob("weights/[!.]*"))
+        ):
             with suppress(DamagedError):  # whoever loads those weights says so
                 for name, points in read_json(bundle / MANIFEST).get("curves", {}).items():
                     curves[name if "/" in name else f"{bundle.name}/{name}"] = points
         return curves
 
-    def evaluation(self, key: str) -> Path:
+    def evaluation(self, key: str) -> AnyPath:
         return self.path / "evaluations" / key
 
     def start(

@@ -1,10 +1,9 @@
 """A sweep's folder: `sweep.json`, which lists the trials, and one run folder for each."""
 
-import os
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, Literal, Self
 
+from swm_ray.buckets.path import AnyPath, Named, reached
 from swm_ray.storage.files import DamagedError, read_json, write_json
 
 INDEX = "sweep.json"
@@ -27,7 +26,7 @@ class TrialRecord:
 
 @dataclass
 class SweepFolder:
-    path: Path
+    path: AnyPath
     id: str
     name: str
     metric: str
@@ -37,8 +36,8 @@ class SweepFolder:
     points: list[dict[str, Any]] = field(default_factory=list)  # that Optuna chose, in order
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
-        folder = Path(path).expanduser().absolute()
+    def open(cls, path: Named) -> Self:
+        folder = reached(path).absolute()
         stored = read_json(folder / INDEX)
         try:
             stored["trials"] = [TrialRecord(**trial) for trial in stored["trials"]]
@@ -46,7 +45,7 @@ class SweepFolder:
         except (KeyError, TypeError):
             raise DamagedError(f"{folder / INDEX}: is damaged. Restore it from a copy") from None
 
-    def log(self, trial: str) -> Path:
+    def log(self, trial: str) -> AnyPath:
         return self.path / "logs" / f"{trial}.txt"
 
     def save(self) -> None:

@@ -3,14 +3,15 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.connect import connect
 from swm_ray.cluster.local import joins_cluster
 from swm_ray.cluster.resources import this_machine
 from swm_ray.compare.output import Written, write_comparison
 from swm_ray.config.methods import find_method
 from swm_ray.config.variables import hide_in_settings
+from swm_ray.engine.inputs import dataset_records
 from swm_ray.engine.keys import uses_cache
 from swm_ray.engine.method import Ranking
 from swm_ray.errors import InputError
@@ -26,7 +27,7 @@ from swm_ray.sweep.sizes import trial_size
 from swm_ray.sweep.trials import Design, Trial
 
 
-def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Queue:
+def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: AnyPath) -> Queue:
     """Reads the folder, and refuses trials that contradict it. Nothing is written."""
     spec = hide_in_settings(design.spec.model_dump(mode="json", exclude_defaults=True))
     spec["method"] = design.method
@@ -43,7 +44,7 @@ def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: Path)
 
 
 def run_sweep(
-    design: Design, listed: list[Trial], ranking: Ranking, out: Path, limit: int | None
+    design: Design, listed: list[Trial], ranking: Ranking, out: AnyPath, limit: int | None
 ) -> tuple[Queue, Written]:
     configs, spec = [trial.config for trial in listed], design.spec
     if not joins_cluster():
@@ -59,7 +60,8 @@ def run_sweep(
             if left:
                 find_method(design.method).download(configs)
                 caches = {locate(config, out).cache for config in filter(uses_cache, configs)}
-                with connect(runtime, [out, *caches]) as resources:
+                records = {file for config in configs for file in dataset_records(config)}
+                with connect(runtime, [out, *caches], [*records]) as resources:
                     from swm_ray.sweep.tuner import run_trials
 
                     at_once = queue.at_once(left)
@@ -69,7 +71,7 @@ def run_sweep(
                         f"each on {counted(size.cpus, 'CPU')} and {counted(size.gpus, 'GPU')}. "
                         f"Logs: {queue.folder.log('*')}"
                     )
-                    run_trials(queue, ledger, size, left, runtime.retries)
+                    run_trials(queue, ledger, size, left, resources)
             queue.settle()
             queue.folder.save()
             written = write_comparison([out], out / "comparison")
@@ -78,7 +80,9 @@ def run_sweep(
 
 
 @contextmanager
-def _claimed(design: Design, listed: list[Trial], ranking: Ranking, out: Path) -> Iterator[Queue]:
+def _claimed(
+    design: Design, listed: list[Trial], ranking: Ranking, out: AnyPath
+) -> Iterator[Queue]:
     if not (out / INDEX).exists():
         check_empty(out, "a sweep")  # before a lock is left among somebody's files
     with held(out):

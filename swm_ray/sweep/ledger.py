@@ -8,9 +8,10 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.engine.publishing import record_run
 from swm_ray.hashing import digest
-from swm_ray.storage.sweep_folder import TrialRecord
+from swm_ray.storage.sweep_folder import SweepFolder, TrialRecord
 from swm_ray.sweep.queue import Queue
 from swm_ray.sweep.trials import Trial
 from swm_ray.tracking.secrets import without_secrets
@@ -20,14 +21,21 @@ _STATUS = {"finished": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "pend
 _OPEN_AT_ONCE = 8
 
 
+def sweep_entry(folder: SweepFolder, experiment: str) -> TrackedRun:
+    """A spec may grow, and MLflow's parameters cannot change, so it goes into tags."""
+    tags = {"swm_ray.sweep_folder": str(folder.path), "swm_ray.spec": json.dumps(folder.spec)}
+    return TrackedRun(digest(folder.id), folder.name, experiment, {}, tags)
+
+
+def close_trial(tracker: Tracker, record: TrialRecord) -> None:
+    tags = {"swm_ray.trial_status": record.status, "swm_ray.error": record.error or ""}
+    tracker.close(_STATUS[record.status], tags)
+
+
 class Ledger:
     def __init__(self, queue: Queue, experiment: str, tracking: Path) -> None:
         self._queue, self._tracking, folder = queue, tracking, queue.folder
-        # A spec may grow, and MLflow's parameters cannot change, so it goes into tags.
-        tags = {"swm_ray.sweep_folder": str(folder.path), "swm_ray.spec": json.dumps(folder.spec)}
-        self._parent = Tracker(
-            TrackedRun(digest(folder.id), folder.name, experiment, {}, tags), tracking
-        )
+        self._parent = Tracker(sweep_entry(folder, experiment), tracking)
         # A password could be guessed from its hash, and a sweep's folder is shared.
         self._server = digest(without_secrets(self._parent.uri))
         self._children: dict[str, Tracker] = {}
@@ -68,11 +76,10 @@ class Ledger:
         del self._children[trial.name]
         if record.status == "finished":
             record_run(self._queue.run(trial.name), tracker)
-        tags = {"swm_ray.trial_status": record.status, "swm_ray.error": record.error or ""}
-        tracker.close(_STATUS[record.status], tags)
+        close_trial(tracker, record)
         self._closed.append((record, tracker))
 
-    def conclude(self, files: Sequence[Path]) -> None:
+    def conclude(self, files: Sequence[AnyPath]) -> None:
         """The counts stand at the number of attempts so far, which every command raises."""
         records = self._queue.folder.trials
         statuses = Counter(record.status for record in records)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from swm_ray.cluster.resources import MOST_THREADS, Node
+from swm_ray.cluster.resources import MOST_THREADS, Node, fitting
 from swm_ray.config.run import RunConfig
 from swm_ray.errors import InputError
 from swm_ray.log import counted
@@ -43,14 +43,9 @@ def trial_size(
         raise InputError(f"resources.gpus is {gpus:g}. Give 0, or a share from 0.01 to 1")
 
     def places(cpus: int) -> int:
+        memory = asked.memory_gb
         return sum(
-            min(
-                node.cpus // cpus,
-                node.gpus * int(1 / gpus) if gpus else node.cpus,
-                int(min(node.memory_gb / asked.memory_gb, node.cpus))
-                if asked.memory_gb
-                else node.cpus,
-            )
+            int(min(fitting([node], cpus, gpus), node.memory_gb / memory if memory else math.inf))
             for node in nodes
         )
 

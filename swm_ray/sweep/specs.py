@@ -1,11 +1,11 @@
 """Sweep specs: one YAML file an experiment."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.config.cards import PRESETS, shipped_folder
 from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
 from swm_ray.config.section import Positive, Section, Seed, Text, Width, require
@@ -97,13 +97,13 @@ class Spec(Section):
         return self
 
 
-def shipped_specs() -> dict[str, Path]:
+def shipped_specs() -> dict[str, AnyPath]:
     return {path.stem: path for path in shipped_folder("tune_specs").glob("*.yaml")}
 
 
-def find_spec(name: str) -> Path:
+def find_spec(name: str) -> AnyPath:
     """A file, or a shipped spec by its bare name or by its path in a checkout."""
-    path, shipped = Path(name).expanduser(), shipped_specs()
+    path, shipped = reached(name), shipped_specs()
     if path.is_file():
         return path
     if path.parent.name in ("", "tune_specs") and path.stem.strip().lower() in shipped:
@@ -111,7 +111,7 @@ def find_spec(name: str) -> Path:
     raise InputError(f"{name}: is neither a file nor a shipped spec. {suggest(path.stem, shipped)}")
 
 
-def read_spec(path: Path, flags: Mapping[str, Any], settings: Path | None = None) -> Spec:
+def read_spec(path: AnyPath, flags: Mapping[str, Any], settings: AnyPath | None = None) -> Spec:
     """The file, then its section for the chosen preset, then the flags.
 
     A file of `settings` may name the preset too.

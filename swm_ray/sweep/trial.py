@@ -6,12 +6,13 @@ import time
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from ray import tune
 
+from swm_ray.buckets.path import AnyPath
+from swm_ray.cluster.admission import Admission
 from swm_ray.cluster.local import wait_passively
 from swm_ray.cluster.resources import Loan, Node, Resources
 from swm_ray.cluster.worker import restore_home
@@ -22,6 +23,7 @@ from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice, redacted
 from swm_ray.storage.folders import held
 from swm_ray.storage.locations import Locations
+from swm_ray.storage.logs import appending
 from swm_ray.sweep.metric_names import progress
 from swm_ray.sweep.sizes import TrialSize
 from swm_ray.sweep.specs import AshaSpec
@@ -34,10 +36,11 @@ LOCK_SECONDS = 120
 class Order(NamedTuple):
     config: RunConfig
     places: Locations
-    log: Path
+    log: AnyPath
     size: TrialSize
     asha: AshaSpec
     sources: Sources  # as the driver found them
+    admission: Admission
 
 
 class Relay(Recorder):
@@ -67,12 +70,12 @@ def run_trial(settings: dict[str, Any]) -> None:
     tune.report({"node": node})
     loan = Loan(node, os.environ.get("CUDA_VISIBLE_DEVICES", ""))
     resources = Resources([Node(size.cpus, int(size.gpus > 0))], order.config.runtime, loan)
-    order.log.parent.mkdir(exist_ok=True)
-    with (
-        order.log.open("a", 1, "utf-8", "replace") as log,
-        redirect_stderr(log),
-        redirect_stdout(log),
-    ):
+    try:
+        order.admission.require()
+    except InputError as error:  # and the log would be on that node's own disk
+        tune.report({"cause": str(error)})
+        raise
+    with appending(order.log) as log, redirect_stderr(log), redirect_stdout(log):
         try:
             # An attempt on a node that has just been lost can hold the folder a little longer.
             with held(order.places.run, LOCK_SECONDS):

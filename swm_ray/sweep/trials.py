@@ -6,9 +6,9 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import product
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.cards import is_shipped
 from swm_ray.config.layers import COMMAND_LINE, make_layer, merge
 from swm_ray.config.methods import find_method
@@ -73,9 +73,9 @@ class Design:
 
     def __init__(
         self,
-        path: Path,
+        path: AnyPath,
         spec: Spec,
-        file: Path | None,
+        file: AnyPath | None,
         overrides: Settings,
         vet: Callable[[RunConfig], RunConfig] = lambda config: config,
     ) -> None:

@@ -3,16 +3,18 @@
 import json
 import logging
 import os
-import shutil
 from contextlib import ExitStack, redirect_stdout
 from typing import Any
 
 from ray import tune
 
+from swm_ray.cluster.admission import Admission
+from swm_ray.cluster.nodes import NodeWait
+from swm_ray.cluster.resources import Resources
 from swm_ray.cluster.worker import Parcel
 from swm_ray.engine.resume import claim
 from swm_ray.log import notice, redacted
-from swm_ray.storage.files import temporary_name
+from swm_ray.storage.leftovers import driver_scratch
 from swm_ray.storage.locations import locate
 from swm_ray.storage.sweep_folder import TrialRecord
 from swm_ray.sweep.ledger import Ledger
@@ -43,9 +45,9 @@ class _Live:
 
 
 class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
-    def __init__(self, queue: Queue, size: TrialSize, limit: int) -> None:
+    def __init__(self, queue: Queue, size: TrialSize, limit: int, admission: Admission) -> None:
         super().__init__()
-        self.queue, self.size, self.left = queue, size, limit
+        self.queue, self.size, self.left, self.admission = queue, size, limit, admission
         self.trials: dict[str, Trial] = {}
 
     def suggest(self, trial_id: str) -> Any:
@@ -58,7 +60,7 @@ class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
             pass  # which gives the run the identity that MLflow knows it by
         places, log = locate(trial.config, folder / trial.name), self.queue.folder.log(trial.name)
         asha, sources = self.queue.design.spec.asha, self.queue.sources[trial.name]
-        order = Order(trial.config, places, log, self.size, asha, sources)
+        order = Order(trial.config, places, log, self.size, asha, sources, self.admission)
         return {"order": Parcel(order)}
 
     def record(self, trial_id: str) -> TrialRecord:
@@ -72,9 +74,13 @@ class _Searcher(_Live, tune.search.Searcher):  # type: ignore[misc]
 
 
 class _Follower(_Live, tune.Callback):  # type: ignore[misc]
-    def __init__(self, searcher: _Searcher, ledger: Ledger) -> None:
+    def __init__(self, searcher: _Searcher, ledger: Ledger, wait: NodeWait) -> None:
+        self._wait = wait
         self.searcher, self.queue, self.ledger = searcher, searcher.queue, ledger
         self._causes: dict[str, str] = {}
+
+    def on_step_end(self, trials: list[Any], **info: Any) -> None:
+        self._wait.tick(stalled=all(trial.status != "RUNNING" for trial in trials))
 
     def on_trial_result(self, trial: Any, result: dict[str, Any], **info: Any) -> None:
         if result.get("__duplicate__"):
@@ -121,20 +127,22 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
         notice(f"[{ended}/{self.queue.total}] {event:<8} {trial.name}  {note}")
 
 
-def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retries: int) -> None:
+def run_trials(
+    queue: Queue, ledger: Ledger, size: TrialSize, limit: int, resources: Resources
+) -> None:
     for name, value in _TUNE_ENVIRONMENT.items():
         os.environ[name] = value
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    spec, searcher = queue.design.spec, _Searcher(queue, size, limit)
+    spec, searcher = queue.design.spec, _Searcher(queue, size, limit, resources.admission)
+    wait = NodeWait(size.cpus, size.gpus, resources.runtime.node_seconds)
     # An adaptive search must not choose points before there is room for them. Any other keeps
     # more trials waiting than fit, which is what makes an autoscaler add nodes.
     at_once = min(queue.at_once(limit), size.places + (0 if queue.design.adaptive else _SPARE))
-    scratch = temporary_name(queue.folder.path / "tune")
     scheduler = None
     if spec.asha.metric:
         scheduler = _Asha(spec.asha, queue.folder.trials, searcher.record)
     with ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        scratch = stack.enter_context(driver_scratch())
         stack.enter_context(redirect_stdout(stack.enter_context(open(os.devnull, "w"))))
         tune.Tuner(
             tune.with_resources(run_trial, tune.PlacementGroupFactory([size.request()])),
@@ -149,8 +157,8 @@ def run_trials(queue: Queue, ledger: Ledger, size: TrialSize, limit: int, retrie
             run_config=tune.RunConfig(
                 name=f"swm-{scratch.name.split('-')[1]}",
                 storage_path=str(scratch),
-                failure_config=tune.FailureConfig(max_failures=retries),
-                callbacks=[_Follower(searcher, ledger)],
+                failure_config=tune.FailureConfig(max_failures=resources.runtime.retries),
+                callbacks=[_Follower(searcher, ledger, wait)],
                 verbose=0,
             ),
         ).fit()

@@ -1,12 +1,12 @@
 """The cached outputs of the stages. Each is made when first asked for, from what it needs."""
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
 from swm_ray.engine.collect import collected, held_out
@@ -14,6 +14,7 @@ from swm_ray.engine.context import Context
 from swm_ray.hashing import digest
 from swm_ray.storage.files import write_bytes
 from swm_ray.swm.imagination import imagination
+from swm_ray.swm.jobs import patches
 from swm_ray.swm.jobs.compress import Compress, CompressTask
 from swm_ray.swm.jobs.dynamics import DynamicsTask
 from swm_ray.swm.jobs.encode import Encode, EncodeViews
@@ -46,7 +47,8 @@ class Artifacts:
         key = self.keys.output("encode", without="data.episodes")
         store = Store(self.context.cache / "features" / key, self.episodes.spans)
         backbone, batch = self.backbone, self.config.runtime.encode_batch
-        self.context.fill("encode", store, Encode(backbone, self.episodes, store, batch))
+        job = Encode(backbone, self.episodes, store, batch, self.config.precision)
+        self.context.fill("encode", store, job)
         return store
 
     @cached_property
@@ -76,9 +78,17 @@ class Artifacts:
         return digest(key, self.run.weights_digest("sae") if self.config.dynamics.sparse else dense)
 
     def sae_task(self) -> SaeTask:
-        return SaeTask.of(self.config, self.episodes, self.held_out, self.features, self._views)
+        config, features = self.config, self.features
+        task = SaeTask.of(config, self.episodes, self.held_out, features, self._views)
+        if features.size("tokens") > patches.LARGE_BYTES:
+            key = digest(self.keys.output("encode"), config.data.holdout, config.sae.patches)
+            task.sample = Store(self.context.cache / "patches" / key, features.spans)
+            frames = np.sort(task.training_frames)
+            job = patches.ShufflePatches(features, frames, task.sample, config.seed)
+            self.context.fill("encode", task.sample, job, "patches", runs_model=False)
+        return task
 
-    def route(self) -> Path:
+    def route(self) -> AnyPath:
         key = self.keyed_by_sae(self.keys.output("route"), dense=False)  # as 0.1.0 hashed it
         store = Store(self.context.cache / "route" / key, [range(1)])
         job = FitRoute(self.config, self.episodes, self.held_out, self._inputs, store)
@@ -125,6 +135,8 @@ class Artifacts:
         jitter, batch = config.sae.colour_jitter, config.runtime.encode_batch
         key = digest(self.keys.output("encode"), config.data.holdout, jitter)
         store = Store(self.context.cache / "views" / key, cut(len(frames), _VIEW_SHARD_FRAMES))
-        job = EncodeViews(backbone, self.episodes, frames, store, jitter, config.seed, batch)
+        job = EncodeViews(
+            backbone, self.episodes, frames, store, jitter, config.seed, batch, config.precision
+        )
         self.context.fill("encode", store, job, "views")
         return store

@@ -21,6 +21,7 @@ from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import architecture, find_weights, local_file
 from swm_ray.swm.env_check import check_planning
 from swm_ray.swm.interpret.request import check_settings
+from swm_ray.swm.jobs.patches import LARGE_BYTES
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.stages import has_backbone
 
@@ -128,6 +129,8 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
         limits = (frames * (1 - data.holdout), sae.view_frames, (sae.patches or 0) / patches)
         viewed = math.ceil(min(filter(None, limits))) if sae.contrastive_weight else 0
         sizes |= {"views": 2 * viewed * frame_tokens, "codes": 4 * frames * patches * sae.top_k}
+        if sizes["features"] > LARGE_BYTES:
+            sizes["patches"] = math.ceil(min(filter(None, limits[::2]))) * frame_tokens
     if config.compact or config.proposes:
         sizes["latents"] = 4 * frames * config.compress.width
     return sizes

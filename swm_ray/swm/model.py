@@ -14,6 +14,7 @@ from torch import Tensor
 
 from swm_ray.config.components import import_from
 from swm_ray.config.resolve import named_here, revised_section
+from swm_ray.config.section import Precision
 from swm_ray.errors import InputError
 from swm_ray.planning.planners import Problem
 from swm_ray.planning.policy import GoalPolicy, Plan
@@ -61,10 +62,11 @@ class WorldModel:
         budget: int | None = None,
         compressor: Compressor | None = None,
         proposal: LearnedProposal | None = None,
+        precision: Precision = "mixed",
     ) -> None:
         self.backbone, self.sae, self._dynamics = backbone, sae, dynamics
         self.planner, self.device, self.route = planner, device, route
-        self.decoder, self.budget = decoder, budget
+        self.decoder, self.budget, self.precision = decoder, budget, precision
         self.compressor, self.proposal = compressor, proposal
         if isinstance(dynamics, CompactDynamics) and compressor:
             dynamics.compressor = compressor
@@ -89,7 +91,7 @@ class WorldModel:
                 f"[N, height, width, 3]. This batch is {pixels.dtype} {list(pixels.shape)}"
             )
         chunks = torch.from_numpy(pixels).split(_FRAMES_AT_ONCE)
-        with autocast(self.device):
+        with autocast(self.device, self.precision):
             return torch.cat([self.backbone(chunk.to(self.device)).float() for chunk in chunks])
 
     def encode(self, frames: ArrayLike) -> SparseCodes:
@@ -145,7 +147,7 @@ class WorldModel:
         observed = self._frames(torch.cat([earlier, latent[None]]), numbers)
         rollout = model.planning_rollout(self.planner.feedback, self.edit)
         past, future = model.action_scale(past)[None], model.action_scale(future)
-        with autocast(self.device):
+        with autocast(self.device, self.precision):
             parts = [[*rollout.frames(observed, past, part)] for part in rollout.parts(future)]
         return stacked(parts).float()
 
@@ -266,7 +268,7 @@ class WorldModel:
         (now, wanted), (low, high) = as_dense(latents[-2:]), model.action_bounds
         learned = partial(self._propose, visual, past, steps) if self.proposal else None
         cuda = [self.device] if self.device.type == "cuda" else []
-        with autocast(self.device), torch.random.fork_rng(cuda):
+        with autocast(self.device, self.precision), torch.random.fork_rng(cuda):
             seed_torch(seed, self.device)  # for a planner that draws without `search.generator`
             actions = solve(Search(now, wanted, low, high, config, problem, scale, learned))
         planned = (actions if first is None else actions.argmax(1) + first).cpu().numpy().copy()

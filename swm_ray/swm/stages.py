@@ -11,7 +11,7 @@ from swm_ray.errors import InputError
 from swm_ray.evaluation.evaluators import ActionRecovery, Evaluator, GoalReaching
 from swm_ray.evaluation.stage import Evaluate
 from swm_ray.log import notice
-from swm_ray.storage.bundle import copy_bundle, read_bundle, remove_bundle, usable
+from swm_ray.storage.bundle import copy_bundle, has_bundle, read_bundle, remove_bundle, usable
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import local_file, source_digest
 from swm_ray.swm.settings import SwmConfig
@@ -24,7 +24,7 @@ _SAE_METRICS = ("explained_variance", "explained_variance_within_patch")
 
 
 def has_backbone(run: RunFolder) -> bool:
-    return "encode" in run.finished | run.started and run.weights("backbone").exists()
+    return "encode" in run.finished | run.started and has_bundle(run.weights("backbone"))
 
 
 def _artifacts(context: Context) -> "Artifacts":
@@ -59,7 +59,7 @@ def _encode(context: Context) -> Measured:
     _restore_backbone(context)
     features = _artifacts(context).features
     _, patches, width = features.array(0, "tokens").shape
-    shards = map(features.facts, range(len(features.spans)))
+    shards = features.all_facts()
     return {}, {"patches": patches, "width": width} | device_fact(shards)
 
 
@@ -67,7 +67,7 @@ ENCODE = Stage(
     "encode",
     _encode,
     needs=("collect",),
-    reads=("backbone",),
+    reads=("backbone", "precision"),
     weights="backbone",
     cached=True,
     input=StageInput("backbone.weights", _backbone_digest),

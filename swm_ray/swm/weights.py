@@ -1,14 +1,15 @@
 """Models as bundles: tensors in a safetensors file, and their settings in the manifest."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import nn
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.log import notice
 from swm_ray.planning.route import Route, RouteSizes
+from swm_ray.storage.bundle import has_bundle
 from swm_ray.storage.files import DamagedError
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone import Backbone
@@ -40,14 +41,14 @@ _BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
 }
 
 
-def load_model(path: Path, kind: type[Model]) -> Model:
+def load_model(path: AnyPath, kind: type[Model]) -> Model:
     return load_weights(path, _BUILDERS[kind])
 
 
 class StoredBackbone(NamedTuple):
     """Code is named by the run's config, whose names are vetted, and never by a manifest."""
 
-    path: Path
+    path: AnyPath
     config: BackboneConfig
 
     def load(self) -> Backbone:
@@ -57,7 +58,7 @@ class StoredBackbone(NamedTuple):
         return load_weights(self.path, lambda _: Backbone(self.config), rename)
 
 
-def load_dynamics(path: Path, config: DynamicsConfig) -> Dynamics:
+def load_dynamics(path: AnyPath, config: DynamicsConfig) -> Dynamics:
     build = config.component.bind()
     return load_weights(path, lambda stored: build(config, DynamicsSizes(**stored["sizes"])))
 
@@ -66,10 +67,10 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
     """A run that has stopped after its SAE has neither dynamics nor a route."""
     for component in config.planner.plug_ins():
         component.bind()
-    trained = "dynamics" in run.finished or run.weights("dynamics").exists()
+    trained = "dynamics" in run.finished or has_bundle(run.weights("dynamics"))
 
     def optional(name: str, kind: type[Model]) -> Model | None:
-        made = name in run.finished or run.weights(name).exists()
+        made = name in run.finished or has_bundle(run.weights(name))
         return load_model(run.weights(name), kind) if made else None
 
     return WorldModel(
@@ -83,13 +84,14 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         config.eval.budget,
         optional("compress", Compressor),
         optional("proposal", LearnedProposal),
+        config.precision,
     )
 
 
-def _load_decoder(path: Path) -> ImageDecoder | None:
+def _load_decoder(path: AnyPath) -> ImageDecoder | None:
     """No plan needs one, so a damaged one stops nothing else."""
     try:
-        return load_model(path, ImageDecoder) if path.exists() else None
+        return load_model(path, ImageDecoder) if has_bundle(path) else None
     except DamagedError:
         notice(f"warning: {path} is damaged. `swm-ray analyse` makes it again")
         return None

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import filelock
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.run import RunConfig
 from swm_ray.hashing import digest
 from swm_ray.log import notice
+from swm_ray.storage.downloads import on_disk
 from swm_ray.storage.leftovers import scratch_folder
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.tracking.names import legal_key, legal_title, legal_value
@@ -110,7 +112,7 @@ class Recorder(ABC):
     @abstractmethod
     def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None: ...
 
-    def log_files(self, files: Sequence[Path]) -> None:  # noqa: B027
+    def log_files(self, files: Sequence[AnyPath]) -> None:  # noqa: B027
         """They stay in the run folder, whatever a recorder does with them."""
 
     def log_point(self, stage: str, step: int, point: Mapping[str, float]) -> None:
@@ -127,7 +129,7 @@ class Tracker(Recorder):
         self.entry, self.folder, self.uri = entry, folder, tracking_uri(folder)
         self._parent = parent
         self._pending: dict[tuple[str, int], float] = {}
-        self._files: list[Path] = []
+        self._files: list[AnyPath] = []
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._opening = threading.Lock()
         self._status = "RUNNING"
@@ -170,7 +172,7 @@ class Tracker(Recorder):
             for name, points in curves.items():
                 self._pending.update({(name, step): value for step, value in points})
 
-    def log_files(self, files: Sequence[Path]) -> None:
+    def log_files(self, files: Sequence[AnyPath]) -> None:
         with self._lock:
             self._files += files
 
@@ -219,7 +221,8 @@ class Tracker(Recorder):
                     del self._pending[point]
         for file in files:
             if not self._moved:
-                self._client.log_artifact(self._run_id, str(file))
+                with on_disk(file) as copy:
+                    self._client.log_artifact(self._run_id, str(copy))
             with self._lock:
                 self._files.remove(file)
 

@@ -1,15 +1,16 @@
 """One worker's model, optimiser and weight average, and the update that moves them."""
 
 import copy
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.seeds import derive_seed
 from swm_ray.training.auxiliary import AuxiliaryLosses
+from swm_ray.training.compiler import compiler_works
 from swm_ray.training.objective import Workers
 from swm_ray.training.precision import autocast, seed_torch
 from swm_ray.training.task import TrainingTask, to_device
@@ -43,7 +44,7 @@ class Learner:
             self._forward = DistributedDataParallel(
                 self.objective, find_unused_parameters=task.may_skip_weights
             )
-        if compiled and task.compiles:
+        if compiled and task.compiles and compiler_works(device):
             self._forward = torch.compile(self._forward)
         self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
 
@@ -54,7 +55,7 @@ class Learner:
         self._seed_dropout()
         for group in (group for each in self.optimisers for group in each.param_groups):
             group["lr"] = config.learning_rate * min(1.0, self.step / max(config.warmup, 1))
-        with autocast(self.device):
+        with autocast(self.device, self.task.precision):
             loss = self._forward(to_device(batch, self.device))
         self.objective.zero_grad()
         # The workers' losses are parts of a sum, and DistributedDataParallel takes their mean.
@@ -79,7 +80,7 @@ class Learner:
         self.task.constrain_weights(model)
         return model
 
-    def save(self, path: Path, **facts: Any) -> None:
+    def save(self, path: AnyPath, **facts: Any) -> None:
         tensors = {
             f"{owner}/{name}": value
             for owner, module in (("objective", self.objective), ("average", self.average))
@@ -90,7 +91,7 @@ class Learner:
                 tensors |= {f"{owner}{index}/{name}": value for name, value in state.items()}
         save_tensors(path, tensors, step=self.step, **facts)
 
-    def restore(self, path: Path) -> dict[str, Any]:
+    def restore(self, path: AnyPath) -> dict[str, Any]:
         tensors, facts = load_tensors(path)
         parts: dict[str, dict[str, Tensor]] = {}
         for key, value in tensors.items():

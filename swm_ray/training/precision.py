@@ -1,10 +1,11 @@
-"""Arithmetic is float32 on a CPU, and bf16 on a GPU that has it."""
+"""Arithmetic is float32 on a CPU, and by default bf16 on a GPU that has it."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 
+from swm_ray.config.section import Precision
 from swm_ray.errors import InputError
 
 
@@ -16,8 +17,9 @@ def choose_device(wanted: str, key: str) -> torch.device:
     return torch.device("cuda" if on_gpu else "cpu")
 
 
-def autocast(device: torch.device) -> AbstractContextManager[Any]:
-    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+def autocast(device: torch.device, precision: Precision = "mixed") -> AbstractContextManager[Any]:
+    lowers = device.type == "cuda" and precision == "mixed"
+    if lowers and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", dtype=torch.bfloat16)
     return nullcontext()
 

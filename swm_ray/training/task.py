@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from swm_ray.config.common import TrainingConfig
+from swm_ray.config.section import Precision
 from swm_ray.seeds import derive_seed
 from swm_ray.training.objective import Workers
 
@@ -20,6 +21,7 @@ class TrainingTask(ABC, Generic[Model]):
     name: str
     config: TrainingConfig
     seed: int
+    precision: Precision = "mixed"
 
     @abstractmethod
     def build(self) -> Model:
@@ -44,10 +46,6 @@ class TrainingTask(ABC, Generic[Model]):
     def stream(self, name: str) -> np.random.Generator:
         """Random numbers that are the same on every worker, and after a restart."""
         return np.random.default_rng(derive_seed(self.seed, self.name, name))
-
-    @property
-    def smallest_batch(self) -> int:
-        return self.config.batch
 
     @property
     def compiles(self) -> bool:

@@ -1,20 +1,20 @@
 """Tensors as bundles: a safetensors file, with the facts about it in the manifest."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.errors import InputError
-from swm_ray.storage.bundle import read_bundle, write_bundle
+from swm_ray.storage.bundle import open_member, read_bundle, write_bundle
 
 _TENSORS = "tensors.safetensors"
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], **facts: Any) -> None:
+def save_tensors(path: AnyPath, tensors: dict[str, Tensor], **facts: Any) -> None:
     with write_bundle(path) as draft:
         draft.facts.update(facts)
         save_file(on_cpu(tensors), draft.folder / _TENSORS)
@@ -26,19 +26,19 @@ def on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {k: v.detach().to("cpu", copy=True, memory_format=plain) for k, v in tensors.items()}
 
 
-def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def load_tensors(path: AnyPath) -> tuple[dict[str, Tensor], dict[str, Any]]:
     facts = read_bundle(path)
-    return load_file(path / _TENSORS), facts
+    return open_member(path, _TENSORS, facts, load_file), facts
 
 
-def save_model(path: Path, model: nn.Module, **facts: Any) -> None:
+def save_model(path: AnyPath, model: nn.Module, **facts: Any) -> None:
     """A model's optional `stored_settings()` gives what it takes to build it again."""
     settings: dict[str, Any] = getattr(model, "stored_settings", dict)()
     save_tensors(path, model.state_dict(), settings=settings, **facts)
 
 
 def load_weights(
-    path: Path, build: Callable[[dict[str, Any]], nn.Module], rename: Callable[[str], str] = str
+    path: AnyPath, build: Callable[[dict[str, Any]], nn.Module], rename: Callable[[str], str] = str
 ) -> Any:
     """The frozen model that `build` makes from the bundle's stored settings."""
     tensors, facts = load_tensors(path)

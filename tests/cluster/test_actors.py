@@ -71,7 +71,7 @@ def test_actors_lend_their_cpus_to_training_on_a_private_ray_alone(
     cluster, tmp_path, monkeypatch, private
 ):
     monkeypatch.setattr("swm_ray.cluster.session.is_private", lambda: private)
-    monkeypatch.setattr("swm_ray.cluster.train.train", lambda *given: given[2])
+    monkeypatch.setattr("swm_ray.cluster.train.train", lambda *given: given[2]())
 
     def meet(item):
         """Ends once every item has an actor, each of which leaves its process's number."""
@@ -81,9 +81,9 @@ def test_actors_lend_their_cpus_to_training_on_a_private_ray_alone(
 
     job = SimpleNamespace(prepare=lambda shape: meet)
     with Session(RuntimeConfig(device="cpu"), []) as session:
-        cpus = session.resources.trainers(batch=1).cpus
+        cpus = session.resources().trainers().cpus
         session.work("before", job, range(cpus), cpus)
-        resources = session.train(SimpleNamespace(smallest_batch=1), None, None)
+        resources = session.train(None, None, None)
         session.work("after", job, range(cpus), cpus)
     assert (resources.loan is not None) == private
     assert (len(list(tmp_path.iterdir())) == cpus) == private
@@ -94,10 +94,10 @@ def test_shapes_follow_the_nodes():
     automatic = Resources(nodes, RuntimeConfig())
     assert automatic.actors(runs_model=False) == WorkerSpec(22, 1, gpu=False)
     assert automatic.actors(runs_model=True) == WorkerSpec(4, 1, gpu=True)
-    assert automatic.trainers(batch=32) == WorkerSpec(4, 4, gpu=True)
-    assert automatic.trainers(batch=2).workers == 2
+    assert automatic.trainers() == WorkerSpec(1, 8, gpu=True)
+    assert Resources(nodes, RuntimeConfig(train_workers=4)).trainers() == WorkerSpec(4, 4, gpu=True)
     on_cpus = Resources(nodes, RuntimeConfig(device="cpu", train_workers=5))
-    assert on_cpus.trainers(batch=32) == WorkerSpec(5, 4, gpu=False)
+    assert on_cpus.trainers() == WorkerSpec(5, 4, gpu=False)
 
 
 @pytest.mark.parametrize("asked", [{"device": "cuda"}, {"workers": 5}, {"train_workers": 5}])

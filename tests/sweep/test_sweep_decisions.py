@@ -56,7 +56,7 @@ def test_a_trials_workers_ask_ray_for_nothing():
         return Resources([Node(4, 1)], resolve(settings=settings).runtime, Loan("n", "3"))
 
     dreamer = dreamer_workers(lent(("method", "dreamer"), ("runtime.env_runners", 2)))
-    for shape in (lent().actors(runs_model=True), lent().trainers(8), dreamer.own):
+    for shape in (lent().actors(runs_model=True), lent().trainers(), dreamer.own):
         assert shape.gpu
         assert shape.actor_options() == {"num_cpus": 0, "label_selector": {"ray.io/node-id": "n"}}
     assert dreamer.runner_cpus == 0

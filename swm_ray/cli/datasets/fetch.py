@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from swm_ray.buckets.path import is_url
 from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
@@ -26,6 +27,8 @@ def run(arguments: Namespace) -> Answer:
         hint = suggest(arguments.name, _DATASETS)
         raise InputError(f"unknown dataset '{arguments.name}'. {hint}")
     refuse_empty_folders(arguments, "out")
+    if is_url(arguments.out or ""):
+        raise InputError("--out: environments read their videos from a disk. Name a local folder")
     out = Path(arguments.out) if arguments.out else davis.default_folder()
     root, clips, frames, downloaded = davis.fetch(
         out, davis.URL if arguments.url is None else arguments.url

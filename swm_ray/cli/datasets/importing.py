@@ -4,8 +4,8 @@ import math
 import re
 import shlex
 from argparse import Namespace
-from pathlib import Path
 
+from swm_ray.buckets.path import reached
 from swm_ray.cli.arguments import Answer, Parser
 from swm_ray.data.importers.options import FORMATS, ImportOptions
 from swm_ray.errors import InputError, suggest
@@ -54,12 +54,14 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.data.dataset import RECORD
     from swm_ray.data.importers.pipeline import import_dataset
     from swm_ray.progress import Progress
+    from swm_ray.storage.downloads import on_disk
     from swm_ray.storage.files import read_json
     from swm_ray.storage.locations import anchor
 
     out = anchor(arguments.out)
     try:
-        imported = import_dataset(Path(arguments.source).expanduser(), out, options, Progress)
+        with on_disk(reached(arguments.source)) as source:
+            imported = import_dataset(source, out, options, Progress)
     except KeyboardInterrupt:
         notice("Stopped. An import does not resume: the same command starts it again")
         return Answer("", 130)

@@ -1,12 +1,11 @@
 """Print an imported data set's counts, ranges and faults, and draw a contact sheet."""
 
-import os
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING
 
+from swm_ray.buckets.path import AnyPath, BucketPath
 from swm_ray.cli.arguments import Answer, Parser
 from swm_ray.errors import InputError
 from swm_ray.log import counted
@@ -58,9 +57,9 @@ def run(arguments: Namespace) -> Answer:
     return Answer.of_json(record, status)
 
 
-def _sheet_path(folder: Path, out: str | None) -> Path:
+def _sheet_path(folder: AnyPath, out: str | None) -> AnyPath:
     from swm_ray.report.contact_sheet import is_contact_sheet
-    from swm_ray.storage.files import nearest_existing
+    from swm_ray.storage.files import can_write, obstacle
     from swm_ray.storage.locations import anchor
 
     sheet = folder / _SHEET if out is None else anchor(out)
@@ -70,9 +69,9 @@ def _sheet_path(folder: Path, out: str | None) -> Path:
         raise InputError(f"--out: {out} is not a folder or a PNG file. End its name in .png")
     if sheet.exists() and not is_contact_sheet(sheet):
         raise InputError(f"{sheet}: is there, and is no contact sheet. Name another with --out")
-    nearest = nearest_existing(sheet.parent)
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"{nearest}: cannot be written to. Put the sheet elsewhere with --out")
+    refuses = isinstance(sheet, BucketPath) and not can_write(sheet.parent)
+    if blocked := sheet.parent if refuses else obstacle(sheet.parent):
+        raise InputError(f"{blocked}: cannot be written to. Put the sheet elsewhere with --out")
     return sheet
 
 

@@ -1,9 +1,9 @@
 """A comparison as text, as a record, and as a folder of tables and figures."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.compare.output.folder import OutputFolder
 from swm_ray.compare.output.record import as_record
 from swm_ray.compare.output.terminal import as_text
@@ -14,11 +14,11 @@ from swm_ray.log import notice
 class Written(NamedTuple):
     text: str
     record: dict[str, Any]
-    files: list[Path]  # the page first
+    files: list[AnyPath]  # the page first
 
 
 def write_comparison(
-    sources: Sequence[Path], out: Path | None, options: CompareOptions | None = None
+    sources: Sequence[AnyPath], out: AnyPath | None, options: CompareOptions | None = None
 ) -> Written:
     """Compare runs, sweeps and score tables. Warnings go to standard error too."""
     folder = OutputFolder(out) if out else None

@@ -5,8 +5,16 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.errors import InputError
-from swm_ray.storage.files import DamagedError, file_digest, read_json, write_bytes, write_json
+from swm_ray.storage.files import (
+    DamagedError,
+    file_digest,
+    obstacle,
+    read_json,
+    write_bytes,
+    write_json,
+)
 
 PAGE = "comparison.html"
 RECORD = "comparison.json"
@@ -16,15 +24,14 @@ _ALWAYS = (PAGE, RECORD, "ranking.csv", "ranking.tex", "scores.csv")
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AnyPath) -> None:
         self.path = path
-        nearest = next(one for one in (path, *path.absolute().parents) if os.path.lexists(one))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"--out: {nearest} is not a folder that can be written to")
+        if blocked := obstacle(path):
+            raise InputError(f"--out: {blocked} is not a folder that can be written to")
         self._ledger = self._read_ledger()
         self._check_free(_ALWAYS)
 
-    def write(self, contents: Mapping[str, bytes]) -> list[Path]:
+    def write(self, contents: Mapping[str, bytes]) -> list[AnyPath]:
         self._check_free(contents)
         digests = {name: [hashlib.sha256(one).hexdigest()] for name, one in contents.items()}
         # Both versions are listed until the end, so that an interrupted write can be repeated.
@@ -34,7 +41,7 @@ class OutputFolder:
             write_bytes(self.path / name, content)
         for name in self._ledger.keys() - contents.keys():
             if self._is_ours(name):
-                (self.path / name).unlink()
+                (self.path / name).unlink(missing_ok=True)
         write_json(self.path / _LEDGER, {"files": digests})
         return [self.path / name for name in contents]
 
@@ -53,7 +60,9 @@ class OutputFolder:
 
     def _check_free(self, names: Iterable[str]) -> None:
         for name in names:
-            if os.path.lexists(self.path / name) and not self._is_ours(name):
+            path = self.path / name
+            taken = os.path.lexists(path) if isinstance(path, Path) else path.exists()
+            if taken and not self._is_ours(name):
                 cause = "has been edited" if name in self._ledger else "was not written by compare"
                 raise InputError(
                     f"{self.path / name}: {cause}, and would be replaced. Move it, or choose "

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from swm_ray.buckets.path import AnyPath, BucketPath
 from swm_ray.data.dataset import EPISODES, RECORD, Dataset
 from swm_ray.data.episodes import EpisodeStore, Excerpt
 from swm_ray.data.importers.conversion import Conversion
@@ -18,11 +19,13 @@ from swm_ray.data.importers.survey import Survey, survey
 from swm_ray.data.shards import cut
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
-from swm_ray.storage.files import nearest_existing, write_json, writing
+from swm_ray.storage.files import TEMPORARY, nearest_existing, write_json, writing
+from swm_ray.storage.folders import check_empty, held
 from swm_ray.storage.leftovers import scratch_folder
 
 # A shard is the unit of training's work, so long episodes go fewer to a shard.
 _SHARD_EPISODES, _SHARD_FRAMES = 16, 4096
+_UNFINISHED = f"{TEMPORARY}import"
 
 
 class Meter(Protocol):
@@ -32,7 +35,7 @@ class Meter(Protocol):
 Meters = Callable[[str, int, str], AbstractContextManager[Meter]]  # label, total, unit
 
 
-def import_dataset(path: Path, out: Path, options: ImportOptions, meters: Meters) -> bool:
+def import_dataset(path: Path, out: AnyPath, options: ImportOptions, meters: Meters) -> bool:
     """False if `out` holds this very import already."""
     with blame(path):
         kind, source = open_source(path, options)
@@ -71,12 +74,15 @@ def import_dataset(path: Path, out: Path, options: ImportOptions, meters: Meters
             "skipped": found.skipped,
         }
         write_json(stage / RECORD, record, sealed=True)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        stage.rename(out)  # fails if anything but an empty folder took the name meanwhile
+        if isinstance(stage, Path) and isinstance(out, Path):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            stage.rename(out)  # fails if anything but an empty folder took the name meanwhile
     return True
 
 
-def _make_stage(out: Path, stack: ExitStack) -> Path:
+def _make_stage(out: AnyPath, stack: ExitStack) -> AnyPath:
+    if isinstance(out, BucketPath):
+        return _in_place(out, stack)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out: {out} holds other data. Name a new folder, or delete that one")
     if out.is_mount() or out == Path.cwd():
@@ -88,6 +94,20 @@ def _make_stage(out: Path, stack: ExitStack) -> Path:
         raise InputError(
             f"--out: cannot write in {nearest}: {error.strerror}. Name another folder"
         ) from None
+
+
+def _in_place(out: BucketPath, stack: ExitStack) -> BucketPath:
+    """A bucket cannot rename, so there the record, which is written last, makes the data set."""
+    unfinished = out / _UNFINISHED
+    if not unfinished.is_file():
+        check_empty(out, "a data set")
+    stack.enter_context(held(out))
+    if (out / RECORD).is_file():
+        raise InputError(f"--out: another import has just made {out}. Repeat this one to compare")
+    unfinished.write_bytes(b"")
+    (out / EPISODES).remove_tree()
+    stack.push(lambda failed, *_: None if failed else unfinished.unlink(missing_ok=True))
+    return out
 
 
 def _check_same(dataset: Dataset, source: Source, options: ImportOptions, meters: Meters) -> None:

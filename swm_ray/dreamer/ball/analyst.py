@@ -1,9 +1,9 @@
 """`swm-ray analyse` on a Dreamer run."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.analyses import settings_under
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.engine.context import Context
@@ -12,7 +12,7 @@ from swm_ray.engine.resume import trained_digests
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
 from swm_ray.report.table import Table
-from swm_ray.storage.bundle import usable
+from swm_ray.storage.bundle import await_bundle, usable
 from swm_ray.storage.finding import Finding
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.version import __version__
@@ -29,13 +29,17 @@ class BallAnalyst(Analyst):
     def settings(self, config: DreamerConfig, part: str) -> dict[str, Any]:
         return settings_under(config, "env.", "eval.seed", "analysis.steps")
 
-    def check(self, run: RunFolder, config: Any, parts: Sequence[str], base: Path | None) -> None:
+    def check(
+        self, run: RunFolder, config: Any, parts: Sequence[str], base: AnyPath | None
+    ) -> None:
         if base:
             raise InputError(
                 "--baseline is for Sparse World Models. Analyse each Dreamer run, and compare them"
             )
 
-    def find(self, context: Context, parts: Sequence[str], base: Path | None) -> dict[str, Path]:
+    def find(
+        self, context: Context, parts: Sequence[str], base: AnyPath | None
+    ) -> dict[str, AnyPath]:
         run, config = context.run, context.config
         inputs = trained_digests(run, config), self.settings(config, "ball"), context.sources
         if not usable(
@@ -44,6 +48,7 @@ class BallAnalyst(Analyst):
             from swm_ray.dreamer.ball.job import FindBall
 
             context.work("ball", FindBall(run.path, config, path), [0], 1, "analyses")
+            await_bundle(path)
         return {"ball": path}
 
     def table(self, part: str, numbers: Mapping[str, Any]) -> Table:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.dreamer.ball.analysis import ball
@@ -17,9 +17,9 @@ from swm_ray.storage.run_folder import RunFolder
 
 @dataclass(frozen=True)
 class FindBall:
-    run: Path
+    run: AnyPath
     config: DreamerConfig
-    path: Path
+    path: AnyPath
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         config = self.config

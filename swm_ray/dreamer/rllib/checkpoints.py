@@ -7,10 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
+from swm_ray.dreamer.rllib import mirror
 from swm_ray.dreamer.rllib.algorithm import DreamerATC
 from swm_ray.errors import InputError
 from swm_ray.storage.bundle import remove_bundle
-from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
 from swm_ray.storage.files import (
     DamagedError,
     file_digest,
@@ -20,7 +21,6 @@ from swm_ray.storage.files import (
     writing,
 )
 
-_RECORD = "progress.json"
 _NEVER_READ = "class_and_ctor_args.pkl"  # by `restore_from_path`
 _ARRAY_PARTS = {
     ("numpy", "dtype"),
@@ -34,7 +34,7 @@ _ARRAY_PARTS = {
 
 def save(algorithm: DreamerATC, lineage: CheckpointDir, progress: dict[str, Any]) -> None:
     """The two that are kept share the replay's files."""
-    path = lineage.checkpoint(algorithm.agent_steps)
+    path = mirror.local_checkpoint(lineage, algorithm.agent_steps)
     partial = temporary_name(path)
     try:
         with writing(path):
@@ -44,12 +44,13 @@ def save(algorithm: DreamerATC, lineage: CheckpointDir, progress: dict[str, Any]
                 with file.open("rb") as handle:
                     os.fsync(handle.fileno())
                 digests[str(file.relative_to(partial))] = file_digest(file)
-            write_json(partial / _RECORD, {"progress": progress, "sha256": digests}, sealed=True)
+            write_json(partial / PROGRESS, {"progress": progress, "sha256": digests}, sealed=True)
             remove_bundle(path)
             partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     algorithm.replay.moved(partial, path)
+    mirror.push(lineage, algorithm.agent_steps)
     lineage.prune(algorithm.agent_steps)
 
 
@@ -63,7 +64,7 @@ def restore(
     """
     steps, faults = lineage.checkpoint_steps(), list[str]()
     for salvage, step in product((False, True), reversed(steps)):
-        path = lineage.checkpoint(step)
+        path = mirror.pull(lineage, step)
         try:
             record = _checked(path)
             lost = algorithm.replay.load(path / "replay", salvage)
@@ -72,7 +73,8 @@ def restore(
             continue
         algorithm.restore_from_path(path, replay=False)
         for later in steps[steps.index(step) + 1 :]:
-            remove_bundle(lineage.checkpoint(later))
+            lineage.remove(later)
+            mirror.working_copy(lineage).remove(later)
         remedy = f"{lost} steps of the replay are lost" if lost else "An earlier checkpoint is used"
         return dict(record["progress"]), [f"{fault}. {remedy}" for fault in faults[:1]]
     if faults:
@@ -84,7 +86,7 @@ def restore(
 
 
 def _checked(path: Path) -> dict[str, Any]:
-    record = read_json(path / _RECORD)
+    record = read_json(path / PROGRESS)
     for name, expected in record["sha256"].items():
         if not (path / name).is_file() or file_digest(path / name) != expected:
             raise DamagedError(f"{path / name}: is missing or damaged. Restore it from a copy")

@@ -30,6 +30,7 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         settings = self.config.dreamer
         self._run_seed, self._batch = settings.seed, settings.train.batch
+        self._precision = settings.precision
         self._peers = ProcessGroup() if self.config.num_learners > 1 else Workers()
         self._recent: list[torch.Tensor] = []
         self._names: list[str] = []
@@ -75,6 +76,6 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
 
     def _objective(self, batch: Sequences) -> Loss:
         output = self.module[DEFAULT_MODULE_ID].forward_train(
-            batch._asdict(), workers=self._peers, size=self._batch
+            batch._asdict(), workers=self._peers, size=self._batch, precision=self._precision
         )
         return Loss(self.compute_loss_for_module(fwd_out=output), output["metrics"])

@@ -7,6 +7,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
 from swm_ray.config.components import import_from
+from swm_ray.config.section import Precision
 from swm_ray.dreamer.agent import sizes_of
 from swm_ray.dreamer.inputs import Observations, Sequences
 from swm_ray.dreamer.model import Dreamer, Memory
@@ -61,10 +62,14 @@ class DreamerModule(TorchRLModule):  # type: ignore[misc]
         return {Columns.ACTIONS: memory.action, Columns.STATE_OUT: memory}
 
     def _forward_train(
-        self, batch: dict[str, Any], workers: Workers | None = None, size: int | None = None
+        self,
+        batch: dict[str, Any],
+        workers: Workers | None = None,
+        size: int | None = None,
+        precision: Precision = "mixed",
     ) -> dict[str, Any]:
         sequences = Sequences(*map(batch.get, Sequences._fields))  # type: ignore[arg-type]
-        with autocast(self.model.device):
+        with autocast(self.model.device, precision):
             return dict(
                 self.model(sequences, workers or Workers(), size or len(sequences.first))._asdict()
             )

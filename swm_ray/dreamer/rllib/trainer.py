@@ -3,14 +3,13 @@
 import math
 import time
 from contextlib import suppress
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import filelock
 import torch
 from ray.exceptions import RayError
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.worker import prepare_torch, restore_home
 from swm_ray.dreamer.agent import DreamerAgent
 from swm_ray.dreamer.imagination import held_out_metrics, imagined_frames, random_sequences
@@ -57,7 +56,7 @@ class AlgorithmDriver:
         self,
         config: DreamerConfig,
         shape: DreamerWorkers,
-        run: Path,
+        run: AnyPath,
         lineage: CheckpointDir,
         watch: EnvTimeout,
         sources: Sources,
@@ -67,6 +66,7 @@ class AlgorithmDriver:
         Returns the agent steps, the curves, and warnings for the driver to print.
         """
         restore_home()
+        shape.own.admission.require()
         watch.begin()
         prepare_torch(shape.own)
         keep_freed_memory()
@@ -82,7 +82,7 @@ class AlgorithmDriver:
             self.runner.evaluation_env, layout, train.batch, train.length, config.seed
         )
         # A killed driver's actor lives on for a moment, and may still be writing.
-        self._lock = filelock.FileLock(lineage.lock)
+        self._lock = lineage.lock()
         self._lock.acquire()
         remove_leftovers(lineage.checkpoint(0).parent)
         progress, warnings = checkpoints.restore(self.algorithm, lineage)

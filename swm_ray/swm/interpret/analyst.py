@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.engine.context import Context
 from swm_ray.engine.method import Analyst
 from swm_ray.hashing import digest
 from swm_ray.report.table import Table
-from swm_ray.storage.bundle import read_bundle, remove_bundle, usable
+from swm_ray.storage.bundle import await_bundle, read_bundle, remove_bundle, usable
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.evaluations import episode_path
 from swm_ray.storage.finding import Finding
@@ -43,13 +43,17 @@ class SwmAnalyst(Analyst):
     def settings(self, config: SwmConfig, part: str) -> dict[str, Any]:
         return settings_of(config, part)
 
-    def check(self, run: RunFolder, config: Any, parts: Sequence[str], base: Path | None) -> None:
+    def check(
+        self, run: RunFolder, config: Any, parts: Sequence[str], base: AnyPath | None
+    ) -> None:
         check_request(run, config, parts, base)
 
-    def baseline_name(self, config: SwmConfig, part: str, base: Path) -> str | None:
+    def baseline_name(self, config: SwmConfig, part: str, base: AnyPath) -> str | None:
         return None if part in WITHOUT_DYNAMICS else describe_baseline(config, base)
 
-    def find(self, context: Context, parts: Sequence[str], base: Path | None) -> dict[str, Path]:
+    def find(
+        self, context: Context, parts: Sequence[str], base: AnyPath | None
+    ) -> dict[str, AnyPath]:
         run, config = context.run, context.config
         plan = AnalysisPlan(
             run.path, config, base, context.cache, run.analyses_path, context.sources
@@ -76,6 +80,8 @@ class SwmAnalyst(Analyst):
         job_of_parts, numbers = Findings(plan, parts), [*map(parts.index, missing)]
         note = parts.__getitem__
         context.work("analyse", job_of_parts, numbers, len(parts), "analyses", note=note)
+        for finding in paths.values():
+            await_bundle(finding)
         return paths
 
     def table(self, part: str, numbers: Mapping[str, Any]) -> Table:

@@ -13,7 +13,7 @@ from swm_ray.config.trust import trusting
 from swm_ray.engine.analysis import finished_config
 from swm_ray.envs.sources import find_sources
 from swm_ray.errors import InputError
-from swm_ray.storage.bundle import read_bundle
+from swm_ray.storage.bundle import has_bundle, read_bundle
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.interpret import atlas as _atlas
 from swm_ray.swm.interpret import interventions as _interventions
@@ -46,7 +46,7 @@ def study(
     if "decoder" in sections:
         raise InputError("decoder: a study uses the run's own. `swm-ray analyse` trains another")
     sources = [("analyses.study", [*sections.items()])]
-    if (decoder := folder.weights("decoder")).exists():  # frames are scored at its size
+    if has_bundle(decoder := folder.weights("decoder")):  # frames are scored at its size
         sources.append(("its decoder", [("decoder", read_bundle(decoder)["settings"]["config"])]))
     with trusting(trust_code):
         config = finished_config(folder, data, *sources)

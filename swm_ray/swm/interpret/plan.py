@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.analyses import settings_under
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.shards import Store, cut
@@ -48,11 +48,11 @@ class Piece(NamedTuple):
 class AnalysisPlan:
     """Of a Sparse World Model. Outputs lie under hashes of all that they depend on."""
 
-    run: Path
+    run: AnyPath
     config: SwmConfig
-    baseline: Path | None
-    cache: Path  # of the sample
-    folder: Path  # of planning episodes and findings
+    baseline: AnyPath | None
+    cache: AnyPath  # of the sample
+    folder: AnyPath  # of planning episodes and findings
     sources: Sources
 
     @cached_property
@@ -69,7 +69,7 @@ class AnalysisPlan:
         return None
 
     @cached_property
-    def models(self) -> dict[str, Path]:
+    def models(self) -> dict[str, AnyPath]:
         """The run whose dynamics work in each space."""
         own = {"sparse" if self.config.dynamics.sparse else "dense": self.run}
         return own | ({"dense": self.baseline} if self.baseline else {})
@@ -136,13 +136,13 @@ class AnalysisPlan:
         inputs = stage_sources(self.config, "collect", self.sources), recorded_digest(self.config)
         return digest(encoded, inputs, settings_under(self.config, *keys), __version__, REVISION)
 
-    def finding_path(self, part: str) -> Path:
+    def finding_path(self, part: str) -> AnyPath:
         runs = [self.run] if part in WITHOUT_DYNAMICS else self.models.values()
         lpips = part == "ssim" and self.lpips_fault is None
         parts = [self._digests[run] for run in runs], settings_of(self.config, part), lpips
         return self.folder / f"{part}-{digest(self.sample_key, self._rule, *parts)}"
 
-    def attempts_path(self, condition: Condition) -> Path:
+    def attempts_path(self, condition: Condition) -> AnyPath:
         """The same for any number of tasks, and for any other conditions beside this one."""
         analysis = self.config.analysis
         made = (
@@ -156,7 +156,7 @@ class AnalysisPlan:
         return self.folder / "attempts" / digest(model, search, self._rule, condition.edit, made)
 
     @cached_property
-    def _digests(self) -> dict[Path, list[str]]:
+    def _digests(self) -> dict[AnyPath, list[str]]:
         runs = map(RunFolder, self.models.values())
         return {run.path: trained_digests(run, run.config()) for run in runs}
 

@@ -1,11 +1,11 @@
 """Whether a run can be analysed as asked. This loads neither torch nor Ray."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.config.analyses import settings_under
 from swm_ray.config.trust import require_trust
 from swm_ray.data.dataset import Dataset
@@ -53,9 +53,9 @@ def check_settings(config: SwmConfig, parts: Collection[str]) -> None:
 
 
 def check_request(
-    run: RunFolder, config: SwmConfig, parts: Collection[str], baseline: Path | None
+    run: RunFolder, config: SwmConfig, parts: Collection[str], baseline: AnyPath | None
 ) -> None:
-    if config.data.path and not Path(config.data.path).exists():
+    if config.data.path and not reached(config.data.path).exists():
         raise InputError(
             f"{config.data.path}: the run's data set is not there. Name its place with --data"
         )
@@ -74,7 +74,7 @@ def check_request(
     check_settings(config, parts)
 
 
-def describe_baseline(config: SwmConfig, baseline: Path) -> str:
+def describe_baseline(config: SwmConfig, baseline: AnyPath) -> str:
     """Its name, with any setting apart from the regime that its dynamics were trained under."""
     own, other = (
         settings_under(one, "seed", "dynamics.") for one in (config, RunFolder(baseline).config())
@@ -83,7 +83,7 @@ def describe_baseline(config: SwmConfig, baseline: Path) -> str:
     return baseline.name + (f", which also differs by {', '.join(differing)}" if differing else "")
 
 
-def _check_vgg(file: Path) -> None:
+def _check_vgg(file: AnyPath) -> None:
     """PyTorch's own files are zips or pickles, and only torch can look inside them."""
     with file.open("rb") as handle:
         if handle.read(3) in (b"PK\x03", b"\x80\x02\x8a"):

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.backbone_source import find_weights
@@ -14,7 +15,7 @@ from swm_ray.swm.settings import BackboneConfig
 from swm_ray.training.tensors import save_model
 
 
-def convert_backbone(config: BackboneConfig, target: Path, source_digest: str) -> None:
+def convert_backbone(config: BackboneConfig, target: AnyPath, source_digest: str) -> None:
     """Store pretrained weights as this project's own bundle, resampled to the image size."""
     backbone = Backbone(config)
     if config.weights:

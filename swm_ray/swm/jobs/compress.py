@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.data.shards import Store, cut
@@ -54,7 +54,7 @@ class CompressTask(TrainingTask[Compressor]):
     seed: int
     recorded: Recorded
     inputs: Store  # codes, or tokens where there is no SAE
-    sae: Path | None
+    sae: AnyPath | None
     grid: tuple[int, int]
     name: str = "compress"
 
@@ -147,7 +147,7 @@ class CompressTask(TrainingTask[Compressor]):
 
 @dataclass(frozen=True)
 class Compress:
-    compressor: Path
+    compressor: AnyPath
     inputs: Store
     latents: Store
 

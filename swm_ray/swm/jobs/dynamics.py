@@ -101,7 +101,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
         longest = self.episodes.lengths[self.held].max()
         seen = self.config.history if self.latents else 1
         frames = min(seen + _ROLLOUT_STEPS, (longest - 1) // self._recorded.gap + 1)
-        with autocast(device):
+        with autocast(device, self.precision):
             short, long = (self._held_out(n, device) for n in (self.config.window_frames, frames))
             losses = [own_loss(model, one.window(model)).value for one in short]
             errors = [rollout_errors(model, one.window(model), seen) for one in long]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
+from swm_ray.config.section import Precision
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.errors import RunError
@@ -31,13 +32,18 @@ class Encode:
     episodes: EpisodeStore
     features: Store
     batch: int
+    precision: Precision = "mixed"
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         device = prepare_torch(shape)
         backbone = self.backbone.load().to(device)
 
         def encode(shard: int) -> None:
-            with self.features.write(shard) as writer, torch.inference_mode(), autocast(device):
+            with (
+                self.features.write(shard) as writer,
+                torch.inference_mode(),
+                autocast(device, self.precision),
+            ):
                 writer.facts["device"] = weights_device(backbone)
                 for frames in self.episodes.shard_frames(shard, self.batch):
                     writer.append("tokens", to_half(backbone(torch.from_numpy(frames).to(device))))
@@ -54,6 +60,7 @@ class EncodeViews:
     jitter: float
     seed: int
     batch: int
+    precision: Precision = "mixed"
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         device = prepare_torch(shape)
@@ -61,7 +68,11 @@ class EncodeViews:
 
         def encode(shard: int) -> None:
             span = self.views.spans[shard]
-            with self.views.write(shard) as writer, torch.inference_mode(), autocast(device):
+            with (
+                self.views.write(shard) as writer,
+                torch.inference_mode(),
+                autocast(device, self.precision),
+            ):
                 for first in span[:: self.batch]:
                     rows = self.frames[first : min(first + self.batch, span.stop)]
                     images = backbone.resize(

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.data.excerpts import Excerpts
@@ -29,9 +29,9 @@ from swm_ray.training.precision import device_name
 
 @dataclass(frozen=True)
 class PlanEpisodes:
-    run: Path
+    run: AnyPath
     config: SwmConfig
-    evaluation: Path
+    evaluation: AnyPath
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         run, config = RunFolder(self.run), self.config
@@ -58,9 +58,9 @@ class PlanEpisodes:
 
 @dataclass(frozen=True)
 class RecoverActions:
-    run: Path
+    run: AnyPath
     config: SwmConfig
-    evaluation: Path
+    evaluation: AnyPath
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         run, config = RunFolder(self.run), self.config

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.data.episodes import EpisodeStore
@@ -21,6 +21,7 @@ from swm_ray.log import notice
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.codes import SparseCodes
 from swm_ray.swm.jobs.encode import to_half
+from swm_ray.swm.jobs.patches import BlockReader
 from swm_ray.swm.reconstruction import ReconstructionSums
 from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
@@ -44,6 +45,7 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     views: Store | None
     training_frames: NDArray[np.int64]
     held_out_frames: NDArray[np.int64]  # in random order
+    sample: Store | None = None  # the training frames' patches, where the features are large
     name: str = "sae"
 
     @classmethod
@@ -65,10 +67,6 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
         views = views_of(frames[: sae.view_frames]) if sae.contrastive_weight else None
         return cls(sae, config.seed, features, views, frames, others)
 
-    @property
-    def smallest_batch(self) -> int:
-        return min(self.config.batch, self.config.view_batch or self.config.batch)
-
     def build(self) -> SparseAutoencoder:
         tokens = self._draw(self.features, _CALIBRATION_PATCHES, Workers(), ["calibration"]).float()
         model = SparseAutoencoder(tokens.shape[1], self.config.latents, self.config.top_k)
@@ -87,11 +85,24 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     def read(self, steps: range, workers: Workers) -> SaeBatch:
         """Those steps' batches, joined."""
         pairs = self.config.view_batch or self.config.batch
-        tokens, views = ([f"{name} {step}" for step in steps] for name in ("tokens", "views"))
+        tokens = self._batches("tokens", self.config.batch, steps, workers)
         return SaeBatch(
-            self._draw(self.features, self.config.batch, workers, tokens),
-            self._draw(self.views, pairs, workers, views) if self.views else None,
+            tokens, self._batches("views", pairs, steps, workers) if self.views else None
         )
+
+    def _batches(self, name: str, count: int, steps: range, workers: Workers) -> Tensor:
+        store = self.views if name == "views" else self.sample or self.features
+        assert store
+        if not self.sample:
+            return self._draw(store, count, workers, [f"{name} {step}" for step in steps])
+        if name not in self._readers:
+            self._readers[name] = BlockReader(store, count, lambda n: self.stream(f"{name} {n}"))
+        parts = [self._readers[name].read(step, workers.rows(count)) for step in steps]
+        return torch.from_numpy(np.concatenate(parts) if len(parts) > 1 else parts[0])
+
+    @cached_property
+    def _readers(self) -> dict[str, BlockReader]:
+        return {}
 
     def validate(self, model: SparseAutoencoder, device: torch.device) -> dict[str, float]:
         patches = self.features.array(0, "tokens").shape[1]
@@ -130,7 +141,7 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
 class Sparsify:
     """Stores codes as indices and values, with each shard's sums over its held-out frames."""
 
-    sae: Path
+    sae: AnyPath
     episodes: EpisodeStore
     features: Store
     codes: Store

@@ -1,0 +1,80 @@
+"""One command at a time in a bucket's folder."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from swm_ray.errors import InputError, RunError
+from swm_ray.storage import leases
+from swm_ray.storage.folders import held
+from swm_ray.storage.locks import Lock
+
+
+def age_claims(s3, bucket):
+    objects = s3.buckets[bucket.name]
+    objects.update({key: (content, at - 60) for key, (content, at) in objects.items()})
+
+
+@pytest.fixture
+def seldom_renewed(monkeypatch):
+    monkeypatch.setattr(leases.Lease, "_keep", lambda *_: None)
+
+
+def test_a_second_command_is_refused_until_the_first_ends(bucket, monkeypatch):
+    monkeypatch.setattr(leases, "_RENEWALS", 200)
+    with held(bucket / "run"):
+        with pytest.raises(InputError, match="another command is working"), held(bucket / "run"):
+            pass
+        with held(bucket / "run-2"):
+            pass
+    with held(bucket / "run"):
+        assert len((bucket / "run").files()) == 1
+
+
+def test_rivals_never_hold_it_together(bucket, monkeypatch):
+    monkeypatch.setattr(leases, "_RENEWALS", 100)
+    inside = []
+
+    def enter(number):
+        (lock := Lock(bucket / ".lock")).acquire()
+        inside.append(number)
+        time.sleep(0.02)
+        together = len(inside)
+        inside.remove(number)
+        lock.release()
+        return together
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(enter, range(12))) == [1] * 12
+
+
+def test_a_dead_owners_lease_runs_out(bucket, monkeypatch, capsys):
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 2)
+    (dead := bucket / "run/.lock/dead").write_bytes(b"")
+    began = time.monotonic()
+    with held(bucket / "run"):
+        assert not dead.exists()
+        assert time.monotonic() - began > 1
+
+
+@pytest.mark.parametrize("taken_over", [False, True])
+def test_an_owner_that_was_out_of_touch_goes_on_only_if_nobody_came(
+    s3, bucket, seldom_renewed, taken_over
+):
+    first = leases.Lease(bucket / "run/.lock", guarded=bucket / "run")
+    assert first.acquire(0, outlast_dead=False)
+    age_claims(s3, bucket)
+    if taken_over:
+        with held(bucket / "run"):
+            pass
+    first._renewed -= 60
+    if taken_over:
+        with pytest.raises(RunError, match="another command took it over"):
+            (bucket / "run/state.json").write_bytes(b"stale")
+    else:
+        (bucket / "run/state.json").write_bytes(b"fresh")
+        assert not Lock(bucket / "run/.lock").acquire(0)
+    (bucket / "run-2/state.json").write_bytes(b"another's")
+    first.release()
+    assert (bucket / "run/state.json").exists() != taken_over
