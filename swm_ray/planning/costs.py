@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from swm_ray.planning.route import Guide
@@ -28,6 +29,21 @@ class TerminalCost:
         if self._goal is None:
             self._goal = as_dense(goal[None])
         return code_distance(predicted[:, -1], self._goal)
+
+
+class NearestCost:
+    """Eq. 8 at the best of the moments at which the controller looks, so a plan may arrive early.
+
+    A thing with momentum cannot be at the goal at just any given moment.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._every = model.planner.executed_steps
+
+    def __call__(self, predicted: Tensor, goal: Tensor) -> Tensor:
+        distances = (predicted - goal).square().flatten(2).mean(dim=2)
+        looks = distances[:, self._every - 1 :: self._every]
+        return torch.cat([looks, distances[:, -1:]], dim=1).amin(dim=1)
 
 
 class RouteCost:

@@ -21,6 +21,7 @@ from swm_ray.errors import InputError
 SEARCHES = {name: f"swm_ray.planning.search:{name}" for name in ("cem", "gd", "mppi", "follow")}
 COSTS = {
     "terminal": "swm_ray.planning.costs:TerminalCost",
+    "nearest": "swm_ray.planning.costs:NearestCost",
     "route": "swm_ray.planning.costs:RouteCost",
 }
 PROPOSALS = {
@@ -118,8 +119,8 @@ class PlannerConfig(Section):
     options: Arguments = Field({}, description="Keyword arguments of your planner.")
     cost: Annotated[str, shipped_or_own(COSTS)] = Field(
         "terminal",
-        description="`terminal` (the last frame's distance from the goal), `route` (the shortest "
-        "path in the training data) or `module:function`.",
+        description="`terminal` (the last frame's distance from the goal), `nearest` (the least at "
+        "any replanning), `route` (the shortest path in the training data) or `module:function`.",
     )
     cost_options: Arguments = Field({}, description="Keyword arguments of your cost.")
     proposal: Annotated[str, shipped_or_own(PROPOSALS)] = Field(

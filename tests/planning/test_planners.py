@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -5,7 +7,7 @@ from toy_models import PATCHES, rollout_cost, search_of, tiny_dynamics
 
 from swm_ray import InputError
 from swm_ray.planning import search as searching
-from swm_ray.planning.costs import TerminalCost
+from swm_ray.planning.costs import NearestCost, TerminalCost
 from swm_ray.planning.planners import Problem
 from swm_ray.planning.settings import (
     CemConfig,
@@ -172,3 +174,12 @@ def test_candidates_stay_within_the_action_limit(name):
     problem = search(cost)._replace(low=-torch.ones(2), high=torch.ones(2), limit=0.5)
     plan = solve(problem, PlannerConfig(name=name, gd=GdConfig(steps=20)))
     assert_close(plan, torch.full((4, 2), 0.5), atol=0.05, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("planner", "expected"),
+    [({"mpc": {"execute": 1}}, 1), ({"mpc": {"execute": 2}}, 4), ({"name": "cem"}, 25)],
+)
+def test_a_plan_may_arrive_early_only_where_the_controller_looks(planner, expected):
+    cost = NearestCost(SimpleNamespace(planner=PlannerConfig(horizon=5, **planner)))
+    assert cost(torch.tensor([3.0, 4, 1, 2, 5]).view(1, 5, 1), torch.zeros(1)) == expected

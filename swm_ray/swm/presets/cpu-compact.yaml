@@ -20,6 +20,7 @@ dynamics:
   rollout_steps: 2
   depth: 2
 planner:
+  cost: nearest
   proposal: learned
   max_replans: 10
   cem: {samples: 64, elites: 8, iterations: 4, spread: 0.3, hold: true}
