@@ -27,7 +27,8 @@ RUN pip install --no-cache-dir -c constraints.txt . \
     && useradd --create-home --uid 1000 swm \
     && install -d -o swm -g swm /home/swm/runs
 
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
+# `ray up` puts its token under the image's HOME, and passes --runtime=nvidia with no list of GPUs.
+ENV HOME=/home/swm NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,graphics,utility
 USER 1000
 WORKDIR /home/swm
 CMD ["python", "-m", "swm_ray.train"]

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+WEED := $(VENV)/seaweedfs/bin/weed
 GL_PACKAGES := libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6
 
 .PHONY: demo test test-slow test-gpu lint setup system
@@ -11,10 +12,10 @@ demo: setup  ## Train and plan on Wall. ARGS="--seed 1" passes arguments on.
 test: lint
 	$(BIN)/pytest -q
 
-test-slow: setup  ## Whole sweeps, jobs, and runs that are killed or broken.
+test-slow: setup $(WEED)  ## Whole sweeps, jobs, clusters, and runs that are killed or broken.
 	$(BIN)/pytest -q -m slow
 
-test-gpu: setup  ## The models on a GPU, without Ray.
+test-gpu: setup  ## The models on a GPU, and through Ray where that is installed.
 	$(BIN)/pytest -q tests/gpu
 
 lint: setup
@@ -26,11 +27,17 @@ lint: setup
 setup: system $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-	  { echo "swm_ray needs Python 3.11 or later. Name one: make PYTHON=python3.11"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' || \
+	  { echo "swm_ray needs Python 3.11 or 3.12. Name one: make PYTHON=python3.11"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	touch $@
+
+# An S3 server for the tests with several hosts.
+$(WEED):
+	@conda=$$(command -v micromamba || command -v conda); \
+	[ -n "$$conda" ] || { echo "make test-slow needs micromamba or conda, to install SeaweedFS"; exit 1; }; \
+	"$$conda" create -y -q -p $(abspath $(VENV))/seaweedfs --override-channels -c conda-forge seaweedfs=4.18
 
 # MuJoCo renders without a screen through these. Wall does not need them, so set-up goes on.
 system:

@@ -1,7 +1,14 @@
-# A cluster on AWS with spot workers: ray up deploy/ray-up.yaml
-# Replace the image and both addresses. The nodes' security group must be able to reach EFS.
+# A head on AWS that starts spot workers when a job needs them:
+#   ray up deploy/ray-up.yaml
+#   ray exec deploy/ray-up.yaml 'ray job submit -- python -m swm_ray.train'
+#   ray down deploy/ray-up.yaml
+# That job trains on Wall under the cpu preset, which takes under a quarter of an hour of one
+# worker, and 1 GB in the bucket.
+#
+# Replace the image, the bucket, and the instance profile, whose role may read and write the bucket.
+# The head's own role, which `ray up` makes, needs iam:PassRole for that role.
 cluster_name: swm
-max_workers: 4
+max_workers: 1
 provider:
   type: aws
   region: us-west-2
@@ -11,27 +18,27 @@ docker:
   image: registry.example/swm-ray:latest
   container_name: swm
   run_options:
-    - --volume=/runs:/runs
-    - --env=HF_HOME=/runs/huggingface
-    - --env=MLFLOW_TRACKING_URI=http://mlflow.example:5000
+    - --env=SWM_RAY_RUNS=s3://your-bucket
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0}  # trials stay off the node that the sweep cannot lose
+    resources: {CPU: 0}  # work stays off the node that the job cannot lose
     node_config:
-      InstanceType: m6i.xlarge
+      InstanceType: m6i.large
+      # Ray's default is too old: torch needs CUDA 13, and so NVIDIA's driver 580 or later.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      BlockDeviceMappings: &disk
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 150, VolumeType: gp3}}
   gpu:
-    min_workers: 1  # a trial is sized by the nodes that are up when the sweep starts
-    max_workers: 4
+    min_workers: 0
+    max_workers: 1
     resources: {}
     node_config:
       InstanceType: g5.2xlarge
+      ImageId: *image
+      BlockDeviceMappings: *disk
+      IamInstanceProfile: {Name: your-profile}
       InstanceMarketOptions: {MarketType: spot}
-initialization_commands:
-  - sudo apt-get update && sudo apt-get install -y nfs-common
-  - sudo mkdir -p /runs
-  - mountpoint -q /runs || sudo mount -t nfs4 -o nfsvers=4.1 efs.example:/ /runs
-  - sudo chown 1000 /runs
 setup_commands: []
 head_setup_commands:
   - pip install --user boto3  # for the autoscaler

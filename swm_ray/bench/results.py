@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field
 from statistics import median
 from typing import Any, NamedTuple
 
+from swm_ray.buckets.path import AnyPath
+
 
 class Request(NamedTuple):
     preset: str  # whose sizes are timed
@@ -12,6 +14,7 @@ class Request(NamedTuple):
     threads: int | None = None  # None: every CPU that the process may use
     device: str = "auto"
     profile: bool = False
+    folder: AnyPath | None = None  # the storage that is read cold
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from swm_ray.bench.cold import time_cold_reading
 from swm_ray.bench.reading import time_reading
 from swm_ray.bench.results import Request, Result, Timing
 from swm_ray.bench.timing import race
@@ -91,6 +92,9 @@ def measure(request: Request) -> Result:
             reading, whole = time_reading(task, amounts.updates, request, shop.host)
             timings |= {f"{task.name}_reading": reading, f"{task.name}_steps": whole}
             figures[f"{task.name}_reading_share"] = reading.median / whole.median
+        timings |= (cold := time_cold_reading(request.folder or shop.root, request))
+    sequential, batches = (timing.median for timing in cold.values())
+    figures["cold_sae_share_of_sequential"] = sequential / batches
     sizes = amounts._asdict() | {
         "shard_episodes": config.data.shard_episodes,
         "image_size": config.backbone.image_size,

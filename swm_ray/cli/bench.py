@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from swm_ray.bench.results import Request, Result
+from swm_ray.buckets.path import reached
 from swm_ray.cli.arguments import Answer, Parser
 from swm_ray.errors import InputError, suggest
 from swm_ray.log import notice
@@ -46,7 +47,11 @@ _OF_RACES = {"--preset", "--repeats", "--threads", "--device", "--profile"}
 def declare(parser: Parser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", type=str.lower, help=_WHAT)
-    add("words", nargs="*", help="gpu: cases and key=value. imports: formats. random: a run")
+    add(
+        "words",
+        nargs="*",
+        help="gpu: cases and key=value. imports: formats. random: a run. scale: a folder or bucket",
+    )
     add("--episodes", type=int, metavar="N", help="the smaller size of imports and growth")
     presets = ("smoke", "cpu", "paper")
     add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")
@@ -65,7 +70,8 @@ def run(arguments: Namespace) -> Answer:
             raise InputError(f"--{flag} must be from 1 to {most}, not {given}")
     flags = {*getattr(arguments, "flags_given", ()), *["--profile"] * arguments.profile} - {None}
     takes = {"--episodes"} if name in _SURVEYS and _SURVEYS[name][1] else set()
-    unused = flags - takes if name in _SURVEYS else flags - _OF_RACES | {*arguments.words}
+    folder, extra = arguments.words[: name == "scale"], arguments.words[name == "scale" :]
+    unused = flags - takes if name in _SURVEYS else flags - _OF_RACES | {*extra}
     if unused:
         raise InputError(f"bench {name} does not take {min(unused)}")
     if name in _SURVEYS:
@@ -79,6 +85,7 @@ def run(arguments: Namespace) -> Answer:
         arguments.threads,
         arguments.device,
         arguments.profile,
+        reached(folder[0]).absolute() if folder else None,
     )
     result: Result = import_module(benchmark.module).measure(request)
     if arguments.json:

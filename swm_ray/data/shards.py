@@ -132,7 +132,7 @@ class Store:
     def gather(self, name: str, rows: NDArray, columns: NDArray | None = None) -> NDArray:
         """`whole[rows]` or `whole[rows, columns]`, reading little else."""
         starts = self.starts(name)
-        mapped = self._fits(name, min(self._copy_room, self._memory_room))
+        mapped = self._fits(name, min(self._copy_room, self.memory_room))
         sample = self._mapped(0, name) if mapped else self._ranged(0, name)
         tail = sample.shape[1 if columns is None else 2 :]
         result = np.empty((rows.size, *tail), sample.dtype)
@@ -190,7 +190,7 @@ class Store:
         return math.inf if isinstance(self.root, Path) else node_cache.limit() * _SHARE
 
     @cached_property
-    def _memory_room(self) -> float:
+    def memory_room(self) -> float:
         return psutil.virtual_memory().total * _SHARE
 
     @cached_property

@@ -44,6 +44,9 @@ def test_scale_reports_its_slowest_stage_and_the_share_of_reading(cli, cluster):
         f"{task}_reading_share": seconds[f"{task}_reading"] / seconds[f"{task}_steps"]
         for task in ("sae", "dynamics")
     }
+    shares["cold_sae_share_of_sequential"] = (
+        seconds["sequential_gigabyte"] / seconds["cold_sae_gigabyte"]
+    )
     assert record["figures"] == ratios | shares
     assert record["speedup"] == min(ratios.values())
     assert any("zlib" in name for name in record["timings"]["collect_one_worker"]["profile"])

@@ -55,7 +55,7 @@ def test_a_run_in_a_bucket_equals_a_local_one(cli, smoke_run, bucket, tmp_path, 
 
 def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
     for number, take in enumerate(smooth_takes()):
-        np.savez(tmp_path / f"{number}.npz", **take)
+        np.savez(tmp_path / f"{number}.npz", **take._asdict())
         (bucket / f"raw/{number}.npz").upload(tmp_path / f"{number}.npz")
     (bucket / "set/.partial-import").write_bytes(b"")
     (bucket / "set/episodes/00000000-00000003/manifest.json").write_bytes(b"of a killed import")

@@ -155,7 +155,7 @@ def test_every_way_of_reading_gives_the_same_rows(
     store = filled(bucket / "store" if remote else tmp_path / "store", whole, 16)
     monkeypatch.setenv(node_cache.FOLDER, str(tmp_path / "other node"))
     monkeypatch.setenv(node_cache.GIGABYTES, str(gigabytes))
-    store._memory_room = memory
+    store.memory_room = memory
     rows, columns = rng.integers(90, size=(5, 7)), rng.integers(6, size=(5, 7))
     assert np.array_equal(store.gather("rows", rows), whole[rows])
     assert np.array_equal(store.gather("rows", rows, columns), whole[rows, columns])
