@@ -150,7 +150,7 @@ class Network:
             host.run("ray", "start", *role, memory, f"--node-ip-address={host.address}")
 
     def start_autoscaler(self, most):
-        self.head, first = self._plugged(), "f" * 3 + "0" * 53
+        self.head, first = self._plugged(), "f" * 51 + "0" * 5
         worker = {"CPU": 1, "object_store_memory": 2 * 10**8}
         kinds = {
             "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},

@@ -77,7 +77,10 @@ class BucketPath:
         return self._kind() == "Directory"
 
     def iterdir(self) -> Iterator["BucketPath"]:
-        return (self / name for name in sorted({one.base_name for one in self._list(False)}))
+        # Arrow's shallow listing of Google's store leaves the folders out.
+        found = self._list(recursive=self.bucket.scheme == "gs")
+        names = {one.path[len(self._key) + 1 :].partition("/")[0] for one in found}
+        return (self / name for name in sorted(names - {""}))
 
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
         first, _, rest = pattern.partition("/")

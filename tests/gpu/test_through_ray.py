@@ -1,4 +1,4 @@
-"""Actors, Ray Train, RLlib's learner and Tune on a GPU. Workers name the device of their weights."""
+"""Actors, Ray Train, RLlib's learner and Tune on a GPU. Workers say where their weights are."""
 
 import json
 from importlib.util import find_spec

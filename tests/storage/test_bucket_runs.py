@@ -63,7 +63,7 @@ def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
     done(cli, *importing, bucket / "set")
     assert "already imported" in done(cli, *importing, bucket / "set")
     assert "holds files" in cli(*importing, bucket / "raw").err
-    assert "none found" in done(cli, "dataset", "inspect", bucket / "set")
+    assert "41 of 64x96" in done(cli, "dataset", "inspect", bucket / "set")
     assert (bucket / "set/contact_sheet.png").is_file()
     dry = done(cli, "train", "--preset", "smoke", "--data", f"{bucket}/set/", "--dry-run")
     assert f"path: {bucket}/set\n" in dry

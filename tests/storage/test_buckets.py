@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -99,6 +100,16 @@ def test_throttling_pages_and_dropped_connections_lose_nothing(s3, bucket):
     for name, content in contents.items():
         put(bucket / name, content)
     assert {path.name: got(path) for path in bucket.iterdir()} == contents
+
+
+def test_googles_folders_are_listed_though_arrow_shows_files_alone(bucket, monkeypatch):
+    put(bucket / "run/weights")
+    system = service._file_system(bucket.bucket)
+    listing = SimpleNamespace(
+        get_file_info=lambda s: [i for i in system.get_file_info(s) if i.is_file]
+    )
+    monkeypatch.setattr(service, "_file_system", lambda _: listing)
+    assert [one.name for one in as_path(f"gs://{bucket.name}/run").iterdir()] == ["weights"]
 
 
 def test_an_outage_is_never_taken_for_damage(s3, bucket, monkeypatch):
