@@ -118,3 +118,11 @@ def test_a_learner_calls_our_hooks(caller, name):
 
     kind, method = caller.split(".")
     assert name in inspect.unwrap(getattr(getattr(torch_learner, kind), method)).__code__.co_names
+
+
+def test_train_says_when_it_could_not_start_its_workers():
+    from ray.train import ControllerError
+    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+
+    assert ray_private.lacked_workers(ControllerError(WorkerGroupStartupTimeoutError(2)))
+    assert not ray_private.lacked_workers(ControllerError(ValueError()))
