@@ -6,7 +6,8 @@
 # worker, and 1 GB in the bucket.
 #
 # Replace the image, the bucket, and the instance profile, whose role may read and write the bucket.
-# The head's own role, which `ray up` makes, needs iam:PassRole for that role.
+# The head's own role, which `ray up` makes, needs iam:PassRole for that role, and
+# ssm:GetParameters to look the machine image up.
 cluster_name: swm
 max_workers: 1
 provider:

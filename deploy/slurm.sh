@@ -20,6 +20,7 @@ head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 port=$((20000 + SLURM_JOB_ID % 10000))
 address=$(getent ahostsv4 "$head" | awk 'NR == 1 {print $1}')
 export RAY_TMPDIR=${TMPDIR:-/tmp}/swm-$SLURM_JOB_ID
+export SWM_RAY_NODE_CACHE=${SWM_RAY_NODE_CACHE:-$RAY_TMPDIR/cache}  # HOME is usually shared
 
 # A head with this file in its HOME does not ask the clouds' metadata services where it runs.
 mkdir -p "$RAY_TMPDIR/home"

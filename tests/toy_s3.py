@@ -22,7 +22,7 @@ class ToyS3(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.buckets, self.uploads, self.requests = {}, {}, []
-        self.fault = lambda method, key: None  # or "throttle", "drop" or "cut"
+        self.fault = lambda method, key: None  # or "throttle", "deny", "drop" or "cut"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def environment(self):
@@ -95,7 +95,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self.connection.shutdown(socket.SHUT_RDWR)
         if self.fault == "throttle":
             return self.refuse(503, "SlowDown")
-        if not (f"={KEY}/" in signed or (f"={READER}/" in signed and method in ("GET", "HEAD"))):
+        known = f"={KEY}/" in signed or (f"={READER}/" in signed and method in ("GET", "HEAD"))
+        if self.fault == "deny" or not known:
             return self.refuse(403, "AccessDenied")
         if (objects := self.server.buckets.get(bucket)) is None:
             return self.refuse(404, "NoSuchBucket")

@@ -5,14 +5,16 @@ import io
 import os
 import re
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
 
-from swm_ray.buckets.service import Bucket, OutageError
+from swm_ray.buckets.service import Bucket, OutageError, is_refusal, side_by_side
 from swm_ray.errors import InputError
 
 _URL = re.compile(r"\s*([a-zA-Z][\w+.-]+)://(.*)", re.DOTALL)
@@ -145,7 +147,11 @@ class BucketPath:
             with system.open_output_stream(self._key, compression=None) as stream:
                 stream.write(content)
 
-        self._write(send, guarded)
+        # Arrow commits a stream that is interrupted, and Ctrl-C reaches the main thread alone.
+        if threading.current_thread() is threading.main_thread():
+            side_by_side(partial(self._write, guarded=guarded), [send])
+        else:
+            self._write(send, guarded)
 
     def copy_from(self, source: "AnyPath") -> None:
         if isinstance(source, Path):
@@ -171,18 +177,23 @@ class BucketPath:
         with suppress(FileNotFoundError):
             self._write(delete)
 
-    def reach(self) -> None:
+    def reach(self, patient: bool = False) -> None:
         """Refuse a wrong address, key or bucket quickly, where later requests would wait."""
 
         def look(system: Any) -> bool:
-            # A key may be limited to some folders, and then cannot ask about the whole bucket.
-            names = self._key, self.bucket.name
-            return any(system.get_file_info(name).type.name != "NotFound" for name in names)
+            if system.get_file_info(self._key).type.name != "NotFound":
+                return True
+            try:
+                return bool(system.get_file_info(self.bucket.name).type.name != "NotFound")
+            except OSError as error:
+                if is_refusal(error):  # of a key that is limited to some folders
+                    return True
+                raise
 
         if self.bucket in _found:
             return
         try:
-            found = self.bucket.ask("read", look, _FIRST_SECONDS)
+            found = self.bucket.ask("read", look, None if patient else _FIRST_SECONDS)
         except OutageError as error:
             own = "AWS_ENDPOINT_URL" if self.bucket.scheme == "s3" else "the credentials"
             raise InputError(f"{error}\nCheck {own} and the network") from None

@@ -1,5 +1,6 @@
 """Requests to an object store, which are repeated until it answers."""
 
+import math
 import os
 import random
 import re
@@ -19,7 +20,8 @@ from swm_ray.log import conceal, notice, redacted
 
 OUTAGE_SECONDS = 900.0
 _ANNOUNCED_SECONDS = 10
-_LONGEST_PAUSE = 5.0
+_RENEWAL_SECONDS = 20  # for which a key that has worked may be refused, as it is being replaced
+_LONGEST_PAUSE = 3.0
 _AT_ONCE = 32
 _SECRETS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _DENIED = re.compile(
@@ -59,8 +61,9 @@ class Bucket(NamedTuple):
         request: Callable[[Any], Answer],
         seconds: float | None = None,
     ) -> Answer:
-        """`request` gets Arrow's file system. A refusal is final unless that access has worked."""
+        """`request` gets Arrow's file system."""
         began, pause, announces = time.monotonic(), 0.1, False
+        refused_since = math.inf
         try:
             while True:
                 try:
@@ -68,8 +71,10 @@ class Bucket(NamedTuple):
                 except FileNotFoundError:
                     raise
                 except OSError as error:
-                    cause, waited = _cause(error), time.monotonic() - began
-                    if _DENIED.search(str(error)) and (self, access) not in _granted:
+                    cause, waited = _cause(error), (now := time.monotonic()) - began
+                    refused_since = min(refused_since, now) if is_refusal(error) else math.inf
+                    renewing = (self, access) in _granted and now - refused_since < _RENEWAL_SECONDS
+                    if is_refusal(error) and not renewing:
                         raise InputError(
                             f"{self}: refuses to let you {access}. "
                             f"Check {_CREDENTIALS[self.scheme]}. {cause}"
@@ -99,6 +104,10 @@ def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> list[
     finally:
         given_up.set()
         threads.shutdown(wait=False, cancel_futures=True)
+
+
+def is_refusal(error: OSError) -> bool:
+    return bool(_DENIED.search(str(error)))
 
 
 def _cause(error: OSError) -> str:

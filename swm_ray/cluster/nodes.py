@@ -41,37 +41,42 @@ def on_node(node: dict[str, Any], function: Any, *arguments: Any) -> Any:
 
 
 class NodeWait:
-    """Says why work stands still, and ends a wait for a node that nothing will bring."""
+    """Says why work stands still, and ends a wait for nodes that do not come."""
 
     def __init__(self, cpus: int, gpus: float, seconds: float, count: int = 1) -> None:
-        """For `count` workers of that size. `seconds` limits a wait in which no node fits one."""
-        self._need, self._count, self._seconds = (cpus, gpus), count, seconds
-        self._looked = self._moved = self._possible = self._told = time.monotonic()
+        self.now_for(cpus, gpus, seconds, count)
+        self._looked = self._moved = self._told = time.monotonic()
+        self._lacking_since: float | None = None
         self._reason = ""
+
+    def now_for(self, cpus: int, gpus: float, seconds: float, count: int) -> None:
+        """`count` workers of that size, for which room may be lacking so many `seconds`."""
+        self._need, self._count, self._seconds = (cpus, gpus), count, seconds
 
     def tick(self, stalled: bool) -> None:
         """Called often. `stalled` is whether the caller knows that nothing of it runs."""
         if (now := time.monotonic()) - self._looked < LOOK_SECONDS / 2:
             return None
+        if not stalled or now - self._looked > _REMINDER_SECONDS:  # no tick comes while work flows
+            self._moved = now
+        if now - self._looked > _REMINDER_SECONDS:
+            self._lacking_since = None
         nodes, self._looked = survey(), now
-        each = counted(self._need[0], "CPU")
-        each += f" and {counted(self._need[1], 'GPU')}" if self._need[1] else ""
-        wanted = f"{counted(self._count, 'worker')} with {each}"
-        self._moved = self._moved if stalled else now
-        if not fitting(nodes, *self._need):
-            if now - self._possible > self._seconds:
-                raise RunError(
-                    f"no node has had {each} for runtime.node_seconds ({self._seconds:g}). "
-                    "Add one, and repeat the command to go on"
-                )
-            return self._tell(f"Waiting for a node with {each}. None is left", now)
-        self._possible, reason = now, ""
-        if fitting([node for node in nodes if node.live], *self._need) < self._count:
-            coming = fitting(nodes, *self._need) >= self._count
-            reason = f"Waiting for {'the autoscaler to make ' * coming}room for {wanted}"
-        elif now - self._moved > _REMINDER_SECONDS:
-            reason = f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes"
-        return self._tell(reason, now)
+        wanted = f"{counted(self._count, 'worker')} with {counted(self._need[0], 'CPU')}"
+        wanted += f" and {counted(self._need[1], 'GPU')}" if self._need[1] else ""
+        if fitting([node for node in nodes if node.live], *self._need) >= self._count:
+            self._lacking_since = None
+            held = f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes"
+            return self._tell(held if now - self._moved > _REMINDER_SECONDS else "", now)
+        self._lacking_since = self._lacking_since or now
+        if now - self._lacking_since > self._seconds:
+            raise RunError(
+                f"no room for {wanted} came in runtime.node_seconds ({self._seconds:g}). "
+                "Add nodes, or see what `ray status` says. The same command then goes on"
+            )
+        if fitting(nodes, *self._need) >= self._count:
+            return self._tell(f"Waiting for the autoscaler to make room for {wanted}", now)
+        return self._tell(f"Waiting for nodes with room for {wanted}. Too few are left", now)
 
     def _tell(self, reason: str, now: float) -> None:
         if reason and (reason != self._reason or now - self._told > _REMINDER_SECONDS):

@@ -5,7 +5,7 @@ Nothing is imported from Ray before it is needed, since RLlib takes seconds.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 # Keys of an AlgorithmConfig that it stores under another name.
 _STORED_AS = {
@@ -55,12 +55,14 @@ def kuberay_autoscaling(name: str, namespace: str) -> dict[str, Any]:
     return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster) if scales else {}
 
 
-def lacked_workers(error: Exception) -> bool:
-    """Whether Ray Train gave up on starting a group of workers."""
-    from ray.train.v2._internal.execution.failure_handling import default
+def why_no_start(error: Exception) -> Literal["no room", "lost"] | None:
+    """If Ray Train's error is about starting a group of workers."""
+    from ray.train.v2._internal import exceptions
 
     cause = getattr(error, "controller_failure", None)
-    return isinstance(cause, default.RETRYABLE_CONTROLLER_ERRORS)
+    if isinstance(cause, exceptions.WorkerGroupStartupTimeoutError):
+        return "no room"
+    return "lost" if isinstance(cause, exceptions.WorkerGroupStartupFailedError) else None
 
 
 def runner_actors(group: Any) -> list[Any]:

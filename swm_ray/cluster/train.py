@@ -20,7 +20,7 @@ from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.mailbox import ForwardReports, Mailbox
 from swm_ray.cluster.nodes import NodeWait
 from swm_ray.cluster.process_group import ProcessGroup
-from swm_ray.cluster.ray_private import lacked_workers, plain_trainer
+from swm_ray.cluster.ray_private import plain_trainer, why_no_start
 from swm_ray.cluster.resources import NODE_LABEL, Resources, WorkerSpec
 from swm_ray.cluster.train_backend import GroupConfig
 from swm_ray.cluster.worker import Parcel, prepare_torch, restore_home
@@ -32,6 +32,7 @@ from swm_ray.storage.bundle import await_bundle, usable
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.files import writing
 from swm_ray.storage.leftovers import driver_scratch, remove_leftovers
+from swm_ray.storage.locks import Lock
 from swm_ray.training.allocator import keep_freed_memory
 from swm_ray.training.loop import Points, TrainingLoop
 from swm_ray.training.objective import Workers
@@ -49,13 +50,14 @@ def train(
 ) -> AnyPath:
     """Train to the task's budget from the newest checkpoint, and return the model's bundle."""
     export = folder.export(task.config.steps)
-    with writing(folder.root), _exclusive(folder, task.name):
+    with writing(folder.root), _exclusive(folder, task.name) as lock:
         for place in (folder.root, folder.checkpoint(0).parent):
             remove_leftovers(place)
         if usable(export):
             return export
         with Progress(task.name, task.config.steps, "updates") as progress:
             for step, point in _fit(task, folder, resources, check):
+                lock.confirm()
                 if not point and step:
                     notice(f"{task.name}: resuming from update {step}")
                 if point:
@@ -75,17 +77,23 @@ def _fit(
     """Ray Train would wait for ever for a group that no longer fits, so it is sized anew."""
     here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
     mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+    nodes, failed_starts = NodeWait(0, 0, math.inf), 0
     while True:
         runtime, shape = (now := resources()).runtime, now.trainers()
         assert isinstance(runtime, RuntimeConfig)
         work = _Work(TrainingLoop(task, folder, runtime), shape, mailbox, check)
+        nodes.now_for(shape.cpus, shape.gpu, runtime.node_seconds, shape.workers)
         try:
             with driver_scratch() as scratch:
-                yield from _follow(_launch(work, scratch), work)
+                yield from _follow(_launch(work, scratch), work, nodes)
             return
         except TrainingFailedError as error:
-            if not lacked_workers(error):
+            why = why_no_start(error)
+            failed_starts += why == "lost"
+            if not why or failed_starts > runtime.retries:
                 raise RunError(f"training failed: {error}") from None
+            if why == "lost":
+                notice("A worker was lost as it started. Training starts again")
 
 
 @dataclass(frozen=True)
@@ -123,12 +131,12 @@ def _report(points: Points) -> None:
 
 
 @contextmanager
-def _exclusive(folder: CheckpointDir, name: str) -> Iterator[None]:
+def _exclusive(folder: CheckpointDir, name: str) -> Iterator[Lock]:
     if not (lock := folder.lock()).acquire(0, outlast_dead=True):
         notice(f"{name}: another run is training the same model. Waiting for it")
         lock.acquire()
     try:
-        yield
+        yield lock
     finally:
         lock.release()
 
@@ -172,9 +180,10 @@ def _launch(work: _Work, scratch: Path) -> Future[Any]:
     return outcome
 
 
-def _follow(outcome: Future[Any], work: _Work) -> Iterator[tuple[int, dict[str, float]]]:
+def _follow(
+    outcome: Future[Any], work: _Work, nodes: NodeWait
+) -> Iterator[tuple[int, dict[str, float]]]:
     shape, running, stalled = work.shape, True, True
-    nodes = NodeWait(shape.cpus, shape.gpu, math.inf, shape.workers)
     while running:
         running = not wait([outcome], timeout=0.25).done
         yield from (points := ray.get(work.mailbox.take.remote()))

@@ -87,7 +87,7 @@ class MachineConfig(Section):
     checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
     retries: Whole = Field(3, description="Restarts of a lost actor or group of workers.")
     node_seconds: Positive = Field(
-        600.0, description="Longest wait for a node after the last that could do the work is lost."
+        1800.0, description="Longest wait for a node, while no live one could do the work."
     )
     env_seconds: Annotated[float, Field(ge=0.1, le=10**7)] | None = Field(
         600.0, description="Longest that an environment may take to start, reset or step."

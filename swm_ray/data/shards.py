@@ -7,7 +7,7 @@ node's copy if it fits in the node's cache, and else from its bucket.
 import math
 import resource
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
@@ -84,7 +84,7 @@ class Store:
 
     def missing(self) -> list[int]:
         self._facts.clear()
-        found = side_by_side(usable, map(self.path, range(len(self.spans))))
+        found = side_by_side(partial(usable, fetch=False), map(self.path, range(len(self.spans))))
         return [shard for shard, whole in enumerate(found) if not whole]
 
     def verify(self, rows: range | None = None) -> None:
@@ -191,7 +191,10 @@ class Store:
 
     @cached_property
     def memory_room(self) -> float:
-        return psutil.virtual_memory().total * _SHARE
+        total = psutil.virtual_memory().total
+        with suppress(OSError, ValueError):  # a container's limit
+            total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        return total * _SHARE
 
     @cached_property
     def _mapped(self) -> Callable[[int, str], NDArray]:

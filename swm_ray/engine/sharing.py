@@ -10,6 +10,7 @@ from swm_ray.config.run import RunConfig
 from swm_ray.data.shards import Store
 from swm_ray.envs.sources import Sources, require_same_copy
 from swm_ray.storage.bundle import has_bundle
+from swm_ray.storage.leases import LeaseLostError
 from swm_ray.storage.leftovers import remove_leftovers
 from swm_ray.storage.locks import Lock
 
@@ -42,6 +43,8 @@ class Shared:
                 if not has_bundle(path):
                     remove_leftovers(path.parent, path.name)
                     work(shard)
+            except LeaseLostError:
+                return False
             finally:
                 lock.release()
             return True

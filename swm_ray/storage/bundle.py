@@ -135,12 +135,17 @@ def open_member(
                 raise
 
 
-def usable(path: AnyPath) -> bool:
-    """Whether a bundle that can be made again is there. A damaged one is removed, with a notice."""
+def usable(path: AnyPath, fetch: bool = True) -> bool:
+    """Whether a bundle that can be made again is there. A damaged one is removed, with a notice.
+
+    One in a bucket is fetched, or else judged by its sizes.
+    """
     if not has_bundle(path):
         return False
     try:
-        read_bundle(path)
+        manifest = read_bundle(path)
+        for name in manifest["files"] if fetch else ():
+            open_member(path, name, manifest, str)
     except DamagedError:
         notice(f"{path} is damaged, and will be made again")
         remove_bundle(path)

@@ -18,12 +18,21 @@ from swm_ray.log import notice
 
 LEASE_SECONDS = 30.0
 _RENEWALS = 10  # in that time
+_GRACE = 1 / 3  # of it, for which a rival watches an old claim. Its holder may have met an outage
+
+_watched: dict[tuple[BucketPath, float], tuple[float, float]] = {}  # the first and the last look
+
+
+class LeaseLostError(RunError):
+    pass
 
 
 class Lease:
     def __init__(self, path: BucketPath, guarded: BucketPath | None) -> None:
         """Once the lease is lost, this process can no longer write under `guarded`."""
-        self.path, self._guarded, self._claim = path, guarded, path
+        # A copy of the folder on a disk must not have a folder in place of its lock file.
+        self.path = self._claim = path.with_name(f"{path.name}.lease")
+        self._guarded = guarded
         self._renewed, self._lost = -math.inf, False
         self._released, self._renewing = threading.Event(), threading.RLock()
 
@@ -42,13 +51,13 @@ class Lease:
             time.sleep(LEASE_SECONDS / _RENEWALS * random.SystemRandom().uniform(0.2, 0.6))
         self._lost, self._released = False, threading.Event()
         if self._guarded:
-            GUARDS[self._confirm] = self._guarded
+            GUARDS[self.confirm] = self._guarded
         threading.Thread(target=self._keep, args=[self._released], daemon=True).start()
         return True
 
     def release(self) -> None:
         self._released.set()
-        GUARDS.pop(self._confirm, None)
+        GUARDS.pop(self.confirm, None)
         (
             leaving := threading.Thread(target=self._withdraw, args=[self._claim], daemon=True)
         ).start()
@@ -74,7 +83,7 @@ class Lease:
         claims = {name: entry.changed for name, entry in self.path.files().items()}
         if (now := claims.pop(self._claim.name, None)) is None:
             return {"": time.monotonic()}  # a rival has deleted ours
-        for name in [name for name, at in claims.items() if now - at > LEASE_SECONDS]:
+        for name in [name for name, at in claims.items() if _ended(self.path / name, at, now)]:
             (self.path / name).unlink(missing_ok=True, guarded=False)
             del claims[name]
         return claims
@@ -98,11 +107,21 @@ class Lease:
                 time.sleep(LEASE_SECONDS / 100)
         self._renewed = began
 
-    def _confirm(self) -> None:
+    def confirm(self) -> None:
         if self._age > LEASE_SECONDS / 2:
             with self._renewing:
                 self._renew()
         if self._lost:
-            raise RunError(
+            raise LeaseLostError(
                 f"{self._guarded}: another command took it over while this one was out of touch"
             )
+
+
+def _ended(claim: BucketPath, written: float, store_now: float) -> bool:
+    grace, now = _GRACE * LEASE_SECONDS, time.monotonic()
+    if store_now - written <= LEASE_SECONDS - grace:
+        return False
+    first, last = _watched.get((claim, written), (now, now))
+    first = first if now - last < grace else now
+    _watched[claim, written] = first, now
+    return now - first >= grace

@@ -28,5 +28,10 @@ class Lock:
             return False
         return True
 
+    def confirm(self) -> None:
+        """For a holder whose workers do the writing: fail if the lease has been lost."""
+        if isinstance(self._held, Lease):
+            self._held.confirm()
+
     def release(self) -> None:
         self._held.release()

@@ -1,5 +1,7 @@
 """What a cluster can give, and what is said while work waits for it."""
 
+import shutil
+
 import pytest
 
 from swm_ray.cluster import autoscaler, nodes, ray_private
@@ -8,6 +10,7 @@ from swm_ray.cluster.resources import Node, Resources
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.errors import InputError, RunError
+from swm_ray.storage.leftovers import remove_leftovers
 
 HEAD, COMING = Node(0, 0), Node(8, 1, live=False)
 
@@ -61,20 +64,26 @@ def test_a_run_asks_an_autoscaler_for_few_nodes_unless_told_otherwise():
     assert Resources([Node(2, 1), COMING], RuntimeConfig()).trainers().cpus == 2
 
 
-def test_a_wait_is_announced_and_ends_where_no_node_will_come(cluster_of, capsys):
+def test_a_wait_is_announced_with_its_reason(cluster_of, capsys):
     wait = nodes.NodeWait(1, 1, seconds=600)
-    for seconds, found in [(5, [COMING]), (5, [COMING]), (5, [Node(8, 1)]), (50, [Node(8, 1)])]:
-        cluster_of(seconds, *found)
+    for found in (COMING, COMING, Node(8, 1), Node(8, 0)):
+        cluster_of(20, found)
         wait.tick(stalled=True)
-    cluster_of(599, Node(8, 0))
-    wait.tick(stalled=True)
+    wanted = "1 worker with 1 CPU and 1 GPU"
     assert capsys.readouterr().err.splitlines() == [
-        "Waiting for the autoscaler to make room for 1 worker with 1 CPU and 1 GPU",
-        "Waiting for the cluster to start 1 worker with 1 CPU and 1 GPU. "
-        "Other jobs may hold its nodes",
-        "Waiting for a node with 1 CPU and 1 GPU. None is left",
+        f"Waiting for the autoscaler to make room for {wanted}",
+        f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes",
+        f"Waiting for nodes with room for {wanted}. Too few are left",
     ]
-    cluster_of(2, Node(8, 0))
+
+
+@pytest.mark.parametrize("found", [COMING, Node(8, 0)])
+def test_a_wait_is_counted_from_the_loss_and_has_an_end(cluster_of, found):
+    wait = nodes.NodeWait(1, 1, seconds=600)
+    for seconds in (5000, *[30] * 20):
+        cluster_of(seconds, found)
+        wait.tick(stalled=True)
+    cluster_of(2, found)
     with pytest.raises(RunError, match=r"runtime\.node_seconds \(600\)"):
         wait.tick(stalled=True)
 
@@ -87,8 +96,9 @@ def test_a_group_shrinks_to_the_nodes_that_are_left_and_keeps_to_gpus(cluster_of
 
 def test_a_node_is_told_which_folder_it_lacks(tmp_path):
     with admitting([tmp_path / "run"], []) as admission:
+        remove_leftovers(tmp_path / "run")
         admission.require()
-        admission.files[0].unlink()  # as on a node with a folder of its own there
+        shutil.rmtree(admission.files[0])  # as on a node with a folder of its own there
         with pytest.raises(InputError, match=f"node .* cannot see {tmp_path}/run. "):
             admission.require()
     with pytest.raises(InputError, match=r"and the driver 0\.0\.1"):

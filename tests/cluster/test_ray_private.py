@@ -122,7 +122,11 @@ def test_a_learner_calls_our_hooks(caller, name):
 
 def test_train_says_when_it_could_not_start_its_workers():
     from ray.train import ControllerError
-    from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
+    from ray.train.v2._internal import exceptions
 
-    assert ray_private.lacked_workers(ControllerError(WorkerGroupStartupTimeoutError(2)))
-    assert not ray_private.lacked_workers(ControllerError(ValueError()))
+    causes = (
+        exceptions.WorkerGroupStartupTimeoutError(2),
+        exceptions.WorkerGroupStartupFailedError(),
+    )
+    found = [ray_private.why_no_start(ControllerError(one)) for one in (*causes, ValueError())]
+    assert found == ["no room", "lost", None]

@@ -87,6 +87,11 @@ def test_a_reader_is_refused_a_write_at_once(bucket, monkeypatch):
         put(bucket / "run")
 
 
+def test_a_key_that_is_limited_to_a_folder_may_start_a_run_there(s3, bucket):
+    s3.fault = lambda method, key: "deny" if (method, key) == ("HEAD", "") else None
+    assert reached(f"{bucket}/mine/new") == bucket / "mine/new"
+
+
 def test_relative_names_start_where_the_variable_says(bucket, monkeypatch, tmp_path):
     monkeypatch.setenv("SWM_RAY_RUNS", f"{bucket}/team/")
     assert anchor("./runs/wall") == bucket / "team/runs/wall"
@@ -142,9 +147,10 @@ def test_damage_is_found_by_size_and_by_hash(bucket):
     (path / "file").write_bytes(b"weighty")
     with pytest.raises(DamagedError, match="shard/file: is missing or damaged"):
         got(path)
+    assert (usable(path, fetch=False), usable(path), path.files()) == (True, False, {})
+    put(path)
     (path / "file").write_bytes(b"weight")
-    assert not usable(path)
-    assert not path.files()
+    assert not usable(path, fetch=False)
 
 
 def test_a_bundle_that_is_made_anew_is_not_read_from_an_old_copy(bucket):

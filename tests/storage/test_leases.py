@@ -7,6 +7,7 @@ import pytest
 
 from swm_ray.errors import InputError, RunError
 from swm_ray.storage import leases
+from swm_ray.storage.downloads import download
 from swm_ray.storage.folders import held
 from swm_ray.storage.locks import Lock
 
@@ -19,6 +20,7 @@ def age_claims(s3, bucket):
 @pytest.fixture
 def seldom_renewed(monkeypatch):
     monkeypatch.setattr(leases.Lease, "_keep", lambda *_: None)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 1.5)
 
 
 def test_a_second_command_is_refused_until_the_first_ends(bucket, monkeypatch):
@@ -51,7 +53,7 @@ def test_rivals_never_hold_it_together(bucket, monkeypatch):
 
 def test_a_dead_owners_lease_runs_out(bucket, monkeypatch, capsys):
     monkeypatch.setattr(leases, "LEASE_SECONDS", 2)
-    (dead := bucket / "run/.lock/dead").write_bytes(b"")
+    (dead := bucket / "run/.lock.lease/dead").write_bytes(b"")
     began = time.monotonic()
     with held(bucket / "run"):
         assert not dead.exists()
@@ -78,3 +80,16 @@ def test_an_owner_that_was_out_of_touch_goes_on_only_if_nobody_came(
     (bucket / "run-2/state.json").write_bytes(b"another's")
     first.release()
     assert (bucket / "run/state.json").exists() != taken_over
+
+
+def test_after_an_outage_a_live_holder_has_time_to_renew(s3, bucket, seldom_renewed):
+    assert Lock(bucket / ".lock").acquire(0)
+    age_claims(s3, bucket)
+    assert not Lock(bucket / ".lock").acquire(0)
+
+
+def test_a_copy_of_a_held_folder_can_be_held_on_a_disk(bucket, tmp_path):
+    with held(bucket / "run"):
+        download(bucket / "run", tmp_path)
+    with held(tmp_path):
+        assert (tmp_path / ".lock.lease").is_dir()
