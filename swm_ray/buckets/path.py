@@ -27,7 +27,7 @@ GUARDS: dict[Callable[[], None], "BucketPath"] = {}
 _found: set[Bucket] = set()
 
 
-class Entry(NamedTuple):
+class Stored(NamedTuple):
     size: int
     changed: float  # seconds, by the store's clock
 
@@ -90,11 +90,11 @@ class BucketPath:
             if fnmatchcase(path.name, first):
                 yield from path.glob(rest) if rest else [path]
 
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> dict[str, Stored]:
         """All that lie below it, by their paths from here."""
         found = (one for one in self._list(True) if one.is_file)
         return {
-            one.path[len(self._key) + 1 :]: Entry(one.size, one.mtime_ns / 1e9) for one in found
+            one.path[len(self._key) + 1 :]: Stored(one.size, one.mtime_ns / 1e9) for one in found
         }
 
     def read_bytes(self) -> bytes:

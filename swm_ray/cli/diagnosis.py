@@ -60,6 +60,6 @@ def _cluster() -> str:
         import ray
 
         ray.get(ray.remote(lambda: None).options(num_cpus=0).remote(), timeout=120)
-    cpus, gpus, _ = map(sum, zip(*resources.nodes, strict=True))
+    cpus, gpus, *_ = map(sum, zip(*(node for node in resources.nodes if node.live), strict=True))
     where = "the cluster at RAY_ADDRESS" if joins_cluster() else "a private Ray on this machine"
     return f"{where} ran a task; {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"

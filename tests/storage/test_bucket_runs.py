@@ -54,7 +54,7 @@ def test_a_run_in_a_bucket_equals_a_local_one(cli, smoke_run, bucket, tmp_path, 
 
 
 def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
-    for number, take in enumerate(smooth_takes()):
+    for number, take in enumerate(smooth_takes((13, 21, 17))):
         np.savez(tmp_path / f"{number}.npz", **take._asdict())
         (bucket / f"raw/{number}.npz").upload(tmp_path / f"{number}.npz")
     (bucket / "set/.partial-import").write_bytes(b"")
@@ -63,7 +63,7 @@ def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
     done(cli, *importing, bucket / "set")
     assert "already imported" in done(cli, *importing, bucket / "set")
     assert "holds files" in cli(*importing, bucket / "raw").err
-    assert "41 of 64x96" in done(cli, "dataset", "inspect", bucket / "set")
+    assert "51 of 64x96" in done(cli, "dataset", "inspect", bucket / "set")
     assert (bucket / "set/contact_sheet.png").is_file()
     dry = done(cli, "train", "--preset", "smoke", "--data", f"{bucket}/set/", "--dry-run")
     assert f"path: {bucket}/set\n" in dry
