@@ -23,6 +23,7 @@ STORAGE = {
     "AWS_ACCESS_KEY_ID": "hosts-key-id",
     "AWS_SECRET_ACCESS_KEY": "hosts-secret",
 }
+_FAKE = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
 _HEAD_ID = "RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"
 # Its /proc shows its own processes alone, and all of them end with the first.
 _UNSHARE = [
@@ -156,7 +157,13 @@ class Network:
             "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
             "worker": {"resources": worker, "node_config": {}, "max_workers": most},
         }
-        provider = {"type": "fake_multinode", "head_node_id": first, "launch_multiple": True}
+        # Ray's wheel lacks a file that the type `fake_multinode` reads.
+        provider = {
+            "type": "external",
+            "module": _FAKE,
+            "head_node_id": first,
+            "launch_multiple": True,
+        }
         provider |= dict.fromkeys(("disable_node_updaters", "disable_launch_config_check"), True)
         provider |= {"use_node_id_as_ip": True, "gcs_address": f"{self.head.address}:6379"}
         config = {"cluster_name": "test", "max_workers": most, "provider": provider, "auth": {}}
@@ -165,6 +172,7 @@ class Network:
         for step in ("initialization", "setup", "head_setup", "worker_setup"):
             config[f"{step}_commands"] = []
         config |= {"head_start_ray_commands": [], "worker_start_ray_commands": []}
+        config["cluster_synced_files"] = []
         (self.head.disk / "scaling.yaml").write_text(json.dumps(config))
         self.head.env |= {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1"}
         names = (f"{name}={first}" for name in _HEAD_ID)

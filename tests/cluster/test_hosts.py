@@ -114,7 +114,9 @@ def test_an_autoscaler_is_asked_for_the_workers(smoke, verb):
         hosts.start_autoscaler(most=2)
         (hosts.head.disk / "spec.yaml").write_text("grid: {planner.horizon: [1, 2]}")
         spec = [hosts.head.home / "spec.yaml"] * (verb == "tune")
-        log = hosts.submit(verb, *spec, *smoke, "--out", "s3://runs/out").end()
+        log = hosts.submit(
+            verb, *spec, *smoke, "runtime.node_seconds=180", "--out", "s3://runs/out"
+        ).end()
     assert "Ray: 1 node, 0 CPUs, 0 GPUs. Its autoscaler may add 2 nodes, 2 CPUs" in log
     assert "Waiting for the autoscaler to make room for 1 worker with 1 CPU" in log
     assert "s3://runs/out/" in re.search("Report .*", log)[0]

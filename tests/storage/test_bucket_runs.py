@@ -65,7 +65,16 @@ def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
     assert "holds files" in cli(*importing, bucket / "raw").err
     assert "51 of 64x96" in done(cli, "dataset", "inspect", bucket / "set")
     assert (bucket / "set/contact_sheet.png").is_file()
-    dry = done(cli, "train", "--preset", "smoke", "--data", f"{bucket}/set/", "--dry-run")
+    dry = done(
+        cli,
+        "train",
+        "--preset",
+        "smoke",
+        "--data",
+        f"{bucket}/set/",
+        "planner.horizon=1",
+        "--dry-run",
+    )
     assert f"path: {bucket}/set\n" in dry
 
 
