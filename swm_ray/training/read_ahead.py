@@ -1,19 +1,19 @@
 """Reading the batches of several steps at once."""
 
+from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from swm_ray.training.objective import Workers
+from swm_ray.training.task import Model, TrainingTask
 
 MOST_STEPS = 16
 _MOST_BYTES = 8 * 2**20
 
 
 class ReadAhead:
-    """A small batch costs a visit to each shard, and several together cost hardly more.
-
-    `read` gives a worker's batches of some steps, joined along the first axis.
-    """
+    """A small batch costs a visit to each shard, and several together cost hardly more."""
 
     def __init__(self, read: Callable[[range, Workers], Any]) -> None:
         self._read, self._steps = read, 1
@@ -34,3 +34,16 @@ class ReadAhead:
         size = sum(part.nbytes for part in joined if part is not None) // count
         while self._steps < MOST_STEPS and 2 * self._steps * size <= _MOST_BYTES:
             self._steps *= 2
+
+
+class ReadAheadTask(TrainingTask[Model]):
+    @abstractmethod
+    def read(self, steps: range, workers: Workers) -> Any:
+        """This worker's batches of those steps, joined along the first axis."""
+
+    def batch(self, step: int, workers: Workers) -> Any:
+        return self._ahead.batch(step, workers)
+
+    @cached_property
+    def _ahead(self) -> ReadAhead:
+        return ReadAhead(self.read)

@@ -22,9 +22,9 @@ from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.weights import load_model
 from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
-from swm_ray.training.read_ahead import ReadAhead
+from swm_ray.training.read_ahead import ReadAheadTask
 from swm_ray.training.standardiser import Standardiser
-from swm_ray.training.task import TrainingTask, to_device
+from swm_ray.training.task import to_device
 
 _FITTED_PATCHES = 2**16
 _PATCHES_AT_ONCE = 2**13
@@ -49,7 +49,7 @@ def read_visual(
 
 
 @dataclass
-class CompressTask(TrainingTask[Compressor]):
+class CompressTask(ReadAheadTask[Compressor]):
     config: CompressConfig
     seed: int
     recorded: Recorded
@@ -79,11 +79,7 @@ class CompressTask(TrainingTask[Compressor]):
     def optimisers(self, model: Compressor) -> list[torch.optim.Optimizer]:
         return muon_and_adam(model, self.config.weight_decay)
 
-    def batch(self, step: int, workers: Workers) -> FramePairs:
-        return self._ahead.batch(step, workers)
-
     def read(self, steps: range, workers: Workers) -> FramePairs:
-        """Those steps' batches, joined."""
         index, ours = self._training_index, workers.rows(self.config.batch)
         drawn = [self._draw(index, self.stream(f"batch {step}"))[:, ours] for step in steps]
         return self._read(index, np.concatenate(drawn, axis=1))
@@ -135,10 +131,6 @@ class CompressTask(TrainingTask[Compressor]):
         scale = Standardiser(actions.shape[1:], actions.shape[1:])
         scale.set(actions.mean(dim=0), actions.std(dim=0))
         return scale
-
-    @cached_property
-    def _ahead(self) -> ReadAhead:
-        return ReadAhead(self.read)
 
     @cached_property
     def _training_index(self) -> WindowIndex:

@@ -26,8 +26,8 @@ from swm_ray.swm.settings import DynamicsConfig, SaeConfig
 from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
 from swm_ray.training.precision import autocast
-from swm_ray.training.read_ahead import ReadAhead
-from swm_ray.training.task import TrainingTask, to_device
+from swm_ray.training.read_ahead import ReadAheadTask
+from swm_ray.training.task import to_device
 
 _VISUAL_SAMPLES = 1024
 _VALIDATION_BATCHES = 8
@@ -35,7 +35,7 @@ _ROLLOUT_STEPS = 5
 
 
 @dataclass
-class DynamicsTask(TrainingTask[Dynamics]):
+class DynamicsTask(ReadAheadTask[Dynamics]):
     config: DynamicsConfig
     seed: int
     episodes: EpisodeStore
@@ -86,11 +86,7 @@ class DynamicsTask(TrainingTask[Dynamics]):
     def optimisers(self, model: Dynamics) -> list[torch.optim.Optimizer]:
         return muon_and_adam(model, self.config.weight_decay, self.config.optimiser == "muon")
 
-    def batch(self, step: int, workers: Workers) -> StoredWindows:
-        return self._ahead.batch(step, workers)
-
     def read(self, steps: range, workers: Workers) -> StoredWindows:
-        """Those steps' batches, joined."""
         index, size = self._training_index, self.config.batch
         drawn = (self.stream(f"batch {step}").integers(index.total, size=size) for step in steps)
         windows = np.concatenate([one[workers.rows(size)] for one in drawn])
@@ -137,10 +133,6 @@ class DynamicsTask(TrainingTask[Dynamics]):
     @staticmethod
     def _gather(store: Store, name: str, rows: NDArray[np.int64]) -> Tensor:
         return torch.from_numpy(store.gather(name, rows))
-
-    @cached_property
-    def _ahead(self) -> ReadAhead:
-        return ReadAhead(self.read)
 
     @cached_property
     def _training_index(self) -> WindowIndex:

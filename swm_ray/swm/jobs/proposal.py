@@ -19,14 +19,14 @@ from swm_ray.swm.compact.settings import ProposalConfig
 from swm_ray.swm.jobs.recorded import Numbers, Recorded
 from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
-from swm_ray.training.read_ahead import ReadAhead
-from swm_ray.training.task import TrainingTask, to_device
+from swm_ray.training.read_ahead import ReadAheadTask
+from swm_ray.training.task import to_device
 
 _SAMPLES = 4096  # for the normalisers, and for validation
 
 
 @dataclass
-class ProposalTask(TrainingTask[LearnedProposal]):
+class ProposalTask(ReadAheadTask[LearnedProposal]):
     config: ProposalConfig
     seed: int
     recorded: Recorded
@@ -53,11 +53,7 @@ class ProposalTask(TrainingTask[LearnedProposal]):
     def optimisers(self, model: LearnedProposal) -> list[torch.optim.Optimizer]:
         return muon_and_adam(model, self.config.weight_decay)
 
-    def batch(self, step: int, workers: Workers) -> Hindsight:
-        return self._ahead.batch(step, workers)
-
     def read(self, steps: range, workers: Workers) -> Hindsight:
-        """Those steps' batches, joined."""
         index, size = self._training_index, self.config.batch
         drawn = (self._draw(index, self.stream(f"batch {step}"), size) for step in steps)
         return self._read(np.concatenate([one[workers.rows(size)] for one in drawn]))
@@ -88,10 +84,6 @@ class ProposalTask(TrainingTask[LearnedProposal]):
 
     def _latents(self, rows: Numbers) -> torch.Tensor:
         return torch.from_numpy(self.latents.gather("latents", rows))
-
-    @cached_property
-    def _ahead(self) -> ReadAhead:
-        return ReadAhead(self.read)
 
     @cached_property
     def _training_index(self) -> WindowIndex:

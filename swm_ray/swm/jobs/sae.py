@@ -28,8 +28,7 @@ from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
 from swm_ray.swm.settings import SaeConfig, SwmConfig
 from swm_ray.swm.weights import load_model
 from swm_ray.training.objective import Workers
-from swm_ray.training.read_ahead import ReadAhead
-from swm_ray.training.task import TrainingTask
+from swm_ray.training.read_ahead import ReadAheadTask
 
 _CALIBRATION_PATCHES = 4096
 _PATCHES_AT_ONCE = 4096
@@ -38,7 +37,7 @@ _ADAM_EPSILON = 6.25e-10
 
 
 @dataclass
-class SaeTask(TrainingTask[SparseAutoencoder]):
+class SaeTask(ReadAheadTask[SparseAutoencoder]):
     config: SaeConfig
     seed: int
     features: Store
@@ -79,11 +78,7 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
     def optimisers(self, model: SparseAutoencoder) -> list[torch.optim.Optimizer]:
         return [torch.optim.Adam(model.parameters(), eps=_ADAM_EPSILON, fused=True)]
 
-    def batch(self, step: int, workers: Workers) -> SaeBatch:
-        return self._ahead.batch(step, workers)
-
     def read(self, steps: range, workers: Workers) -> SaeBatch:
-        """Those steps' batches, joined."""
         pairs = self.config.view_batch or self.config.batch
         tokens = self._batches("tokens", self.config.batch, steps, workers)
         return SaeBatch(
@@ -120,10 +115,6 @@ class SaeTask(TrainingTask[SparseAutoencoder]):
 
     def constrain_weights(self, model: SparseAutoencoder) -> None:
         model.renormalise_decoder()
-
-    @cached_property
-    def _ahead(self) -> ReadAhead:
-        return ReadAhead(self.read)
 
     def _draw(self, store: Store, count: int, workers: Workers, streams: list[str]) -> Tensor:
         """This worker's share of `count` patches from each stream."""
