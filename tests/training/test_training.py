@@ -9,7 +9,7 @@ from toy_tasks import DiesOnce, Diverges
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.session import Session
 from swm_ray.config.common import RuntimeConfig
-from swm_ray.data.episodes import EpisodeStore, Excerpt
+from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
 from swm_ray.engine.collect import held_out
 from swm_ray.envs.wall import advance
@@ -17,7 +17,6 @@ from swm_ray.errors import RunError
 from swm_ray.planning.settings import RouteConfig
 from swm_ray.storage.checkpoints import CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
-from swm_ray.swm.compact.settings import CompressConfig
 from swm_ray.swm.jobs.compress import CompressTask
 from swm_ray.swm.jobs.dynamics import DynamicsTask
 from swm_ray.swm.jobs.proposal import ProposalTask
@@ -55,20 +54,6 @@ def tasks(smoke_run, tmp_path):
         "sae": SaeTask.of(config, episodes, held, store("features"), lambda frames: views),
         "dynamics": DynamicsTask(config.dynamics, 0, episodes, store("codes"), config.sae, held),
     }
-
-
-@pytest.mark.parametrize(("hold", "least", "most"), [(1, 0, 0), (3, 0, 0.1), (30, 0.5, 1)])
-def test_the_compressor_avoids_pairs_that_follow_one_held_action(tmp_path, hold, least, most):
-    episodes, tokens = EpisodeStore(tmp_path / "e", [range(4)]), Store(tmp_path / "t", [range(4)])
-    actions = np.random.default_rng(0).normal(size=(4, 30 // hold, 2)).repeat(hold, axis=1)
-    frames, nothing = np.zeros((31, 2, 2, 3), np.uint8), np.zeros((31, 0), np.float32)
-    played = [Excerpt(iter(frames), nothing, nothing, one.astype(np.float32)) for one in actions]
-    episodes.write_episodes(0, played, frame_stride=1)
-    with tokens.write(0) as writer:
-        writer.append("tokens", np.zeros((4 * 31, 1, 1), np.float32))
-    recorded = Recorded(episodes, np.zeros(4, bool), 1)
-    batch = CompressTask(CompressConfig(), 0, recorded, tokens, None, (1, 1)).batch(0, Workers())
-    assert least <= (batch.before == batch.between).all(dim=1).float().mean() <= most
 
 
 def with_settings(task, **settings):

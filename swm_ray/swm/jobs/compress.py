@@ -32,9 +32,6 @@ _VALIDATION_BATCHES = 4
 # What stays the same all through an episode tells its frames from those of others, so only
 # negatives from the same episode make the latent follow what moves.
 _PAIRS_AN_EPISODE = 4
-# A frame may show the last action, as an arrow, a flame or the way that a figure faces. Where an
-# action is held, that would match a frame to its partner, and so come to rule the latent.
-_DRAWS_FOR_A_NEW_ACTION = 8
 
 
 def read_visual(
@@ -81,8 +78,8 @@ class CompressTask(ReadAheadTask[Compressor]):
 
     def read(self, steps: range, workers: Workers) -> FramePairs:
         index, ours = self._training_index, workers.rows(self.config.batch)
-        drawn = [self._draw(index, self.stream(f"batch {step}"))[:, ours] for step in steps]
-        return self._read(index, np.concatenate(drawn, axis=1))
+        drawn = [self._draw(index, self.stream(f"batch {step}"))[ours] for step in steps]
+        return self._read(index, np.concatenate(drawn))
 
     def validate(self, model: Compressor, device: torch.device) -> dict[str, float]:
         index, rng = self.recorded.index(2, held=True), self.stream("validation")
@@ -92,38 +89,25 @@ class CompressTask(ReadAheadTask[Compressor]):
         return {name: torch.stack([one[name] for one in found]).mean().item() for name in found[0]}
 
     def _draw(self, index: WindowIndex, rng: np.random.Generator) -> Numbers:
-        """For each pair of a batch, several windows of one episode: [draws, B]."""
         size = self.config.batch
         chosen = index.ends.searchsorted(rng.integers(index.total, size=size), side="right")
         places = chosen[np.arange(size) // _PAIRS_AN_EPISODE]
-        shape = _DRAWS_FOR_A_NEW_ACTION, size
-        return rng.integers(np.append(0, index.ends)[places], index.ends[places], shape)
+        return rng.integers(np.append(0, index.ends)[places], index.ends[places])
 
-    def _read(self, index: WindowIndex, draws: Numbers) -> FramePairs:
-        """Of each pair's draws, the first whose frames follow unlike actions, or else the last."""
-        windows, held = draws[0].copy(), np.arange(draws.shape[1])
-        for again in draws[1:]:
-            before, between = self._actions(index, windows[held])
-            held = held[(before[:, -1] == between[:, -1]).all(dim=1).numpy()]
-            if not len(held):
-                break
-            windows[held] = again[held]
-        rows = self.recorded.rows(index.locate(windows)[1], 2)
+    def _read(self, index: WindowIndex, windows: Numbers) -> FramePairs:
+        recorded, (episodes, firsts) = self.recorded, index.locate(windows)
+        rows = recorded.rows(firsts, 2)
+        has_past = firsts - recorded.gap >= recorded.episodes.first_frames[episodes]
+        before, between = (
+            self._action_scale(recorded.actions(episodes, at, 1)).flatten(1)
+            for at in (firsts - recorded.gap * has_past, firsts)
+        )
         return FramePairs(
             torch.from_numpy(self.inputs.gather("values" if self.sae else "tokens", rows)),
             torch.from_numpy(self.inputs.gather("indices", rows)) if self.sae else None,
-            *(actions.flatten(1) for actions in self._actions(index, windows)),
+            before * torch.from_numpy(has_past)[:, None],
+            between,
         )
-
-    def _actions(self, index: WindowIndex, windows: Numbers) -> tuple[Tensor, Tensor]:
-        """Standardised [B, frameskip, A], before each frame. An episode's first has zeros."""
-        recorded, (episodes, firsts) = self.recorded, index.locate(windows)
-        has_past = firsts - recorded.gap >= recorded.episodes.first_frames[episodes]
-        before, between = (
-            self._action_scale(recorded.actions(episodes, at, 1))
-            for at in (firsts - recorded.gap * has_past, firsts)
-        )
-        return before * torch.from_numpy(has_past)[:, None, None], between
 
     @cached_property
     def _action_scale(self) -> Standardiser:
