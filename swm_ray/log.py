@@ -1,9 +1,12 @@
 """Lines for the person who is watching. Standard output is kept for results."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _SHORTEST_SECRET = 4  # a shorter one would blank out parts of ordinary words
 _secrets: set[str] = set()
+_relays: list[Callable[[str], object]] = []
 
 
 def conceal(secret: str) -> None:
@@ -20,6 +23,18 @@ def redacted(text: str) -> str:
 
 def notice(message: str) -> None:
     print(redacted(message), file=sys.stderr, flush=True)
+    for relay in _relays:
+        relay(redacted(message))
+
+
+@contextmanager
+def relayed(send: Callable[[str], object]) -> Iterator[None]:
+    """For a worker, whose own output nobody watches."""
+    _relays.append(send)
+    try:
+        yield
+    finally:
+        _relays.remove(send)
 
 
 def counted(count: float, noun: str) -> str:

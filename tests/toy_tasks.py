@@ -4,6 +4,7 @@ import os
 import signal
 from pathlib import Path
 
+from swm_ray.log import notice
 from swm_ray.swm.jobs.dynamics import DynamicsTask
 
 
@@ -21,3 +22,9 @@ class Diverges(DynamicsTask):
     def batch(self, step, workers):
         windows = super().batch(step, workers)
         return windows._replace(actions=windows.actions / (step < 5))
+
+
+class Warns(DynamicsTask):
+    def build(self):
+        notice("warning: from the worker")
+        return super().build()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from swm_ray.cluster.connect import connect
+from swm_ray.cluster.connect import connect, described
 from swm_ray.cluster.local import joins_cluster
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.envs.headless import find_backend
@@ -60,6 +60,5 @@ def _cluster() -> str:
         import ray
 
         ray.get(ray.remote(lambda: None).options(num_cpus=0).remote(), timeout=120)
-    cpus, gpus, *_ = map(sum, zip(*(node for node in resources.nodes if node.live), strict=True))
     where = "the cluster at RAY_ADDRESS" if joins_cluster() else "a private Ray on this machine"
-    return f"{where} ran a task; {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"
+    return f"{where} ran a task; {described([node for node in resources.nodes if node.live])}"

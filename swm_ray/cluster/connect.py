@@ -46,8 +46,8 @@ def connect(
 
         nodes = survey()
         live, offered = ([node for node in nodes if node.live == is_] for is_ in (True, False))
-        more = f". Its autoscaler may add {_described(offered)}" if offered else ""
-        notice(f"Ray: {_described(live)}{more}")
+        more = f". Its autoscaler may add {described(offered)}" if offered else ""
+        notice(f"Ray: {described(live)}{more}")
         resources = Resources(nodes, runtime)
         if len(nodes) > 1 or joins_cluster():
             resources = replace(resources, admission=stack.enter_context(admitting(shared, read)))
@@ -59,7 +59,7 @@ def connect(
         yield resources
 
 
-def _described(nodes: Sequence[Node]) -> str:
+def described(nodes: Sequence[Node]) -> str:
     cpus, gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     return f"{counted(len(nodes), 'node')}, {counted(cpus, 'CPU')}, {counted(gpus, 'GPU')}"
 

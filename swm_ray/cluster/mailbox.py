@@ -11,14 +11,18 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._points: list[Any] = []
+        self._notices: list[str] = []
         self._failure: str | None = None
 
     def put(self, points: list[Any]) -> None:
         self._points += points
 
-    def take(self) -> list[Any]:
-        points, self._points = self._points, []
-        return points
+    def say(self, line: str) -> None:
+        self._notices += [] if line in self._notices else [line]  # several workers may say it
+
+    def take(self) -> tuple[list[Any], list[str]]:
+        taken, self._points, self._notices = (self._points, self._notices), [], []
+        return taken
 
     def failure(self, cause: str | None = None) -> str | None:
         """The first cause that a retry would meet again."""

@@ -44,14 +44,18 @@ class NodeWait:
     """Says why work stands still, and ends a wait for nodes that do not come."""
 
     def __init__(self, cpus: int, gpus: float, seconds: float, count: int = 1) -> None:
-        self.now_for(cpus, gpus, seconds, count)
+        """`count` workers of that size, for which room may be lacking so many `seconds`."""
+        self._need, self._count, self._seconds = (cpus, gpus), count, seconds
         self._looked = self._moved = self._told = time.monotonic()
         self._lacking_since: float | None = None
         self._reason = ""
 
-    def now_for(self, cpus: int, gpus: float, seconds: float, count: int) -> None:
-        """`count` workers of that size, for which room may be lacking so many `seconds`."""
-        self._need, self._count, self._seconds = (cpus, gpus), count, seconds
+    def first_of(self, calls: list[Any], stalled: bool, lent: bool) -> Any:
+        """The call that ends first. Resources that are `lent` need no room."""
+        while not (ready := ray.wait(calls, timeout=LOOK_SECONDS)[0]):
+            if not lent:
+                self.tick(stalled)
+        return ready[0]
 
     def tick(self, stalled: bool) -> None:
         """Called often. `stalled` is whether the caller knows that nothing of it runs."""

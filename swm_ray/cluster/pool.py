@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from swm_ray.cluster.nodes import LOOK_SECONDS, NodeWait, alive, on_node
+from swm_ray.cluster.nodes import NodeWait, alive, on_node
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import Parcel, restore_home
 from swm_ray.envs.deadline import EnvTimeout
@@ -92,10 +92,8 @@ class ActorPool:
             while idle and waiting:
                 actor, following = idle.pop(), waiting.popleft()
                 calls[actor.do.remote(following)] = actor, following
-            while not (ready := ray.wait(list(calls), timeout=LOOK_SECONDS)[0]):
-                if not shape.loan:
-                    wait.tick(stalled=all(held is None for _, held in calls.values()))
-            actor, item = calls.pop(call := ready[0])
+            stalled = all(held is None for _, held in calls.values())
+            actor, item = calls.pop(call := wait.first_of([*calls], stalled, bool(shape.loan)))
             try:
                 put_off = ray.get(call) is False
             except RayTaskError as error:

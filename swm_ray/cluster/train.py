@@ -1,13 +1,12 @@
 """Running a training loop under Ray Train, and following it from the driver."""
 
 import logging
-import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,7 @@ from swm_ray.cluster.train_backend import GroupConfig
 from swm_ray.cluster.worker import Parcel, prepare_torch, restore_home
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.errors import InputError, RunError
-from swm_ray.log import notice
+from swm_ray.log import notice, relayed
 from swm_ray.progress import Progress
 from swm_ray.storage.bundle import await_bundle, usable
 from swm_ray.storage.checkpoints import CheckpointDir
@@ -77,12 +76,12 @@ def _fit(
     """Ray Train would wait for ever for a group that no longer fits, so it is sized anew."""
     here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
     mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
-    nodes, failed_starts = NodeWait(0, 0, math.inf), 0
+    waits, failed_starts = cache(NodeWait), 0  # a wait outlasts the starts that time out
     while True:
         runtime, shape = (now := resources()).runtime, now.trainers()
         assert isinstance(runtime, RuntimeConfig)
         work = _Work(TrainingLoop(task, folder, runtime), shape, mailbox, check)
-        nodes.now_for(shape.cpus, shape.gpu, runtime.node_seconds, shape.workers)
+        nodes = waits(shape.cpus, shape.gpu, runtime.node_seconds, shape.workers)
         try:
             with driver_scratch() as scratch:
                 yield from _follow(_launch(work, scratch), work, nodes)
@@ -116,7 +115,7 @@ class _Work:
             if not self.shape.gpu:
                 keep_freed_memory()
             device = prepare_torch(self.shape)
-            with writing(self.loop.folder.root):
+            with writing(self.loop.folder.root), relayed(self.mailbox.say.remote):
                 self.loop.run(
                     device, ProcessGroup() if self.shape.workers > 1 else Workers(), _report
                 )
@@ -186,7 +185,10 @@ def _follow(
     shape, running, stalled = work.shape, True, True
     while running:
         running = not wait([outcome], timeout=0.25).done
-        yield from (points := ray.get(work.mailbox.take.remote()))
+        points, notices = ray.get(work.mailbox.take.remote())
+        for line in notices:
+            notice(line)
+        yield from points
         stalled = stalled and not points
         if running and not shape.loan:
             nodes.tick(stalled)

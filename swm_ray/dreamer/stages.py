@@ -118,14 +118,11 @@ def _train(context: Context) -> Measured:
 def _answer(shape: DreamerWorkers, config: DreamerConfig, call: Any) -> Any:
     import ray
 
-    from swm_ray.cluster.nodes import LOOK_SECONDS, NodeWait
+    from swm_ray.cluster.nodes import NodeWait
 
     each = shape.learner
     wait = NodeWait(each.cpus, each.gpu, config.runtime.node_seconds, each.workers)
-    while not ray.wait([call], timeout=LOOK_SECONDS)[0]:
-        if not each.loan:
-            wait.tick(stalled=False)
-    return ray.get(call)
+    return ray.get(wait.first_of([call], stalled=False, lent=bool(each.loan)))
 
 
 def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:

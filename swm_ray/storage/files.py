@@ -58,9 +58,9 @@ def nearest_existing(path: Path) -> Path:
 
 
 def obstacle(path: AnyPath) -> AnyPath | None:
-    """What keeps a folder from being written there. A bucket refuses at the first write."""
+    """What keeps a folder from being written there."""
     if isinstance(path, BucketPath):
-        return path if path.is_file() else None
+        return path if path.is_file() or not can_write(path) else None
     nearest = next(one for one in (path, *path.absolute().parents) if os.path.lexists(one))
     return None if nearest.is_dir() and os.access(nearest, os.W_OK) else nearest
 

@@ -1,9 +1,10 @@
 """Removing what killed processes left under temporary names, and nothing that is in use."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from glob import escape
 from pathlib import Path
 
@@ -42,6 +43,11 @@ def scratch_folder(path: Either) -> Iterator[Either]:
         remove_tree(scratch)
 
 
-def driver_scratch() -> AbstractContextManager[Path]:
+@contextmanager
+def driver_scratch() -> Iterator[Path]:
     """For Ray's own state, which nothing resumes from. No other node needs to see it."""
-    return scratch_folder(temporary_name(Path(tempfile.gettempdir(), "swm_ray")))
+    path = Path(tempfile.gettempdir(), f"swm_ray.{os.getuid()}")
+    with ExitStack() as stack:
+        with filelock.FileLock(f"{path}.lock"):  # a folder is not marked as in use at once
+            scratch = stack.enter_context(scratch_folder(path))
+        yield scratch

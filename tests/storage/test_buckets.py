@@ -13,6 +13,7 @@ from toy_s3 import READER, SECRET
 from swm_ray.buckets import service
 from swm_ray.buckets.path import as_path, reached
 from swm_ray.buckets.service import OutageError
+from swm_ray.compare.output.folder import OutputFolder
 from swm_ray.data.shards import Store, cut
 from swm_ray.errors import InputError
 from swm_ray.storage import node_cache
@@ -85,6 +86,8 @@ def test_a_reader_is_refused_a_write_at_once(bucket, monkeypatch):
     assert not can_write(reached(f"{bucket}/run"))
     with pytest.raises(InputError, match="refuses to let you write"):
         put(bucket / "run")
+    with pytest.raises(InputError, match="is not a folder that can be written to"):
+        OutputFolder(reached(f"{bucket}/comparison"))
 
 
 def test_a_key_that_is_limited_to_a_folder_may_start_a_run_there(s3, bucket):

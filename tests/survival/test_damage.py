@@ -1,6 +1,7 @@
 """Stored files that are altered, and what killed processes leave."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from swm_ray.engine.resume import claim
 from swm_ray.engine.sharing import Shared
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.files import DamagedError, temporary_name
-from swm_ray.storage.leftovers import scratch_folder
+from swm_ray.storage.leftovers import driver_scratch, scratch_folder
 from swm_ray.storage.run_folder import RunFolder
 
 FLIPS = {"choice": st.integers(0, 99), "place": st.floats(0, 0.999), "bit": st.integers(0, 7)}
@@ -158,6 +159,16 @@ def test_a_run_removes_what_killed_processes_left_and_nothing_in_use(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
     with scratch_folder(tmp_path / "other") as in_use, claim(RunFolder(tmp_path), resolve()):
         assert list(tmp_path.glob(".partial-*")) == [in_use]
+
+
+def test_a_driver_removes_a_killed_drivers_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    killed = "import os, swm_ray.storage.leftovers as it\nwith it.driver_scratch(): os._exit(0)"
+    subprocess.run([sys.executable, "-c", killed], check=True, env=env)
+    assert len(list(tmp_path.glob(".partial-*"))) == 1
+    with driver_scratch() as first, driver_scratch() as second:
+        assert set(tmp_path.glob(".partial-*")) == {first, second}
 
 
 def test_whoever_makes_a_shard_removes_what_was_left_of_that_one_alone(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_tasks import DiesOnce, Diverges
+from toy_tasks import DiesOnce, Diverges, Warns
 
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.session import Session
@@ -109,6 +109,11 @@ def test_a_killed_worker_resumes_to_the_same_weights(tasks, smoke_run, tmp_path,
     ours, theirs = load_tensors(export), load_tensors(smoke_run / "weights/dynamics")
     assert_close(ours[0], theirs[0], atol=0, rtol=0)
     assert ours[1]["curves"] == theirs[1]["curves"]
+
+
+def test_a_workers_warning_reaches_the_user(tasks, tmp_path, capsys):
+    train(with_settings(Warns(**vars(tasks["dynamics"])), steps=2), tmp_path)
+    assert "warning: from the worker" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 from typing import TYPE_CHECKING
 
-from swm_ray.buckets.path import AnyPath, BucketPath
+from swm_ray.buckets.path import AnyPath
 from swm_ray.cli.arguments import Answer, Parser
 from swm_ray.errors import InputError
 from swm_ray.log import counted
@@ -59,7 +59,7 @@ def run(arguments: Namespace) -> Answer:
 
 def _sheet_path(folder: AnyPath, out: str | None) -> AnyPath:
     from swm_ray.report.contact_sheet import is_contact_sheet
-    from swm_ray.storage.files import can_write, obstacle
+    from swm_ray.storage.files import obstacle
     from swm_ray.storage.locations import anchor
 
     sheet = folder / _SHEET if out is None else anchor(out)
@@ -69,8 +69,7 @@ def _sheet_path(folder: AnyPath, out: str | None) -> AnyPath:
         raise InputError(f"--out: {out} is not a folder or a PNG file. End its name in .png")
     if sheet.exists() and not is_contact_sheet(sheet):
         raise InputError(f"{sheet}: is there, and is no contact sheet. Name another with --out")
-    refuses = isinstance(sheet, BucketPath) and not can_write(sheet.parent)
-    if blocked := sheet.parent if refuses else obstacle(sheet.parent):
+    if blocked := obstacle(sheet.parent):
         raise InputError(f"{blocked}: cannot be written to. Put the sheet elsewhere with --out")
     return sheet
 

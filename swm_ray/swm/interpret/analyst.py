@@ -116,6 +116,7 @@ def _train_decoder(context: Context, plan: AnalysisPlan) -> None:
     if not usable(export := folder.export(config.steps)):
         training, held_out = map(plan.sample, SPLITS)
         task = DecoderTask(config, plan.config.seed, training, held_out)
+        task.precision = plan.config.precision
         context.session.train(task, folder, lambda step, point: None)
     facts = {name: read_bundle(export)[name] for name in ("metrics", "curves")}
     model = load_model(export, ImageDecoder)
