@@ -136,12 +136,17 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray], lasts: float) -> dict
 
 
 def change_by_lag(episodes: Sequence[NDArray], most: int) -> NDArray:
-    """The mean squared change of a frame over 1 to `most` steps."""
-    changes = (
-        np.concatenate([(frames[lag:] - frames[:-lag]).ravel() for frames in episodes])
-        for lag in range(1, most + 1)
-    )
-    return np.array([np.square(one).sum() / max(1, len(one)) for one in changes])
+    """The mean squared change of a frame over 1 to `most` steps.
+
+    Frames that are alike do not count: a thing that mostly rests may still be fast.
+    """
+
+    def over(lag: int) -> float:
+        moves = np.concatenate([frames[lag:] - frames[:-lag] for frames in episodes])
+        changes = np.square(moves).mean(axis=tuple(range(1, moves.ndim)))
+        return changes.sum() / max(1, np.count_nonzero(changes))
+
+    return np.array([over(lag) for lag in range(1, most + 1)])
 
 
 def _recorded(path: str) -> Glimpse:

@@ -50,6 +50,11 @@ def test_the_change_by_lag_matches_the_formula():
     assert change_by_lag(circling(0.3), 4) == pytest.approx(1 - np.cos(0.3 * np.arange(1, 5)))
 
 
+def test_a_thing_that_rests_and_then_darts_gets_short_model_steps():
+    places = np.eye(5)[np.arange(51) // 12]  # each move takes it as far as any
+    assert fit([places])[0] == 1
+
+
 @pytest.mark.parametrize(
     ("episodes", "expected"),
     [
