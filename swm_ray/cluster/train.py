@@ -114,7 +114,8 @@ class _Work:
                 self.check()
             if not self.shape.gpu:
                 keep_freed_memory()
-            device = prepare_torch(self.shape)
+            tiny = self.loop.task.is_tiny and not self.shape.gpu
+            device = prepare_torch(self.shape._replace(cpus=1) if tiny else self.shape)
             with writing(self.loop.folder.root), relayed(self.mailbox.say.remote):
                 self.loop.run(
                     device, ProcessGroup() if self.shape.workers > 1 else Workers(), _report

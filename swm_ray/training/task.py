@@ -12,6 +12,8 @@ from swm_ray.config.section import Precision
 from swm_ray.seeds import derive_seed
 from swm_ray.training.objective import Workers
 
+TINY_PRODUCT = 2**23  # multiplications
+
 Model = TypeVar("Model", bound=nn.Module)
 
 
@@ -50,6 +52,11 @@ class TrainingTask(ABC, Generic[Model]):
     @property
     def compiles(self) -> bool:
         return True
+
+    @property
+    def is_tiny(self) -> bool:
+        """Whether an update's products are so small that a second thread only slows them."""
+        return False
 
     @property
     def may_skip_weights(self) -> bool:

@@ -10,6 +10,8 @@ from swm_ray.swm.compact.past import LatentScale, Past
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes, History, Window
 from swm_ray.swm.settings import DynamicsConfig
 
+COMPACT_WIDTH = 128
+
 
 class CompactDynamics(Dynamics):
     """It trains on stored latents. The compressor joins it when a run is loaded."""
@@ -21,7 +23,9 @@ class CompactDynamics(Dynamics):
         assert sizes.latent
         self.scale, actions = LatentScale(sizes.latent), config.frameskip * sizes.action
         inputs = self.scale.input_width(config.history, actions) + actions
-        self.network = ResidualMlp(inputs, config.width or 128, sizes.latent, config.depth)
+        self.network = ResidualMlp(
+            inputs, config.width or COMPACT_WIDTH, sizes.latent, config.depth
+        )
 
     def latent(self, codes: Tensor) -> Tensor:
         return codes if len(codes.shape) == 2 else self.compressor(codes)

@@ -13,7 +13,7 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
-from swm_ray.swm.dynamics.compact import CompactDynamics
+from swm_ray.swm.dynamics.compact import COMPACT_WIDTH, CompactDynamics
 from swm_ray.swm.dynamics.objective import (
     DynamicsObjective,
     StoredWindows,
@@ -27,7 +27,7 @@ from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
 from swm_ray.training.precision import autocast
 from swm_ray.training.read_ahead import ReadAheadTask
-from swm_ray.training.task import to_device
+from swm_ray.training.task import TINY_PRODUCT, to_device
 
 _VISUAL_SAMPLES = 1024
 _VALIDATION_BATCHES = 8
@@ -49,6 +49,12 @@ class DynamicsTask(ReadAheadTask[Dynamics]):
     def compiles(self) -> bool:
         """At the paper's width, `full`'s compiled update ends in an illegal memory access."""
         return self.config.regime != "full"
+
+    @property
+    def is_tiny(self) -> bool:
+        config = self.config
+        product = config.batch * (config.width or COMPACT_WIDTH) ** 2
+        return self.latents is not None and product <= TINY_PRODUCT
 
     def build(self) -> Dynamics:
         rng = self.stream("normalisers")

@@ -20,7 +20,7 @@ from swm_ray.swm.jobs.recorded import Numbers, Recorded
 from swm_ray.training.muon import muon_and_adam
 from swm_ray.training.objective import Workers
 from swm_ray.training.read_ahead import ReadAheadTask
-from swm_ray.training.task import to_device
+from swm_ray.training.task import TINY_PRODUCT, to_device
 
 _SAMPLES = 4096  # for the normalisers, and for validation
 
@@ -33,6 +33,10 @@ class ProposalTask(ReadAheadTask[LearnedProposal]):
     latents: Store
     history: int
     name: str = "proposal"
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.config.batch * self.config.hidden**2 <= TINY_PRODUCT
 
     def build(self) -> LearnedProposal:
         rng, recorded = self.stream("normalisers"), self.recorded
