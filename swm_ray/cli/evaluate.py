@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import revise
     from swm_ray.config.trust import require_trust
-    from swm_ray.engine.checks import check_components, check_evaluation
+    from swm_ray.engine.checks import check_evaluation
     from swm_ray.engine.resume import trained_config
     from swm_ray.storage.locations import find_run
     from swm_ray.storage.run_folder import RunFolder
@@ -30,10 +30,9 @@ def run(arguments: Namespace) -> Answer:
     folder = RunFolder.open(find_run(arguments.run))
     config = revise(trained_config(folder), *given_settings(arguments))
     config = require_trust(config, folder.config_path)
+    check_evaluation(config, here=not arguments.dry_run)
     if arguments.dry_run:
-        check_components(config)
         return dry_run(config, arguments.json)
-    check_evaluation(config)
 
     from swm_ray.evaluation.stage import evaluate_run
 

@@ -29,8 +29,10 @@ def check_training(
     return find_method(config.method).check(config, run, {} if memo is None else memo)
 
 
-def check_evaluation(config: RunConfig) -> None:
-    check_machine(config)
+def check_evaluation(config: RunConfig, here: bool = True) -> None:
+    """A dry run may be for another machine."""
+    if here:
+        check_machine(config)
     check_components(config)
     find_method(config.method).check_evaluation(config)
 

@@ -142,6 +142,7 @@ class WorldModel:
         model, future = self.dynamics, candidate_rows(self.dynamics, actions)
         if not hasattr(latent, "context"):
             self._check_bare(latent)
+            latent = latent.to(model.action_bounds)
         bare: Any = latent[None][:0], [{}], model.action_bounds[:0]
         earlier, numbers, past = getattr(latent, "context", bare)
         observed = self._frames(torch.cat([earlier, latent[None]]), numbers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from swm_ray.evaluation.statistics import wilson_interval
 from swm_ray.swm.settings import SwmConfig
 
 _CLEARLY_NEARER = 0.8  # of the distance or error that random actions leave
@@ -10,10 +11,14 @@ _MANY = 0.25  # of the attempts
 
 
 def verdict(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
+    """A clear win lies outside chance, and solves many of the tasks that random actions fail."""
     if "plan/success_rate" in metrics:
-        random = metrics["plan/random_success_rate"]
-        clear = metrics["plan/success_low"] > random
-        if not clear and metrics["plan/success_rate"] > random + _MANY:
+        random, tasks = metrics["plan/random_success_rate"], round(metrics["plan/episodes"])
+        clear = metrics["plan/success_rate"] - random > _MANY * (1 - random)
+        if (
+            clear
+            and metrics["plan/success_low"] <= wilson_interval(round(random * tasks), tasks)[1]
+        ):
             return "These tasks are too few to tell the planner from chance. Raise eval.episodes"
     else:
         name = "final_distance" if config.env.entry_point else "action_error"
@@ -37,7 +42,9 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         if dynamics.frameskip > 1 and config.compact:
             return "The model predicts poorly. Lower dynamics.frameskip and data.frame_stride"
         return "The model predicts poorly. Raise data.episodes and dynamics.steps"
-    if metrics.get("plan/goal_steps", 0) > planner.horizon * dynamics.frameskip:
+    # The compact latent's distance leads to goals that lie twice as far as the search looks.
+    reach = planner.horizon * dynamics.frameskip * (2 if config.compact else 1)
+    if metrics.get("plan/goal_steps", 0) > reach:
         return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"
     if config.env.entry_point and not (planner.name == "mpc" and planner.mpc.on_time):
         return (
@@ -46,4 +53,10 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         )
     if not config.compact:
         return "The codes may not place things finely enough. Try dynamics.model=compact"
-    return "The latent may miss small things. See imagination.png, and raise backbone.image_size"
+    coarse = "If things jump, lower dynamics.frameskip and data.frame_stride. "
+    return (
+        "The model predicts its latent well, so that likely misplaces things. See imagination.png. "
+        + coarse * (dynamics.frameskip > 1)
+        + "If they are small, raise backbone.image_size. If a frame draws the last action, "
+        "turn that off"
+    )
