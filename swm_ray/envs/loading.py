@@ -49,7 +49,9 @@ def make_drawing(config: EnvConfig, factory: Factory, more: dict[str, Any]) -> t
 def _without_multisampling(env: Env, side: int) -> None:
     model: Any = getattr(env.unwrapped, "model", None)
     if type(model).__name__ == "MjModel" and model.vis.global_.offheight >= 2 * side:
-        model.vis.quality.offsamples = 0
+        quality = model.vis.quality
+        quality.offsamples = 0
+        quality.shadowsize = min(quality.shadowsize, 1 << (2 * side - 1).bit_length())
 
 
 def adopted(env: Env, flat: bool) -> Env:
