@@ -54,8 +54,8 @@ def train(
             remove_leftovers(place)
         if usable(export):
             return export
-        with Progress(task.name, task.config.steps, "updates") as progress:
-            for step, point in _fit(task, folder, resources, check):
+        with Progress(task.name, task.config.steps, "updates") as progress, _mailbox() as mailbox:
+            for step, point in _fit(task, folder, resources, check, mailbox):
                 lock.confirm()
                 if not point and step:
                     notice(f"{task.name}: resuming from update {step}")
@@ -67,15 +67,24 @@ def train(
     return export
 
 
+@contextmanager
+def _mailbox() -> Iterator[Any]:
+    here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
+    mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
+    try:
+        yield mailbox
+    finally:
+        ray.kill(mailbox)  # Ray Train keeps a handle, so it would live as long as the command
+
+
 def _fit(
     task: TrainingTask[Any],
     folder: CheckpointDir,
     resources: Callable[[], Resources],
     check: Callable[[], None] | None,
+    mailbox: Any,
 ) -> Iterator[tuple[int, dict[str, float]]]:
     """Ray Train would wait for ever for a group that no longer fits, so it is sized anew."""
-    here = {NODE_LABEL: ray.get_runtime_context().get_node_id()}
-    mailbox = ray.remote(Mailbox).options(num_cpus=0, label_selector=here).remote()
     waits, failed_starts = cache(NodeWait), 0  # a wait outlasts the starts that time out
     while True:
         runtime, shape = (now := resources()).runtime, now.trainers()

@@ -52,10 +52,10 @@ class EnvConfig(Section):
     image_size: Side | None = Field(
         None, description="Side of the frames. Null: their own size up to 256, and else 224."
     )
-    multisampling: bool = Field(
+    fine_render: bool = Field(
         True,
-        description="False turns MuJoCo's off where frames are shrunk to half or less. "
-        "They look the same, and a CPU draws them up to 2.5 times faster.",
+        description="False drops MuJoCo's multisampling and coarsens its shadows, where frames are "
+        "shrunk to half or less. They look the same, and a CPU draws them several times faster.",
     )
 
 

@@ -41,12 +41,12 @@ def make_drawing(config: EnvConfig, factory: Factory, more: dict[str, Any]) -> t
     if renders and settable and env.render_mode != "rgb_array":
         env.close()
         env = _make(config, factory, arguments | {"render_mode": "rgb_array"})
-    if renders and not config.multisampling:
-        _without_multisampling(env, config.image_size or config.frame_sides[1])
+    if renders and not config.fine_render:
+        _render_plainly(env, config.image_size or config.frame_sides[1])
     return env, renders
 
 
-def _without_multisampling(env: Env, side: int) -> None:
+def _render_plainly(env: Env, side: int) -> None:
     model: Any = getattr(env.unwrapped, "model", None)
     if type(model).__name__ == "MjModel" and model.vis.global_.offheight >= 2 * side:
         quality = model.vis.quality

@@ -30,7 +30,7 @@ def model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     if ":" in str(chosen.get("backbone.name")):  # a user's module has no blocks to choose from
         del settings["backbone.layer"]
     if str(chosen.get("env.entry_point")).startswith("gym:"):
-        settings["env.multisampling"] = False
+        settings["env.fine_render"] = False
     if "fit" not in chosen:
         unused = {"data.steps"} if chosen.get("data.path") else set()
         settings["fit"] = [key for key in FITTED if key not in chosen.keys() | unused]

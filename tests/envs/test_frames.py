@@ -89,12 +89,21 @@ def test_multisampling_is_dropped_only_where_shrinking_does_its_work(side, sampl
     frames = []
     for config, expected in [
         (quick, samples),
-        (quick.model_copy(update={"multisampling": True}), 4),
+        (quick.model_copy(update={"fine_render": True}), 4),
     ]:
         with build_env(config) as env:
             frames.append(env.reset(seed=0)[0]["image"].astype(float))
             assert env.unwrapped.model.vis.quality.offsamples == expected
     assert np.abs(frames[0] - frames[1]).mean() < 0.5
+
+
+def test_coarse_shadows_look_like_fine_ones():
+    quick, frames = resolve("gym:Hopper-v5").env, {}
+    for config in (quick, quick.model_copy(update={"fine_render": True})):
+        with build_env(config) as env:
+            frame = env.reset(seed=0)[0]["image"].astype(float)
+            frames[env.unwrapped.model.vis.quality.shadowsize] = frame
+    assert np.abs(frames[512] - frames[4096]).mean() < 1
 
 
 def test_several_discrete_choices_become_one():
