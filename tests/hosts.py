@@ -75,7 +75,8 @@ class Host:
 
     def kill(self):
         self._first.kill()
-        self._first.communicate()
+        self._first.wait()
+        self._first.stdout.close()
 
 
 class Job:

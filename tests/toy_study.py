@@ -73,7 +73,8 @@ def signs():
 class Backbone:
     """Its inputs are the tokens, and its one block passes them on behind a class token."""
 
-    grid, patches = (GRID, GRID), GRID**2
+    grid, patches, views = (GRID, GRID), GRID**2, 1
+    side_by_side = staticmethod(lambda tokens: tokens)
     network = SimpleNamespace(
         vit=SimpleNamespace(blocks=torch.nn.ModuleList([torch.nn.Identity()]))
     )

@@ -21,10 +21,14 @@ began = time.process_time()
 assert main(["dataset", "import", source, "--out", out, *flags]) == 0
 print(time.process_time() - began)
 """
+_LIBRARIES = {"minari": "minari", "zarr": "zarr", "lance": "pylance", "rlds": "tfrecord"}
 _WRITERS: dict[str, Callable[[Path, list[recordings.Take]], object]] = {
     "dino-wm": recordings.write_dino_wm,
     "minari": recordings.write_minari,
     "lerobot": lambda folder, takes: recordings.write_lerobot(folder, takes, "v3.0", "h264", 1000),
+    "zarr": recordings.write_zarr,
+    "lance": recordings.write_lance,
+    "rlds": lambda folder, takes: recordings.write_rlds(folder, train=takes),
     "hdf5-groups": recordings.write_hdf5_groups,
     "hdf5-flat": recordings.write_hdf5_flat,
     "npz": recordings.write_npz,
@@ -37,8 +41,10 @@ def survey(words: Sequence[str], count: int = 40) -> Rows:
     for name in (names := words or [*_WRITERS]):
         if name not in _WRITERS:
             raise InputError(f"bench imports: unknown format '{name}'. {suggest(name, _WRITERS)}")
-        if name == "minari" and not find_spec(name):
-            raise InputError("bench imports: install minari to write its format, or name others")
+        if name in _LIBRARIES and not find_spec(name.replace("rlds", "tfrecord")):
+            raise InputError(
+                f"bench imports: install {_LIBRARIES[name]} to write its format, or name others"
+            )
     for name in names:
         yield from tenfold(_measure(name, count), _measure(name, 10 * count), f"{name}, ")
 

@@ -2,7 +2,9 @@
 
 import io
 import json
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -186,3 +188,92 @@ def write_minari(folder: Path, takes: Sequence[Take]) -> None:
         EpisodeBuffer(observations=t.frames, actions=t.actions[:-1], infos={}, **zeros)
         for t in takes
     )
+
+
+def write_zarr(path: Path, takes: Sequence[Take], version: Any = 2, **more: NDArray) -> Path:
+    """As Diffusion Policy's PushT, whose pictures are floats from 0 to 255."""
+    import zarr
+
+    whole = Take(*map(np.concatenate, zip(*takes, strict=True)))
+    arrays = {"img": whole.frames.astype(np.float32), "action": whole.actions} | more
+    root = zarr.open_group(path, mode="w", zarr_format=version)
+    for key, array in (arrays | {"proprio": whole.proprio, "state": whole.states}).items():
+        root.create_array(f"data/{key}", data=array, chunks=(7, *array.shape[1:]))
+    root.create_array("meta/episode_ends", data=np.cumsum([len(take.frames) for take in takes]))
+    return path
+
+
+def write_lance(path: Path, takes: Sequence[Take], encode: Callable[..., bytes] = png) -> Path:
+    """As stable-worldmodel's `World.collect`, whose last action and first reward are NaN."""
+    import lance
+
+    def batch(number: int, take: Take) -> pa.RecordBatch:
+        steps = np.arange(len(take.frames), dtype=np.int32)
+        numbers = {
+            "action": np.where(steps[:, None] < steps[-1], take.actions, np.nan),
+            "reward": np.where(steps > 0, steps, np.nan)[:, None],
+            "terminated": steps[:, None] == steps[-1],
+            "proprio": take.proprio,
+            "state": take.states,
+        }
+        lists = {
+            key: pa.FixedSizeListArray.from_arrays(np.float32(rows).ravel(), rows.shape[1])
+            for key, rows in numbers.items()
+        }
+        places = {"episode_idx": np.full_like(steps, number), "step_idx": steps}
+        return pa.record_batch(places | {"pixels": [*map(encode, take.frames)]} | lists)
+
+    lance.write_dataset(pa.Table.from_batches([batch(*one) for one in enumerate(takes)]), path)
+    return path
+
+
+def write_rlds(folder: Path, **splits: Sequence[Take]) -> Path:
+    """As TensorFlow Datasets, with 16 episodes a file."""
+    from tfrecord.writer import TFRecordWriter
+
+    def group(**features: Any) -> dict[str, Any]:
+        return {"featuresDict": {"features": features}}
+
+    def tensor(dtype: str, *shape: int, encoding: str = "none") -> dict[str, Any]:
+        sizes = {"dimensions": [*map(str, shape)]} if shape else {}
+        return {"tensor": {"shape": sizes, "dtype": dtype, "encoding": encoding}}
+
+    def record(take: Take) -> dict[str, Any]:
+        steps = np.arange(len(take.frames))
+        return {
+            "steps/observation/image": ([*map(png, take.frames)], "byte"),
+            "steps/observation/proprio": ([zlib.compress(row) for row in take.proprio], "byte"),
+            "steps/observation/state": (take.states.ravel(), "float"),
+            "steps/action": (take.actions.ravel(), "float"),
+            "steps/reward": (np.float32(steps), "float"),
+            "steps/is_first": (np.int64(steps == 0), "int"),
+            "steps/is_terminal": (np.int64(steps == steps[-1]), "int"),
+            "steps/language_instruction": ([b"push"] * len(steps), "byte"),
+        }
+
+    folder.mkdir(parents=True)
+    listed = []
+    for name, takes in splits.items():
+        shards = [takes[first : first + 16] for first in range(0, len(takes), 16)]
+        listed.append({"name": name, "shardLengths": [str(len(shard)) for shard in shards]})
+        for number, shard in enumerate(shards):
+            file = folder / f"robot-{name}.tfrecord-{number:05d}-of-{len(shards):05d}"
+            with closing(TFRecordWriter(str(file))) as writer:
+                for take in shard:
+                    writer.write(record(take))
+    seen = group(
+        image={"image": {"dtype": "uint8", "encodingFormat": "png"}},
+        proprio=tensor("float32", take.proprio.shape[1], encoding="zlib"),
+        state=tensor("float32", take.states.shape[1]),
+    )
+    step = group(
+        observation=seen,
+        action=tensor("float32", take.actions.shape[1]),
+        reward=tensor("float32"),
+        is_first=tensor("bool"),
+        is_terminal=tensor("bool"),
+        language_instruction={"text": {}},
+    )
+    (folder / "features.json").write_text(json.dumps(group(steps={"sequence": {"feature": step}})))
+    (folder / "dataset_info.json").write_text(json.dumps({"name": "robot", "splits": listed}))
+    return folder

@@ -12,7 +12,7 @@ def declare(parser: Parser) -> None:
     add("words", nargs="*", metavar="key=value", help="such as analysis.tasks=50")
     add("--baseline", metavar="RUN", help="the same run with dynamics.regime=dense")
     add("--only", metavar="NAME,...", action="append", help="some analyses, such as probes,atlas")
-    add("--data", metavar="DIR", help="where the run's imported data set is now")
+    add("--data", metavar="DIR", action="append", help="where each of the run's data sets is now")
     add("--config", metavar="FILE", help="YAML with settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
     add("--dry-run", action="store_true", help="print the resolved config")

@@ -29,7 +29,7 @@ class Answer(NamedTuple):
 def refuse_empty_folders(arguments: argparse.Namespace, *flags: str) -> None:
     """An unset shell variable gives an empty name, which would mean the current folder."""
     for flag in flags:
-        if getattr(arguments, flag) == "":
+        if "" in (given if isinstance(given := getattr(arguments, flag), list) else [given]):
             raise InputError(f"--{flag} is empty. Name a folder")
 
 

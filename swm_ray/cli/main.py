@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, train, tune, ui
+from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, export, train, tune, ui
 from swm_ray.cli.arguments import Parser
 from swm_ray.cluster.local import wait_passively
 from swm_ray.errors import InputError, RunError, suggest
@@ -18,6 +18,7 @@ _VERBS = {
     "train": train,
     "evaluate": evaluate,
     "analyse": analyse,
+    "export": export,
     "tune": tune,
     "compare": compare,
     "dataset": dataset,

@@ -23,7 +23,8 @@ def declare(parser: Parser) -> None:
         help="swm, dreamer or module:Class, then any settings",
     )
     add("--env", help="a card's name or path, gym:ID or gym:MODULE:ID (default: wall, or catch)")
-    add("--data", metavar="DIR", help="train on an imported data set, with or without --env")
+    add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
+    add("--init", metavar="RUN", help="start from that run's weights and settings")
     add("--preset", help="smoke, cpu or paper (default: cpu)")
     add("--config", metavar="FILE", help="YAML settings, such as a run's config.yaml")
     add("--out", metavar="DIR", help="the run folder (default: under runs/)")
@@ -36,6 +37,7 @@ def declare(parser: Parser) -> None:
 
 def run(arguments: Namespace) -> Answer:
     from swm_ray.cluster.lasting import warn_if_it_dies_with_the_node
+    from swm_ray.config.layers import COMMAND_LINE, make_layer, parse_overrides
     from swm_ray.config.methods import find_method
     from swm_ray.config.resolve import config_text
     from swm_ray.config.trust import record_as_own
@@ -46,13 +48,16 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.storage.locations import locate
     from swm_ray.storage.run_folder import RunFolder
 
-    refuse_empty_folders(arguments, "out", "data")
+    refuse_empty_folders(arguments, "out", "data", "init")
     method = find_method((config := _resolve(arguments)).method)
     until, stages = arguments.until and arguments.until.lower(), [s.name for s in method.stages]
     if until is not None and until not in stages:
         raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
-    config = fitted(config, folder := RunFolder(places.run))
+    given = make_layer(
+        type(config), COMMAND_LINE, parse_overrides([w for w in arguments.words if "=" in w])
+    )
+    config = fitted(config, folder := RunFolder(places.run), [*map(".".join, given.values)])
     if arguments.out or not arguments.dry_run:
         check_accepts(folder, config)
     sizes = check_training(config, folder).disk
@@ -87,6 +92,7 @@ def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
     from swm_ray.config.trust import require_trust
+    from swm_ray.storage.locations import find_run
 
     words = list(arguments.words)
     method = words.pop(0) if words and re.fullmatch(r"[^=.]*|[^=]*:[^=]*", words[0]) else None
@@ -95,6 +101,7 @@ def _resolve(arguments: Namespace) -> "RunConfig":
         ("preset", arguments.preset),
         ("seed", arguments.seed),
         ("data.path", arguments.data),
+        ("init.run", arguments.init and str(find_run(arguments.init))),
     ]
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
     file = None if arguments.config is None else reached(arguments.config)

@@ -20,7 +20,8 @@ def declare(parser: Parser) -> None:
     add("--preset", help="smoke, cpu or paper (default: the spec's, or cpu)")
     add("--env", action="append", help="in place of the spec's. It may be repeated")
     add("--seed", action="append", type=int, help="in place of the spec's. It may be repeated")
-    add("--data", metavar="DIR", help="an imported data set")
+    add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
+    add("--init", metavar="RUN", help="start every trial from that run's weights")
     add("--config", metavar="FILE", help="YAML settings, below the spec's")
     add("--cpus", type=int, help="CPUs a trial")
     add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
@@ -38,13 +39,13 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.methods import find_method
     from swm_ray.config.trust import record_as_own, require_trust
     from swm_ray.engine.checks import fitted
-    from swm_ray.storage.locations import anchor
+    from swm_ray.storage.locations import anchor, find_run
     from swm_ray.sweep.driver import open_queue, run_sweep
     from swm_ray.sweep.planning import check_trials, listing
     from swm_ray.sweep.specs import find_spec, read_spec
     from swm_ray.sweep.trials import Design
 
-    refuse_empty_folders(arguments, "out", "data")
+    refuse_empty_folders(arguments, "out", "data", "init")
     if arguments.trials is not None and arguments.trials < 1:
         raise InputError(f"--trials is {arguments.trials}. Give 1 or more")
     flags = {
@@ -60,6 +61,8 @@ def run(arguments: Namespace) -> Answer:
     overrides = parse_overrides(arguments.words)
     if arguments.data:
         overrides.append(("data.path", arguments.data))
+    if arguments.init:
+        overrides.append(("init.run", str(find_run(arguments.init))))
     design = Design(path, spec, file, overrides, lambda one: fitted(require_trust(one, file)))
     listed = design.trials()
     ranking, preset = check_trials(spec, listed), listed[0].config.preset

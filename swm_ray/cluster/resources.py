@@ -38,6 +38,7 @@ class WorkerSpec(NamedTuple):
     gpu: bool
     loan: Loan | None = None
     admission: Admission = Admission()
+    mps: bool = False  # whether models run on Apple's GPU, which workers share
 
     def actor_options(self) -> dict[str, Any]:
         if self.loan:
@@ -80,7 +81,7 @@ class Resources:
 
     @property
     def gpu(self) -> bool:
-        return self.runtime.device != "cpu" and self.places(1, gpu=True) > 0
+        return self.runtime.device in ("auto", "cuda") and self.places(1, gpu=True) > 0
 
     def actors(self, runs_model: bool) -> WorkerSpec:
         """One thread each, so that an actor's arithmetic is the same on any cluster."""
@@ -98,7 +99,9 @@ class Resources:
         return self.spec(count, cpus, self.gpu)
 
     def spec(self, workers: int, cpus: int, gpu: bool) -> WorkerSpec:
-        return WorkerSpec(workers, cpus, gpu, self.loan, self.admission)
+        return WorkerSpec(
+            workers, cpus, gpu, self.loan, self.admission, self.runtime.device == "mps"
+        )
 
     def places(self, cpus: int, gpu: bool, live: bool = False) -> int:
         return fitting([node for node in self.nodes if node.live or not live], cpus, gpu)

@@ -47,7 +47,7 @@ def prepare_torch(shape: WorkerSpec) -> "torch.device":
     import torch
 
     torch.set_num_threads(max(1, shape.cpus))
-    return use_gpu() if shape.gpu else torch.device("cpu")
+    return use_gpu() if shape.gpu else torch.device("mps" if shape.mps else "cpu")
 
 
 def use_gpu() -> "torch.device":

@@ -1,12 +1,16 @@
 """Settings that do not depend on the method: the environment and where the work runs."""
 
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from swm_ray.cameras import camera_names
+from swm_ray.config.components import Component
 from swm_ray.config.section import (
     Count,
     Folder,
+    Function,
     Place,
     Positive,
     Section,
@@ -26,6 +30,26 @@ Side = Annotated[int, Field(ge=8, le=1024)]
 Arguments = Annotated[dict[str, Any], AfterValidator(hide_secrets)]
 
 
+class WrapperConfig(Section):
+    name: Function
+    options: Arguments = Field({})
+
+
+def _listed_wrappers(given: Any) -> Any:
+    """Each is written as `module:Class`, as `{module:Class: {arguments}}`, or in full."""
+
+    def in_full(one: Any) -> Any:
+        if isinstance(one, Mapping) and len(one) == 1 and ":" in str(name := next(iter(one))):
+            return {"name": name, "options": one[name] or {}}
+        return {"name": one.strip()} if isinstance(one, str) else one
+
+    return tuple(map(in_full, given if isinstance(given, list | tuple) else [given] * bool(given)))
+
+
+def _joined_names(given: Any) -> Any:
+    return ",".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+
 class EnvConfig(Section):
     frame_sides: ClassVar[tuple[int, int]] = (256, 224)  # frames above the first get the second
     revisable: ClassVar[tuple[str, ...]] = ("path",)  # keys that may change after training
@@ -40,23 +64,47 @@ class EnvConfig(Section):
         {}, description="Its arguments. `${NAME}` stands for an environment variable."
     )
     path: Place | None = Field(None, description="A further folder to import modules from.")
+    wrappers: Annotated[tuple[WrapperConfig, ...], BeforeValidator(_listed_wrappers)] = Field(
+        (),
+        description="Gymnasium wrappers, innermost first: `module:Class`, or `name` and `options`.",
+    )
+    action_bound: Positive | None = Field(
+        None, description="Actions that the environment leaves unbounded stay within so much of 0."
+    )
+    goal_keys: bool = Field(
+        False,
+        description="Judge by the observation's `achieved_goal`, and drop its `desired_goal`.",
+    )
     time_limit: Annotated[int, Field(ge=1, le=LONGEST_EPISODE)] | None = Field(
         None, description="Agent steps after which an episode is cut short."
     )
     frames: Literal["auto", "observation", "render"] = Field(
         "auto", description="`auto` calls `render()` if the observation holds no image."
     )
-    camera: Text | None = Field(
-        None, description="The dotted key of the one image to use, in an observation with several."
+    camera: Annotated[Text | None, BeforeValidator(_joined_names)] = Field(
+        None,
+        description="The images to use of an observation or data set, as `front` or `front,wrist`.",
     )
     image_size: Side | None = Field(
         None, description="Side of the frames. Null: their own size up to 256, and else 224."
+    )
+    keep_aspect: bool = Field(
+        False, description="That is the shorter side, and frames keep their proportions."
     )
     fine_render: bool = Field(
         True,
         description="False drops MuJoCo's multisampling and coarsens its shadows, where frames are "
         "shrunk to half or less. They look the same, and a CPU draws them several times faster.",
     )
+
+    @property
+    def cameras(self) -> list[str]:
+        return camera_names("env.camera", self.camera)
+
+    def plug_ins(self) -> Iterator[Component]:
+        for number, wrapper in enumerate(self.wrappers):
+            key = f"env.wrappers.{number}"
+            yield Component(key, wrapper.name, {}, wrapper.options, f"{key}.options", given=1)
 
 
 class TrainingConfig(Section):
@@ -78,8 +126,9 @@ class MachineConfig(Section):
     trainer_keys: ClassVar[tuple[str, ...]] = ()  # those that count the workers that train
     cpu_keys: ClassVar[tuple[str, ...]] = ("workers",)  # those that ask for so many CPUs
 
-    device: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="`auto` uses the cluster's GPUs if it has any."
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        "auto",
+        description="`auto` uses the cluster's GPUs if it has any. Apple's `mps` is untried.",
     )
     workers: Width | None = Field(
         None, description="Actors a stage. Null: one a GPU, or else one a CPU."

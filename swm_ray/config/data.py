@@ -1,14 +1,15 @@
 """Settings of the episodes that a method trains on."""
 
 from collections.abc import Iterator
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from swm_ray.config.common import Arguments
 from swm_ray.config.components import Component
 from swm_ray.config.section import (
     AnyPlace,
+    Positive,
     Section,
     Text,
     Width,
@@ -26,9 +27,27 @@ COLLECTORS = {
 }
 
 
+def _one_or_several(given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+    if not isinstance(given, tuple):
+        return given
+    require(len({*given}) == len(given), "data.path names a data set twice. Weigh it instead")
+    return given if len(given) > 1 else next(iter(given), None)
+
+
+Places = Annotated[AnyPlace | tuple[AnyPlace, ...] | None, AfterValidator(_one_or_several)]
+
+
+def listed_paths(path: Any) -> tuple[str, ...]:
+    """Of a value of `data.path`."""
+    return tuple(map(str, path if isinstance(path, list | tuple) else [path] * bool(path)))
+
+
 class DataConfig(Section):
-    path: AnyPlace | None = Field(
-        None, description="An imported data set, which takes the place of collecting."
+    path: Places = Field(
+        None, description="An imported data set, or a list of them, in place of collecting."
+    )
+    weights: tuple[Positive, ...] = Field(
+        (), description="Each data set's part of every batch, as `[3, 1]`. Empty: by their sizes."
     )
     collector: Text = Field(
         "uniform_legs", description="The policy that gathers episodes, or `module:function`."
@@ -43,6 +62,10 @@ class DataConfig(Section):
         0.1, description="Share of the episodes that no model trains on."
     )
     shard_episodes: Width = Field(16, description="Episodes a shard, which is the unit of work.")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return listed_paths(self.path)
 
     @property
     def policy(self) -> Component:
@@ -62,6 +85,11 @@ class DataConfig(Section):
             self.steps % self.frame_stride == 0 or self.path is not None,
             f"data.steps ({self.steps}) must be a multiple of data.frame_stride "
             f"({self.frame_stride})",
+        )
+        require(
+            len(self.weights) in (0, len(self.paths)),
+            f"data.weights has {len(self.weights)} numbers. It needs one for each --data, of which "
+            f"there are {len(self.paths)}",
         )
         require(
             self.episodes * self.holdout >= 1,

@@ -4,14 +4,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from swm_ray.buckets.path import AnyPath
+from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.config.cards import PRESETS, Card, is_shipped
-from swm_ray.config.data import DataConfig
+from swm_ray.config.data import DataConfig, listed_paths
 from swm_ray.config.datasets import dataset_layer
-from swm_ray.config.layers import COMMAND_LINE, Layer, make_layer, merge
+from swm_ray.config.init import inherited
+from swm_ray.config.layers import COMMAND_LINE, Layer, all_keys, make_layer, merge
 from swm_ray.config.methods import SHIPPED_METHODS, find_method
 from swm_ray.config.run import Config, RunConfig
-from swm_ray.config.section import Section
+from swm_ray.config.section import Section, flatten
 from swm_ray.config.trust import require_known_method
 from swm_ray.config.yaml_text import dump_yaml, read_yaml
 from swm_ray.errors import InputError, suggest
@@ -46,19 +47,23 @@ def resolve(
         )
     sources = {origin: list(settings), str(file): list(tree.items())}
     card = Card(env) if env else None
-    chosen = _choice("method", SHIPPED_METHODS, sources) or next(
-        iter(card.methods if card else SHIPPED_METHODS)
-    )
+    start = _starting_config(sources)
+    chosen = _choice("method", SHIPPED_METHODS, sources) or (start.method if start else None)
+    chosen = chosen or next(iter(card.methods if card else SHIPPED_METHODS))
     if not _choice("method", SHIPPED_METHODS, {origin: sources[origin]}):
         require_known_method(chosen, file)
-    preset = _choice("preset", PRESETS, sources) or "cpu"
+    if start and start.method != chosen:
+        raise InputError(f"--init: that run's method is {start.method}, and this one's {chosen}")
+    preset = _choice("preset", PRESETS, sources) or (start.preset if start else "cpu")
     schema = (method := find_method(chosen)).schema
     given, saved = (make_layer(schema, source, pairs) for source, pairs in sources.items())
 
     entry_point = given.get("env.entry_point") or saved.get("env.entry_point")
     name = str(given.get("env.name") or saved.get("env.name") or "")
     data = given.get("data.path") or saved.get("data.path")
-    if not card and (is_shipped(name) if entry_point else not data):
+    weighs = "data.holdout" in all_keys(schema)  # whether the data takes a simulator's place
+    same_task = bool(start) and not (card or entry_point or name or (data and weighs))
+    if not (card or same_task) and (is_shipped(name) if entry_point else not data):
         card = Card(name or method.default_env)
     layers = [usual := make_layer(schema, f"preset {preset}", method.preset(preset).items())]
     if card:
@@ -74,12 +79,21 @@ def resolve(
                 raise InputError(
                     f"{file}: is for {saved.get(key)}, but --env names '{env}'. Drop one"
                 )
-    if data and (given.get("data.path") or not saved.get("format")):
+    if start:
+        keys = *method.shaping_keys, *method.inherited_keys, *["env.camera"] * (not card)
+        taken = inherited(start, keys, same_task)
+        layers.append(make_layer(schema, "the run of --init", taken.items()))
+    if data and not weighs and not (card or entry_point or same_task):
+        raise InputError(f"{chosen} needs an environment beside --data. Name it with --env")
+    if data and weighs and (given.get("data.path") or not saved.get("format")):
         holdout = DataConfig().holdout
         for layer in layers:
             holdout = layer.get("data.holdout") or holdout
         asked = given.get("data.episodes") or saved.get("data.episodes")
-        layers.append(dataset_layer(str(data), asked, holdout, simulated=bool(card or entry_point)))
+        facts = bool(card or entry_point), any(layer.get("env.camera") for layer in layers)
+        layers.insert(
+            len(layers) - bool(start), dataset_layer(listed_paths(data), asked, holdout, *facts)
+        )
     if saved.get("format") and saved.get("preset") not in (None, preset):
         raise InputError(
             f"{file}: sets every key as under the {saved.get('preset')} preset, so '{preset}' "
@@ -100,6 +114,18 @@ def resolve(
     if swept is not None:
         given = Layer(origin, {k: v for k, v in given.values.items() if ".".join(k) in swept})
     return _with_warnings(config, given)
+
+
+def _starting_config(sources: Sources) -> RunConfig | None:
+    """Of the run that `init.run` names. A stored config has all that it took from there already."""
+    given, saved = (
+        {k.strip().lower(): v for k, v in flatten(dict(p)).items()} for p in sources.values()
+    )
+    if not (name := given.get("init.run") or ("format" not in saved and saved.get("init.run"))):
+        return None
+    if not ((folder := reached(str(name))) / "state.json").is_file():
+        raise InputError(f"--init: {name} is not a run. Name the --out of a `train`")
+    return None if "format" in saved else read_config(folder / "config.yaml")
 
 
 def read_config(path: AnyPath) -> RunConfig:

@@ -23,7 +23,14 @@ class RunConfig(Section):
 
     # Keys that came after 0.1.0, each with the value under which all works as it did without it.
     # That is its default too. At that value it enters no hash, so older runs keep their keys.
-    added: ClassVar[Mapping[str, Any]] = {"env.fine_render": True, "precision": "mixed"}
+    added: ClassVar[Mapping[str, Any]] = {
+        "env.action_bound": None,
+        "env.fine_render": True,
+        "env.goal_keys": False,
+        "env.keep_aspect": False,
+        "env.wrappers": [],
+        "precision": "mixed",
+    }
     # Sections that no weights depend on, so that they may change after training.
     revisable: ClassVar[tuple[str, ...]] = ("eval", "runtime")
     # Keys, or their beginnings, that change no stage's output.

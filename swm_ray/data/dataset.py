@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from swm_ray.buckets.path import AnyPath, Named, as_path
+from swm_ray.cameras import Cameras, as_cameras
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import cut
-from swm_ray.data.splits import Split, recordings
 from swm_ray.errors import InputError
 from swm_ray.storage.files import DamagedError, read_json
 
@@ -31,6 +31,8 @@ class Dataset:
     state_width: int
     hash: str
     validation: list[int]  # the episodes that the source itself keeps out of training, in order
+    cameras: Cameras
+    outcomes_hash: str | None  # of the rewards and terminations, if it has any
 
     @classmethod
     def open(cls, path: Named) -> Self:
@@ -42,12 +44,38 @@ class Dataset:
                 f"{path}: {cause}, so it is not an imported data set. "
                 "Make one with `swm-ray dataset import SRC --out DIR`"
             )
-        record = read_json(folder / RECORD)
-        record.setdefault("validation", [])
+        record: dict[str, Any] = {"validation": [], "outcomes_hash": None}
+        record |= read_json(folder / RECORD)
+        record["cameras"] = as_cameras(record.get("cameras", ()))
         names = [field.name for field in fields(cls) if field.name != "path"]
         if lacking := [name for name in names if name not in record]:
             raise DamagedError(f"{folder / RECORD}: lacks '{lacking[0]}'. Import the data again")
         return cls(folder, **{name: record[name] for name in names})
+
+    @classmethod
+    def of(cls, store: EpisodeStore, name: str) -> Self:
+        """Episodes that a run collected."""
+        facts, lengths = store.facts(0), store.lengths
+        dataset = cls(
+            path=store.root,
+            name=name,
+            source=facts["collector"],
+            episodes=len(lengths),
+            frames=int(lengths.sum()),
+            longest=int(lengths.max()),
+            shard_episodes=len(store.spans[0]),
+            frame_shape=[*store.frame_shape],
+            action_bounds=facts["action_bounds"],
+            choices=facts["choices"],
+            proprio_width=store.array(0, "proprio").shape[1],
+            state_width=store.array(0, "states").shape[1],
+            hash=store.content_hash(),
+            validation=[],
+            cameras=store.cameras,
+            outcomes_hash=None,
+        )
+        vars(dataset)["store"] = store
+        return dataset
 
     @cached_property
     def store(self) -> EpisodeStore:
@@ -62,11 +90,3 @@ class Dataset:
                 f"{self.path / RECORD}: describes other episodes than those beside it. "
                 "Restore the data set from a copy"
             )
-
-    def split(self, episodes: int) -> Split:
-        """Of the first so many."""
-        return Split.of(recordings(self._frame_ids[:episodes]), self.validation)
-
-    @cached_property
-    def _frame_ids(self) -> list[list[int]]:
-        return self.store.frame_ids()

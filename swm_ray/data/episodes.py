@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.cameras import Cameras, as_cameras
 from swm_ray.data.shards import Store
 
 
@@ -30,6 +31,7 @@ class Excerpt(NamedTuple):
     proprio: NDArray[np.float32]
     states: NDArray[np.float32]
     actions: NDArray[np.float32]
+    outcomes: NDArray[np.float32] | None = None  # each action's reward, and 1 if it terminates
 
 
 def pack_frame(frame: NDArray[np.uint8]) -> bytes:
@@ -60,6 +62,8 @@ class EpisodeStore(Store):
                 for name in ("proprio", "states", "actions"):
                     writer.append(name, getattr(episode, name))
                     digest.update(getattr(episode, name).tobytes())
+                if (outcomes := getattr(episode, "outcomes", None)) is not None:
+                    writer.append("outcomes", outcomes)
                 writer.append("lengths", np.array([len(episode.proprio)], np.int64))
                 writer.facts["digests"].append(digest.hexdigest())
 
@@ -87,6 +91,17 @@ class EpisodeStore(Store):
             self.gather("actions", steps),
         )
 
+    def outcomes(self, episode: int) -> NDArray[np.float32] | None:
+        """As in an `Excerpt`. Only an imported data set has any, if its source had rewards."""
+        if "outcomes" not in self.facts(0)["rows"]:
+            return None
+        first = self.first_frames[episode] - episode
+        return self.gather("outcomes", first + np.arange(self.lengths[episode] - 1))
+
+    @cached_property
+    def cameras(self) -> Cameras:
+        return as_cameras(self.facts(0).get("cameras", ()))
+
     @cached_property
     def stride(self) -> int:
         """Actions between two stored frames."""
@@ -106,7 +121,7 @@ class EpisodeStore(Store):
         return tuple(self.facts(0)["frame_shape"])
 
     def content_hash(self) -> str:
-        """A hash of the episodes themselves, whatever their shards and compression."""
+        """A hash of all but the outcomes, whatever the shards and compression."""
         return hashlib.sha256("".join(self.digests()).encode()).hexdigest()
 
     def digests(self) -> list[str]:

@@ -1,6 +1,8 @@
 """Pieces of held-out episodes that a run keeps, so that it evaluates without its data set."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,10 +25,12 @@ def keep_excerpts(
     frameskip: int,
     needs: Sequence[int],
     seed: int,
+    sets: NDArray[np.str_] | None = None,
 ) -> None:
     """The pieces don't overlap, and hold one frame a model step.
 
-    Those that last the model steps in `needs` are kept first.
+    Those that last the model steps in `needs` are kept first. `sets` names each episode's data set,
+    and the sets then take turns.
     """
     gap = frameskip // episodes.stride
     steps = max(_PIECE_STEPS, *needs)
@@ -35,6 +39,9 @@ def keep_excerpts(
     pieces = [(n, first) for n in held for first in range(0, lengths[n] - gap, steps * gap)]
     rng = np.random.default_rng(derive_seed(seed, "excerpts"))
     rng.shuffle(pieces)
+    if sets is not None:
+        turns: dict[str, Iterator[int]] = defaultdict(count)
+        pieces.sort(key=lambda piece: next(turns[sets[piece[0]]]))
     pieces.sort(key=lambda piece: [lengths[piece[0]] - piece[1] <= need * gap for need in needs])
     del pieces[_PIECES:]
 
@@ -44,6 +51,7 @@ def keep_excerpts(
 
     remove_tree(root)
     facts = {key: episodes.facts(0)[key] for key in ("action_bounds", "choices")}
+    facts |= {"sets": [] if sets is None else [str(sets[episode]) for episode, _ in pieces]}
     store = EpisodeStore(root, [range(len(pieces))])
     store.write_episodes(0, read(), frame_stride=frameskip, **facts)
 
@@ -74,6 +82,11 @@ class Excerpts:
         pieces, frames = self._windows.locate(numbers)
         offsets = frames - self.store.first_frames[pieces]
         return numbers[np.argsort(offsets % self.steps > 0, kind="stable")]
+
+    def set_of(self, number: int) -> str | None:
+        """The data set that a window is from, if there were several."""
+        sets = self.store.facts(0).get("sets")
+        return sets[int(self._windows.locate(np.array([number]))[0][0])] if sets else None
 
     def __getitem__(self, number: int) -> Excerpt:
         (piece,), (frame,) = self._windows.locate(np.array([number]))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.cameras import Cameras, separate_views
 from swm_ray.data.dataset import Dataset
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.storage.bundle import read_bundle
@@ -20,7 +21,7 @@ _ARRAYS = ("actions", "proprio", "states")
 
 _MESSAGES = {
     "damaged": "stored in a shard that is missing or altered. Import the data again",
-    "short": "fewer than {needed} frames, which a window of the default dynamics needs. Lower "
+    "short": "fewer than {needed} frames, which a training window needs. Lower "
     "dynamics.frameskip or dynamics.history to train on them",
     "blank": "frames of one colour. Check the camera, and --pixel-range",
     "frozen": "one frame repeats for over half the episode. Check the camera",
@@ -106,9 +107,9 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
         for number, episode in enumerate(span):
             stored = store.excerpt(number)
             lengths[episode] = length = len(stored.proprio)
-            for name in _ARRAYS:
+            for name in _ARRAYS if length > 1 else ():
                 moments[name].add(getattr(stored, name))
-            looks = _look(stored.frames)
+            looks = _look(stored.frames, dataset.cameras)
             darkest, brightest = min(darkest, looks.darkest), max(brightest, looks.brightest)
             if looks.blank is not None:
                 blank_steps[episode] = looks.blank
@@ -123,7 +124,7 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
             }
             for kind in filter(found.get, found):
                 faulty[kind].append(episode)
-            firsts.add(stored.actions[0].tobytes())
+            firsts.update(action.tobytes() for action in stored.actions[:1])
             seconds.update(action.tobytes() for action in stored.actions[1:2])
             advance(episode + 1)
     ranges = {name: tally.spread() for name, tally in moments.items()}
@@ -151,16 +152,18 @@ class _Looks(NamedTuple):
     still: int  # the longest run of equal frames
 
 
-def _look(frames: Iterator[NDArray[np.uint8]]) -> _Looks:
-    darkest, brightest, blank, still, run = 255, 0, None, 0, 0
-    previous = None
+def _look(frames: Iterator[NDArray[np.uint8]], cameras: Cameras) -> _Looks:
+    """One camera that is blank or still counts, whatever the others show."""
+    darkest, brightest, blank, still = 255, 0, None, 0
+    runs: dict[int, tuple[NDArray, int]] = {}
     for step, frame in enumerate(frames):
-        run = run + 1 if previous is not None and np.array_equal(frame, previous) else 1
-        still, previous = max(still, run), frame
-        low, high = frame.min(0).min(0), frame.max(0).max(0)
-        darkest, brightest = min(darkest, int(low.min())), max(brightest, int(high.max()))
-        if blank is None and (high - low).max() <= _FLAT:
-            blank = step
+        for camera, view in enumerate(separate_views(frame, cameras)):
+            previous, run = runs.get(camera, (view, 0))
+            runs[camera] = view, (run := run + 1 if np.array_equal(view, previous) else 1)
+            still, low, high = max(still, run), view.min(0).min(0), view.max(0).max(0)
+            darkest, brightest = min(darkest, int(low.min())), max(brightest, int(high.max()))
+            if blank is None and (high - low).max() <= _FLAT:
+                blank = step
     return _Looks(darkest, brightest, blank, still)
 
 

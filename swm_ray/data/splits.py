@@ -12,12 +12,15 @@ from swm_ray.errors import InputError
 
 Numbers = NDArray[np.int64]
 
+_FINENESS = 10**6
+
 
 class Split(NamedTuple):
     """What decides an episode's side, apart from its number."""
 
     twins: Sequence[tuple[int, int]] = ()  # an episode, and the first that equals it
     validation: Sequence[int] = ()  # those that their source keeps from training
+    origins: Sequence[int] = ()  # the data set of each episode, if there are several
 
     @classmethod
     def of(cls, digests: Sequence[Hashable], validation: Sequence[int] = ()) -> "Split":
@@ -27,18 +30,20 @@ class Split(NamedTuple):
         return cls(twins, [number for number in validation if number < len(digests)])
 
     def held_out(self, episodes: int, share: float) -> NDArray[np.bool_]:
-        """The source's own choice, or else evenly spaced episodes. Twins count as one."""
-        firsts = np.arange(episodes)
+        """In each set, the source's own choice, or else evenly spaced ones. Twins count as one."""
+        firsts, origins = np.arange(episodes), np.array(self.origins or [0] * episodes)
         for number, first in self.twins:
             firsts[number] = first
-        distinct, ranks = np.unique(firsts, return_inverse=True)
-        if self.validation:
-            held = np.isin(ranks, ranks[list(self.validation)])
-        else:
-            ratio = Fraction(share).limit_denominator(10**9)
+        ratio, chosen = Fraction(share).limit_denominator(10**9), []
+        for origin in np.unique(origins):
+            if marked := [number for number in self.validation if origins[number] == origin]:
+                chosen.append(firsts[marked])
+                continue
+            distinct = np.unique(firsts[origins == origin])
             so_far = np.arange(len(distinct) + 1) * ratio.numerator // ratio.denominator
             so_far[-1] = max(so_far[-1], 1)
-            held = (np.diff(so_far) > 0)[ranks]
+            chosen.append(distinct[np.diff(so_far) > 0])
+        held = np.isin(firsts, np.concatenate(chosen))
         if held.all():
             cause = "is, or equals, a validation episode" if self.validation else "is the same"
             raise InputError(
@@ -70,18 +75,38 @@ def recordings(episodes: Sequence[Sequence[int]]) -> list[int]:
     return [*map(root, range(len(episodes)))]
 
 
+class Shares(NamedTuple):
+    """How often each data set is drawn from."""
+
+    origins: Numbers  # of each episode
+    weights: Sequence[float]
+
+    def repeats(self, episodes: Numbers, windows: Numbers) -> Numbers:
+        """How often to list each episode's windows, so that the sets' totals are as the weights."""
+        origins = self.origins[episodes]
+        each = np.take(self.weights, origins) / np.bincount(origins, windows)[origins]
+        return np.ceil(_FINENESS * each / each.max()).astype(np.int64)
+
+
 class WindowIndex(NamedTuple):
     """Every run of `span` consecutive frames in some episodes, without a list of them."""
 
     first_frames: Numbers  # of each episode
     episodes: Numbers
-    ends: Numbers  # windows in each episode and all before it
+    counts: Numbers  # its windows
+    ends: Numbers  # windows in each episode and all before it, as often as each is repeated
 
     @classmethod
-    def of(cls, lengths: Numbers, chosen: NDArray[np.bool_], span: int) -> "WindowIndex":
+    def of(
+        cls, lengths: Numbers, chosen: NDArray[np.bool_], span: int, shares: "Shares | None" = None
+    ) -> "WindowIndex":
         episodes = np.flatnonzero(chosen & (lengths >= span))
-        first_frames = (np.cumsum(lengths) - lengths)[episodes]
-        return cls(first_frames, episodes, np.cumsum(lengths[episodes] - span + 1))
+        first_frames, counts = (
+            (np.cumsum(lengths) - lengths)[episodes],
+            lengths[episodes] - span + 1,
+        )
+        repeats = shares.repeats(episodes, counts) if shares and len(episodes) else 1
+        return cls(first_frames, episodes, counts, np.cumsum(counts * repeats))
 
     @property
     def total(self) -> int:
@@ -91,7 +116,9 @@ class WindowIndex(NamedTuple):
         """Each window's episode, and the number of its first frame in the whole store."""
         place = np.searchsorted(self.ends, windows, side="right")
         before = np.where(place > 0, self.ends[place - 1], 0)
-        return self.episodes[place], self.first_frames[place] + windows - before
+        return self.episodes[place], self.first_frames[place] + (windows - before) % self.counts[
+            place
+        ]
 
     def sample(self, count: int | None, seed: int) -> Numbers:
         """First frames of distinct windows. A smaller count gives the start of a larger one."""

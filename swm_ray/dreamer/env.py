@@ -24,7 +24,7 @@ def build_agent_env(config: DreamerEnvConfig, split: str = "train") -> Env:
 
 
 def wrap_env(env: Env, config: DreamerEnvConfig, repeat: int, renders: bool = False) -> Env:
-    env = adopted(env, flat=False)
+    env = adopted(env, config, flat=False)
     if repeat > 1:
         env = ActionRepeat(env, repeat)
     env = for_acting(time_limited(env, config), config, renders)

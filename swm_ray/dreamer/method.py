@@ -5,11 +5,11 @@ Parts are imported as they are needed, so that settings resolve where no simulat
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from swm_ray.cluster.resources import Resources
 from swm_ray.config.yaml_text import read_yaml
-from swm_ray.dreamer.settings import DreamerConfig
+from swm_ray.dreamer.settings import SHAPING_KEYS, DreamerConfig
 from swm_ray.dreamer.summary import CHARTS, summary
 from swm_ray.dreamer.workers import dreamer_workers
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
     from swm_ray.dreamer.agent import DreamerAgent
     from swm_ray.envs.factories import Env
+    from swm_ray.export.graphs import Export
 
 
 class DreamerWithAtc(Method):
@@ -30,6 +31,9 @@ class DreamerWithAtc(Method):
     title = "DreamerV3"
     default_env = "catch"
     model_keys = ()
+    earlier_defaults: ClassVar = {"env.frames": "auto"}
+    shaping_keys = SHAPING_KEYS
+    inherited_keys = ("model.", "atc.", "policy.")
     templates = Path(__file__).with_name("templates")
 
     @property
@@ -47,26 +51,30 @@ class DreamerWithAtc(Method):
     def preset(self, name: str) -> Mapping[str, Any]:
         return read_yaml(Path(__file__).with_name("presets") / f"{name}.yaml")
 
+    def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Someone else's environment is not rendered, unless a setting speaks of frames."""
+        foreign = not str(chosen.get("env.entry_point") or "swm_ray.").startswith("swm_ray.")
+        of_frames = any(chosen.get(f"env.{key}") for key in ("image_size", "p_shift"))
+        return {"env.frames": "observation"} if foreign and not of_frames else {}
+
     def make_env(self, config: DreamerConfig, split: str = "train") -> "Env":
         from swm_ray.dreamer.env import build_agent_env
 
         return build_agent_env(config.env, split)
 
     def check(self, config: DreamerConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
-        from swm_ray.data.episodes import pack_frame
-        from swm_ray.dreamer.check import check_acting
-        from swm_ray.envs.checks import tried
+        from swm_ray.dreamer.check import check_sources, try_acting
 
-        key = config.model_dump_json(include={"env": True, "atc": {"enabled", "shift"}})
-        if key not in memo:
-            with tried(config, self.make_env) as env:
-                memo[key] = sum(len(pack_frame(one)) for one in check_acting(env, config).values())
+        layout, step_bytes = try_acting(config, memo)
+        steps = config.train.steps + check_sources(config, run, layout)
         scored = config.env.name.removeprefix("atari/") in GAMES
-        replay = memo[key] * min(config.train.steps, config.train.capacity)
+        replay = step_bytes * min(steps, config.train.capacity)
         return Forecast(self.ranking, ["eval/human_normalised"] * scored, {"replay": replay})
 
     def check_evaluation(self, config: DreamerConfig) -> None:
-        self.check(config, None, {})
+        from swm_ray.dreamer.check import try_acting
+
+        try_acting(config, {})
 
     def check_resources(self, resources: Resources) -> None:
         dreamer_workers(resources)
@@ -75,6 +83,11 @@ class DreamerWithAtc(Method):
         from swm_ray.dreamer.weights import load_agent
 
         return load_agent(run, config, device)
+
+    def export(self, run: RunFolder, config: DreamerConfig) -> "Export":
+        from swm_ray.dreamer.export import export_agent
+
+        return export_agent(run, config)
 
     def summary(self, metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         return summary(metrics, config)

@@ -1,5 +1,7 @@
 """The three optimisers, and the update that moves them."""
 
+from collections.abc import Collection
+
 import torch
 from torch import Tensor, nn
 
@@ -8,8 +10,10 @@ from swm_ray.training.objective import Workers
 
 
 class Optimisers:
-    def __init__(self, model: Dreamer) -> None:
+    def __init__(self, model: Dreamer, frozen: Collection[str] = ()) -> None:
         self.model = model
+        networks = dict([*model.world.named_children(), *model.behaviour.named_children()])
+        self._frozen = [weight for name in frozen for weight in networks[name].parameters()]
         world, policy = model.config.model, model.config.policy
         shared = [*model.world.parameters(), *(model.atc.parameters() if model.atc else ())]
         shared += model.losses.parameters()
@@ -36,8 +40,12 @@ class Optimisers:
         for optimiser in self.named.values():
             optimiser.zero_grad()
         loss.backward()
+        for weight in self._frozen:
+            weight.grad = None
         for name, optimiser in self.named.items():
             weights = [w for w in optimiser.param_groups[0]["params"] if w.grad is not None]
+            if not weights:
+                continue
             if workers.count > 1:
                 total = workers.total(torch.cat([weight.grad.flatten() for weight in weights]))
                 for weight, part in zip(

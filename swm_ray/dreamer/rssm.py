@@ -72,6 +72,11 @@ class Rssm(nn.Module):
         """p(z | h), as probabilities [..., latents, classes]."""
         return self._probabilities(self.prior_head(recurrent))
 
+    def posterior(self, recurrent: Tensor, evidence: Tensor) -> Tensor:
+        """q(z | h, x), from the observation's projected embedding."""
+        joint = torch.addmm(evidence, recurrent, self.from_recurrent.T)
+        return self._probabilities(self.posterior_head(joint))
+
     def observe(
         self,
         embeddings: Tensor,
@@ -108,8 +113,7 @@ class Rssm(nn.Module):
     ) -> tuple[State, Tensor]:
         """One step with an observation, whose projected embedding is `evidence`."""
         recurrent = self.advance(state, action)
-        logits = self.posterior_head(torch.addmm(evidence, recurrent, self.from_recurrent.T))
-        posterior = self._probabilities(logits)
+        posterior = self.posterior(recurrent, evidence)
         return State(recurrent, Categorical(posterior).sample(generator).flatten(-2)), posterior
 
     def imagine(self, state: State, action: Tensor, generator: Generator | None = None) -> State:

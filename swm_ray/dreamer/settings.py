@@ -1,6 +1,6 @@
 """Settings of DreamerV3 with ATC. The defaults are the published values of size S."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -8,6 +8,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from swm_ray.config.analyses import named_parts
 from swm_ray.config.common import EnvConfig, MachineConfig, Side
 from swm_ray.config.components import Component
+from swm_ray.config.data import Places, listed_paths
+from swm_ray.config.init import AS_LIST, InitConfig
 from swm_ray.config.losses import Label, LossConfig, loss_components, losses_field
 from swm_ray.config.run import RunConfig
 from swm_ray.config.section import (
@@ -27,6 +29,12 @@ from swm_ray.evaluation.settings import ReturnEvalConfig
 Rate = Annotated[float, Field(gt=0, le=1)]
 Unit = Annotated[float, Field(ge=0, le=1)]
 Layers = Annotated[int, Field(ge=1, le=64)]
+
+SHAPING_KEYS = (
+    *(f"model.{key}" for key in ("recurrent", "latents", "classes", "units", "layers", "bins")),
+    *("model.cnn_depth", "model.vector_units", "model.vector_layers"),
+    *(f"atc.{key}" for key in ("enabled", "projection", "predictor", "standardise", "bilinear")),
+)
 
 
 class DreamerEnvConfig(EnvConfig):
@@ -121,6 +129,22 @@ class TrainConfig(Section):
     evaluate_episodes: Whole = Field(10, description="Episodes of each.")
 
 
+class ReplayDataConfig(Section):
+    path: Places = Field(None, description="An imported data set, or several, to fill the replay.")
+    pretrain: Whole = Field(1000, description="Updates on them alone, before the first agent step.")
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return listed_paths(self.path)
+
+
+class DreamerInitConfig(InitConfig):
+    frozen: Annotated[
+        tuple[Literal["encoder", "rssm", "decoder", "reward", "continues", "actor", "critic"], ...],
+        AS_LIST,
+    ] = Field((), description="The networks that keep that run's weights.")
+
+
 class DreamerRuntimeConfig(MachineConfig):
     trainer_keys = ("learners",)
     cpu_keys = ("workers", "threads")
@@ -151,11 +175,20 @@ class AgentConfig(Section):
 
 
 class DreamerConfig(RunConfig):
-    added: ClassVar = {**RunConfig.added, "model.losses": {}}
+    added: ClassVar = {
+        **RunConfig.added,
+        "data.path": None,
+        "data.pretrain": 1000,
+        "init.frozen": [],
+        "init.run": None,
+        "model.losses": {},
+    }
 
     method: Literal["dreamer"] = Field("dreamer", description="The method.")
     seed: Seed = Field(0, description="Seeds the environments, the networks and the evaluation.")
     env: DreamerEnvConfig
+    data: ReplayDataConfig = ReplayDataConfig()
+    init: DreamerInitConfig = DreamerInitConfig()
     model: ModelConfig = ModelConfig()
     atc: AtcConfig = AtcConfig()
     policy: PolicyConfig = PolicyConfig()
@@ -171,6 +204,13 @@ class DreamerConfig(RunConfig):
     @property
     def total_envs(self) -> int:
         return self.train.envs * max(1, self.runtime.env_runners)
+
+    def warnings(self, given: Iterable[str]) -> Iterator[str]:
+        for key in given:
+            if key == "init.frozen" and not self.init.run:
+                yield f"{key} has no effect without --init"
+            if key == "data.pretrain" and not self.data.path:
+                yield f"{key} has no effect without --data"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

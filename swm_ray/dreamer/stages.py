@@ -2,16 +2,18 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from swm_ray.config.variables import values_for_workers
+from swm_ray.dreamer.recorded import recorded_digest
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.dreamer.workers import DreamerWorkers, dreamer_workers
 from swm_ray.engine.context import Context
+from swm_ray.engine.init import init_stage
 from swm_ray.engine.keys import StageKeys, own_settings
-from swm_ray.engine.method import Measured, Stage
+from swm_ray.engine.method import Measured, Stage, StageInput
 from swm_ray.errors import InputError
 from swm_ray.evaluation.stage import returns_stage
 from swm_ray.log import notice
@@ -88,6 +90,8 @@ def _train(context: Context) -> Measured:
                 notice("warning: no sampled episode outlasts atc.offset, so ATC has no pairs")
             if steps:
                 notice(f"train: resuming from agent step {steps}")
+            if config.data.path and not steps:
+                _pretrain(config.data.pretrain, lambda: answer(holder.call.remote("pretrain")))  # noqa: B023
             with Progress("train", config.train.steps, "agent steps", steps) as progress:
                 while steps < config.train.steps:
                     asked = time.monotonic()
@@ -115,6 +119,12 @@ def _train(context: Context) -> Measured:
     raise lost_too_often(cause)
 
 
+def _pretrain(updates: int, advance: Callable[[], int]) -> None:
+    with Progress("pretrain", updates, "updates", done := advance()) as progress:
+        while done < updates:
+            progress.update(done := advance())
+
+
 def _answer(shape: DreamerWorkers, config: DreamerConfig, call: Any) -> Any:
     import ray
 
@@ -131,7 +141,9 @@ def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:
     inherited = shape.learner.runtime_env(process_group=shape.learner.workers > 1)
     # RLlib sends its runners plain settings, which carry no variable's value.
     remote = config.runtime.env_runners or config.runtime.learners > 1
-    if remote and (values := values_for_workers([config.env.kwargs, config.model.model_dump()])):
+    if remote and (
+        values := values_for_workers([config.env.model_dump(), config.model.model_dump()])
+    ):
         texts = {name: str(value) for name, value in values.items()}
         inherited = {"env_vars": (inherited or {}).get("env_vars", {}) | texts}
     return ray.remote(_Holder).options(**shape.own.actor_options(), runtime_env=inherited).remote()
@@ -140,8 +152,10 @@ def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:
 TRAIN = Stage(
     "train",
     _train,
-    reads=("seed", "precision", "env", "model", "atc", "policy", "train"),
-    ignores=("env.name", "env.path"),
+    may_need={"init": lambda config: bool(config.init.run)},
+    reads=("seed", "precision", "env", "data", "model", "atc", "policy", "train"),
+    ignores=("env.name", "env.path", "data.path"),
+    input=StageInput("data.path: the data set", lambda config, run: recorded_digest(config)),
     budget="train.steps",
     revision=2,
     weights="agent",
@@ -154,4 +168,4 @@ TRAIN = Stage(
     },
     admit=_admit,
 )
-STAGES = (TRAIN, returns_stage("train"))
+STAGES = (init_stage("agent"), TRAIN, returns_stage("train"))

@@ -35,7 +35,13 @@ class RecurrentWorldModel(nn.Module):
         states, posterior = self.rssm.observe(embeddings, batch.action, batch.first)
         features = self.rssm.read(states)
         losses = self.decoder.losses(features, batch.observations)
-        losses["reward"] = two_hot_loss(self.reward(features).float().log_softmax(-1), batch.reward)
+        known, rewards = (
+            ~batch.reward.isnan(),
+            batch.reward.nan_to_num(),
+        )  # recordings may have none
+        losses["reward"] = known * two_hot_loss(
+            self.reward(features).float().log_softmax(-1), rewards
+        )
         losses["continue"] = functional.binary_cross_entropy_with_logits(
             self.continues(features)[..., 0].float(), (~batch.terminal).float(), reduction="none"
         )

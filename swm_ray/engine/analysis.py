@@ -7,6 +7,7 @@ from typing import Any
 from swm_ray.buckets.path import AnyPath, Named, reached
 from swm_ray.cluster.session import Session
 from swm_ray.config.analyses import SECTIONS
+from swm_ray.config.data import listed_paths
 from swm_ray.config.methods import find_method
 from swm_ray.config.resolve import Settings, revise
 from swm_ray.config.run import RunConfig
@@ -36,7 +37,9 @@ def analyst_of(config: RunConfig) -> Analyst:
     return analyst
 
 
-def finished_config(run: RunFolder, data: Named | None, *sources: tuple[str, Settings]) -> Any:
+def finished_config(
+    run: RunFolder, data: Named | Sequence[Named] | None, *sources: tuple[str, Settings]
+) -> Any:
     """The run's config under other settings, with its data set perhaps in another place."""
     config: Any = revise(trained_config(run, evaluated=True), *sources, also=SECTIONS)
     config = require_trust(config, run.config_path)
@@ -44,7 +47,8 @@ def finished_config(run: RunFolder, data: Named | None, *sources: tuple[str, Set
         return config
     if not config.flat().get("data.path"):
         raise InputError(f"--data: {run.path} was not trained on an imported data set. Drop it")
-    place = {"path": str(reached(data).absolute())}
+    places = tuple(str(reached(one).absolute()) for one in listed_paths(data))
+    place = {"path": places if len(places) > 1 else places[0]}
     return config.model_copy(update={"data": config.data.model_copy(update=place)})
 
 

@@ -1,5 +1,6 @@
 """What is checked before Ray starts, whatever the method."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -7,25 +8,42 @@ from swm_ray.cluster.local import joins_cluster
 from swm_ray.cluster.resources import Resources, this_machine
 from swm_ray.config.components import import_from
 from swm_ray.config.methods import find_method
+from swm_ray.config.resolve import revised_section
 from swm_ray.config.run import RunConfig
+from swm_ray.config.trust import require_trust
+from swm_ray.engine.init import check_start, starting_run
 from swm_ray.engine.method import Forecast
 from swm_ray.errors import InputError
+from swm_ray.log import notice
 from swm_ray.storage.run_folder import RunFolder
 
 
-def fitted(config: RunConfig, run: RunFolder | None = None) -> RunConfig:
+def fitted(
+    config: RunConfig, run: RunFolder | None = None, given: Collection[str] = ()
+) -> RunConfig:
     """It may run the user's code, so it comes after the question of trust."""
-    check_components(config)
-    earlier = None
+    method, earlier = find_method(config.method), None
     with suppress(InputError):  # the stored config may be missing or damaged
         earlier = run and run.config()
-    return find_method(config.method).fit(config, earlier)
+    if start := starting_run(config, run):
+        config = require_trust(config, start.config_path)
+    check_components(config)
+    return method.fit(as_begun(config, earlier, given) if earlier else config, earlier)
+
+
+def as_begun(config: RunConfig, earlier: RunConfig, given: Collection[str]) -> RunConfig:
+    """With those defaults of 0.1.0 under which that run began, unless the user gave others."""
+    before, now = earlier.flat(), config.flat()
+    defaults = find_method(config.method).earlier_defaults.items()
+    kept = [(k, v) for k, v in defaults if k not in given and before.get(k) == v != now[k]]
+    return revised_section(config, "the run", kept) if kept else config
 
 
 def check_training(
     config: RunConfig, run: RunFolder | None = None, memo: dict[Any, Any] | None = None
 ) -> Forecast:
     check_components(config)
+    check_start(config, run)
     return find_method(config.method).check(config, run, {} if memo is None else memo)
 
 
@@ -39,6 +57,11 @@ def check_evaluation(config: RunConfig, here: bool = True) -> None:
 
 def check_machine(config: RunConfig) -> None:
     """A cluster's size is known only once it is joined."""
+    if config.runtime.device == "mps":
+        from swm_ray.training.precision import choose_device
+
+        choose_device("mps", "runtime.device")
+        notice("warning: runtime.device=mps is untried. If a stage fails on it, use 'cpu'")
     if not joins_cluster():
         find_method(config.method).check_resources(Resources([this_machine()], config.runtime))
 

@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.buckets.path import AnyPath
+from swm_ray.cameras import Cameras, as_cameras
 from swm_ray.cluster.resources import WorkerSpec
-from swm_ray.data.dataset import Dataset
 from swm_ray.data.episodes import EpisodeStore
+from swm_ray.data.mixture import Mixture
 from swm_ray.data.shards import cut
-from swm_ray.data.splits import Split
+from swm_ray.data.splits import Shares, Split
 from swm_ray.engine.context import Context
+from swm_ray.engine.keys import StageKeys
 from swm_ray.engine.method import Measured, Stage, StageInput
 from swm_ray.envs.actions import Actions
+from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import CollectedEpisode, collect_episode
 from swm_ray.envs.stillness import moves, require_moving_episodes
-from swm_ray.hashing import digest
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -46,7 +49,7 @@ class Collect:
                 if not moved:  # refused here, the shard never enters the cache
                     require_moving_episodes(env, data, seed)
 
-            facts = _facts(data.collector, data.frame_stride, actions)
+            facts = _facts(data.collector, data.frame_stride, actions, cameras_in(env))
             self.episodes.write_episodes(shard, rollouts(), events=events, played=played, **facts)
 
         return collect
@@ -60,18 +63,17 @@ class TakeRecorded:
     episodes: EpisodeStore
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
-        assert self.config.data.path
-        dataset, stride = Dataset.open(self.config.data.path), self.config.data.frame_stride
+        dataset, stride = recorded_data(self.config), self.config.data.frame_stride
         actions = recorded = Actions(dataset.action_bounds, dataset.choices)
         if self.config.env.entry_point:
             with build_env(self.config.env) as env:
                 actions = Actions.of(env.action_space)
-        facts = _facts(f"imported:{dataset.source}", stride, actions)
+        formats = "+".join(dict.fromkeys(one.source for one in dataset.sets))
+        facts = _facts(f"imported:{formats}", stride, actions, dataset.cameras)
 
         def take(shard: int) -> None:
-            span = self.episodes.spans[shard]
-            dataset.store.verify(span)
-            kept = (dataset.store.excerpt(index, slice(None, None, stride)) for index in span)
+            dataset.verify(span := self.episodes.spans[shard])
+            kept = (dataset.excerpt(index, slice(None, None, stride)) for index in span)
             if recorded.choices != actions.choices:  # the data never took some of the actions
                 kept = (
                     e._replace(actions=actions.rows(recorded.from_rows(e.actions))) for e in kept
@@ -81,8 +83,9 @@ class TakeRecorded:
         return take
 
 
-def _facts(collector: str, stride: int, actions: Actions) -> dict[str, object]:
+def _facts(collector: str, stride: int, actions: Actions, cameras: Cameras) -> dict[str, object]:
     return {
+        "cameras": cameras,
         "collector": collector,
         "frame_stride": stride,
         "action_bounds": actions.bounds,
@@ -99,11 +102,15 @@ def _event_shares(episodes: EpisodeStore) -> dict[str, float]:
     return {name: count / steps for name, count in sorted(events.items())}
 
 
+def episode_store(config: Any, cache: AnyPath, keys: StageKeys) -> EpisodeStore:
+    spans = cut(config.data.episodes, config.data.shard_episodes)
+    return EpisodeStore(cache / "episodes" / keys.lineage("collect"), spans)
+
+
 def collected(context: Context) -> EpisodeStore:
     """The run's episodes. Stages ask for them as `context.once(collected)`."""
-    data, root = context.config.data, context.cache / "episodes" / context.keys.lineage("collect")
-    store = EpisodeStore(root, cut(data.episodes, data.shard_episodes))
-    job = (TakeRecorded if data.path else Collect)(context.config, store)
+    store = episode_store(context.config, context.cache, context.keys)
+    job = (TakeRecorded if context.config.data.path else Collect)(context.config, store)
     context.fill("collect", store, job, runs_model=False)
     return store
 
@@ -114,19 +121,35 @@ def held_out(run: RunFolder, config: Any) -> NDArray[np.bool_]:
     return split.held_out(config.data.episodes, config.data.holdout)
 
 
+def run_cameras(run: RunFolder) -> Cameras:
+    return as_cameras(run.finished["collect"].facts["dataset"].get("cameras", ()))
+
+
+def set_names(run: RunFolder) -> NDArray[np.str_] | None:
+    """The data set of each episode, if there are several."""
+    facts = run.finished["collect"].facts
+    names = [*facts["dataset"].get("sets", ())]
+    return np.take(names, facts["split"]["origins"]) if names else None
+
+
+def shares(run: RunFolder, config: Any) -> Shares | None:
+    if len(config.data.weights) < 2:
+        return None
+    return Shares(np.array(run.finished["collect"].facts["split"]["origins"]), config.data.weights)
+
+
+def recorded_data(config: Any) -> Mixture:
+    return Mixture(config.data.paths, config.env.cameras)
+
+
 def recorded_digest(config: Any) -> str:
-    if not config.data.path:
-        return ""
-    dataset = Dataset.open(config.data.path)
-    marked = [dataset.validation] if dataset.validation else []
-    return digest(dataset.hash, dataset.action_bounds, dataset.choices, *marked)
+    return recorded_data(config).digest() if config.data.path else ""
 
 
 def _collect(context: Context) -> Measured:
     episodes, data = context.once(collected), context.config.data
-    split = (
-        Dataset.open(data.path).split(data.episodes) if data.path else Split.of(episodes.digests())
-    )
+    recorded = recorded_data(context.config) if data.path else None
+    split = recorded.split(data.episodes) if recorded else Split.of(episodes.digests())
     dataset = {
         "collector": episodes.facts(0)["collector"],
         "hash": episodes.content_hash(),
@@ -134,15 +157,19 @@ def _collect(context: Context) -> Measured:
         "held_out_episodes": int(split.held_out(data.episodes, data.holdout).sum()),
         "frames": int(episodes.lengths.sum()),
     }
-    shares = {f"data/{name}": share for name, share in _event_shares(episodes).items()}
-    return shares, {"device": "cpu", "split": split._asdict(), "dataset": dataset}
+    if episodes.cameras:
+        dataset["cameras"] = episodes.cameras
+    if recorded and split.origins:
+        dataset["sets"] = recorded.names
+    events = {f"data/{name}": share for name, share in _event_shares(episodes).items()}
+    return events, {"device": "cpu", "split": split._asdict(), "dataset": dataset}
 
 
 COLLECT = Stage(
     "collect",
     _collect,
     reads=("seed", "env", "data"),
-    ignores=("env.name", "env.path", "data.path", "data.holdout"),
+    ignores=("env.name", "env.path", "data.path", "data.holdout", "data.weights"),
     budget="data.episodes",
     revision=2,
     cached=True,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.session import Session
 from swm_ray.data.shards import Store
+from swm_ray.engine.init import is_frozen, starting_weights
 from swm_ray.engine.inputs import stage_sources
 from swm_ray.engine.keys import StageKeys
 from swm_ray.engine.sharing import OnSameCopy, Shared
@@ -74,12 +75,20 @@ class Context:
         The stage's section holds the training's settings. Returns the weights' manifest.
         """
         folder = CheckpointDir(self.cache / stage / (key or self.keys.lineage(stage)))
-        if usable(export := folder.export(getattr(self.config, stage).steps)):
+        export, start = (
+            folder.export(getattr(self.config, stage).steps),
+            starting_weights(self.run, stage),
+        )
+        if start and is_frozen(self.run, self.config, stage):
+            notice(f"{stage:<9} frozen")
+            export = start
+        elif usable(export):
             notice(f"{stage:<9} taken from the cache")
         else:
             own = stage_sources(self.config, stage, self.sources)
             check = partial(require_same_copy, self.config, own)
-            (work := task()).precision = self.config.precision
+            work = task()
+            work.precision, work.start = self.config.precision, start
             self.session.train(work, folder, partial(self.tracker.log_point, stage), check)
         copy_bundle(export, self.run.weights(stage))
         return read_bundle(self.run.weights(stage))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from swm_ray.buckets.path import AnyPath, as_path
 from swm_ray.config.components import find_function
+from swm_ray.config.data import listed_paths
 from swm_ray.config.methods import find_method
 from swm_ray.config.run import RunConfig
 from swm_ray.config.variables import expand
@@ -31,8 +32,7 @@ def stage_sources(config: RunConfig, name: str, sources: Sources) -> Sources:
 
 def dataset_records(config: RunConfig) -> list[AnyPath]:
     """A file of each imported data set, by which a node shows that it can read that set."""
-    named = config.flat().get("data.path")
-    return [as_path(named) / RECORD] if named else []
+    return [as_path(path) / RECORD for path in listed_paths(config.flat().get("data.path"))]
 
 
 def without_outputs(run: RunFolder, config: RunConfig, sources: Sources) -> Sources:

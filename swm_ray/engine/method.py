@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from swm_ray.engine.context import Context
     from swm_ray.engine.keys import StageKeys
     from swm_ray.envs.factories import Env
+    from swm_ray.export.graphs import Export
     from swm_ray.report.analyses import Shown
     from swm_ray.report.plots import Plot, Points
     from swm_ray.report.table import Table
@@ -114,6 +115,10 @@ class Method:
     default_env: ClassVar[str] = "wall"
     model_keys: ClassVar[tuple[str, ...]] = ("",)  # beginnings of those whose code `load` runs
     implied_keys: ClassVar[tuple[str, ...]] = ()  # which other keys may decide under a preset
+    # Where a preset now differs from 0.1.0's, the value then. A run that began with it keeps it.
+    earlier_defaults: ClassVar[Mapping[str, Any]] = {}
+    shaping_keys: ClassVar[tuple[str, ...]] = ()  # beginnings of those that `--init` must keep
+    inherited_keys: ClassVar[tuple[str, ...]] = ()  # and of others that it takes over unless set
     templates: ClassVar[Path | None] = None  # a folder whose run.html joins the report
 
     @property
@@ -168,6 +173,10 @@ class Method:
     def load(self, run: RunFolder, config: Any, device: "torch.device") -> Any:
         """What `swm_ray.load` returns."""
         raise InputError(f"{run.path}: its method, {config.method}, has no `load`")
+
+    def export(self, run: RunFolder, config: Any) -> "Export":
+        """What `swm-ray export` writes."""
+        raise InputError(f"{run.path}: its method, {config.method}, has no `export`")
 
     def summary(self, metrics: Mapping[str, float], config: Any) -> Lines:
         return [(name, f"{value:.4g}") for name, value in metrics.items()]

@@ -56,7 +56,8 @@ def train(
     shared = {"Run folder": run.path} | ({"Cache": places.cache} if uses_cache(config) else {})
     with writing(run.path), claim(run, config):
         notice("\n".join(f"{label}: {path}" for label, path in shared.items()))
-        read = [] if stages[0].name in run.finished else dataset_records(config)
+        unread = any("data" in one.reads and one.name not in run.finished for one in stages)
+        read = dataset_records(config) if unread else []
         session = Session(config.runtime, [*shared.values()], host.resources, read)
         with host.track(run) as tracker, session:
             sources = without_outputs(run, config, host.sources)

@@ -1,7 +1,6 @@
 """An environment's actions, and the rows of numbers that stand for them in a data set."""
 
 import copy
-import math
 from typing import Any, NamedTuple, Self, TypeGuard
 
 import gymnasium as gym
@@ -9,29 +8,32 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from swm_ray.config.common import MAX_CHOICES
-from swm_ray.envs.factories import Env
 from swm_ray.errors import InputError, RunError
 
 # Simulators write "no bound" as this, MuJoCo's largest number, or as their dtype's largest.
 NO_BOUND = 1e10
 _BOUNDS_ADVICE = (
     f"A bound that is infinite, the largest float or {NO_BOUND:g} and up counts as none. "
-    "Give action_space the range that its actions should have"
+    "Set env.action_bound, or give action_space the range that its actions should have"
 )
+
+
+def lacks_bound(space: gym.spaces.Box) -> NDArray[np.bool_]:
+    """Whether each low and each high stands for none: [2, ...]."""
+    kind = space.low.dtype
+    largest = float(np.finfo(kind).max) if kind.kind == "f" else 2**31 - 3  # as Gymnasium casts it
+    return ~(np.abs(np.array([space.low, space.high], np.float64)) < min(NO_BOUND, largest))
 
 
 def is_continuous(space: gym.Space) -> TypeGuard[gym.spaces.Box]:
     """Whether actions are floats within bounds, as both methods need of those not discrete."""
-    if not (isinstance(space, gym.spaces.Box) and space.low.dtype.kind == "f"):
-        return False
-    limit = min(NO_BOUND, float(np.finfo(space.low.dtype).max))
-    return bool((np.abs([space.low, space.high]) < limit).all())
+    is_floats = isinstance(space, gym.spaces.Box) and space.low.dtype.kind == "f"
+    return is_floats and not lacks_bound(space).any()  # type: ignore[arg-type]
 
 
 def unfit(space: gym.Space) -> str:
     """The space, for a refusal, with advice if its bounds are the reason."""
-    floats = isinstance(space, gym.spaces.Box) and space.low.dtype.kind == "f"
-    return f"{space}. {_BOUNDS_ADVICE}" if floats else str(space)
+    return f"{space}. {_BOUNDS_ADVICE}" if isinstance(space, gym.spaces.Box) else str(space)
 
 
 def is_choice(space: gym.spaces.Discrete, action: Any) -> bool:
@@ -98,23 +100,3 @@ class Actions(NamedTuple):
         if self.choices:
             return rng.choice(self.choices, count)
         return rng.uniform(*self.bounds, (count, len(self.bounds[0]))).astype(np.float32)  # type: ignore[call-overload]
-
-
-def with_plain_actions(env: Env, flat: bool) -> Env:
-    """Several discrete choices become one. If `flat`, a Box of any shape becomes a vector."""
-    space: Any = env.action_space
-    if isinstance(space, gym.spaces.MultiDiscrete | gym.spaces.MultiBinary):
-        sizes = getattr(space, "nvec", np.full(space.shape, 2))
-        if (count := math.prod(map(int, sizes.flat))) > MAX_CHOICES:
-            raise InputError(f"{space} has {count} joint actions. The limit is {MAX_CHOICES}")
-
-        def separate(joint: int) -> NDArray:
-            picks = np.reshape(np.unravel_index(joint, tuple(sizes.flat)), sizes.shape)
-            return (picks + getattr(space, "start", 0)).astype(space.dtype)
-
-        return gym.wrappers.TransformAction(env, separate, gym.spaces.Discrete(count))
-    if flat and isinstance(space, gym.spaces.Box) and len(space.shape) != 1:
-        return gym.wrappers.TransformAction(
-            env, lambda row: np.reshape(row, space.shape), gym.spaces.flatten_space(space)
-        )
-    return env

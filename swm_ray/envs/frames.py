@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.cameras import Cameras, cameras_of
 from swm_ray.config.common import EnvConfig
 from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Part, parts_of
@@ -19,7 +20,8 @@ _NUMBERS_INSTEAD = "Dreamer can learn from numbers under env.frames=observation"
 class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Observations become a uint8 `image` (then `image_1` and so on) and a `proprio` vector.
 
-    With no `images`, the frame is what `render()` draws.
+    With no `images`, the frame is what `render()` draws. Several `rgb` ones are cameras, which
+    keep their names and their own sizes.
     """
 
     def __init__(
@@ -41,11 +43,14 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
             samples = [self._rendered()]
         else:
             samples = [part.blank() for part in images]
-        self._size = frame_size(samples[0].shape, config)
-        spaces = {
-            name: gym.spaces.Box(0, 255, frame.shape, np.uint8)
-            for name, frame in self._pictures(samples).items()
-        }
+        self._names = [f"image_{number}" if number else "image" for number in range(len(samples))]
+        self._sizes = [frame_size(samples[0].shape, config)] * len(samples)
+        if rgb and len(samples) > 1:
+            self._names = config.cameras
+            self._sizes = [frame_size(sample.shape, config) for sample in samples]
+        pictures = self._pictures(samples)
+        self.cameras = cameras_of(pictures) if rgb else ()
+        spaces = {k: gym.spaces.Box(0, 255, one.shape, np.uint8) for k, one in pictures.items()}
         if numbers:
             width = sum(len(part.blank()) for part in numbers)
             spaces["proprio"] = gym.spaces.Box(-np.inf, np.inf, (width,), np.float32)
@@ -75,11 +80,10 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
 
     def _pictures(self, frames: Sequence[NDArray]) -> dict[str, NDArray]:
         pictures = {}
-        for number, frame in enumerate(frames):
-            frame = resized(frame, self._size)
+        for number, (name, frame) in enumerate(zip(self._names, frames, strict=True)):
             if self._rgb:
                 frame = _as_rgb(frame, self._images[number] if self._images else None)
-            pictures[f"image_{number}" if number else "image"] = np.ascontiguousarray(frame)
+            pictures[name] = np.ascontiguousarray(resized(frame, self._sizes[number]))
         return pictures
 
     def _rendered(self) -> NDArray[np.uint8]:
@@ -108,6 +112,10 @@ class Framed(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorA
         return np.atleast_3d(frame)[..., :3].copy()
 
 
+def cameras_in(env: Env) -> Cameras:
+    return env.cameras if isinstance(env, Framed) else ()
+
+
 def _summary(frame: NDArray) -> str:
     return f"{frame.dtype} {list(frame.shape)}" if frame.shape else reprlib.repr(frame.item())
 
@@ -125,6 +133,9 @@ def resized(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8
 def frame_size(shape: Sequence[int], config: EnvConfig) -> tuple[int, int]:
     largest, usual = config.frame_sides
     side = config.image_size or (usual if max(shape[:2]) > largest else None)
+    if side and config.keep_aspect:
+        scale = side / min(shape[:2]) if config.image_size else min(1, side / min(shape[:2]))
+        return round(scale * shape[0]), round(scale * shape[1])
     return (side, side) if side else (shape[0], shape[1])
 
 
@@ -135,22 +146,32 @@ def chosen_images(space: gym.Space, config: EnvConfig) -> list[Part]:
         return [] if config.frames == "render" else list(images.values())
     if config.frames == "render":
         raise InputError("env.camera names an image of the observation. Drop env.frames=render")
-    if config.camera not in images:
-        hint = suggest(config.camera, images) if any(images) else "It has no named images."
-        raise InputError(f"env.camera: the observation has no image '{config.camera}'. {hint}")
-    return [images[config.camera]]
+    chosen = []
+    for name in [config.camera] if config.camera in images else config.cameras:
+        found = [key for key in images if key == name or key.endswith(f".{name}")]
+        if name not in images and len(found) != 1:
+            hint = suggest(name, images) if any(images) else "It has no named images."
+            raise InputError(f"env.camera: the observation has no image '{name}'. {hint}")
+        chosen.append(images[name if name in images else found[0]])
+    return chosen
 
 
 def for_planning(env: Env, config: EnvConfig) -> Env:
-    """One RGB `image`. `proprio` is the observation's own, or else all its other numbers."""
+    """One RGB `image`, or several cameras. `proprio` is its own, or else all its other numbers."""
     images, parts = chosen_images(env.observation_space, config), _numbers(env, config)
-    if len(images) > 1 and not (images := [part for part in images if part.key == "image"]):
-        keys = ", ".join(part.key for part in chosen_images(env.observation_space, config))
-        raise InputError(f"the observation has several images. Set env.camera to one of: {keys}")
+    if len(images) > 1 and not config.camera:
+        keys = ", ".join(part.key for part in images)
+        if not (images := [part for part in images if part.key == "image"]):
+            raise InputError(
+                f"the observation has several images. Set env.camera to one of: {keys}. "
+                "Several are joined by commas"
+            )
     if not images and config.frames == "observation":
         raise InputError("env.frames: the observation holds no image. Use 'auto' or 'render'")
     numbers = [part for part in parts if part.path[:1] == ["proprio"]] or parts
-    if images and all(part.key == "proprio" and part.kind == "vector" for part in numbers):
+    if len(images) == 1 and all(
+        part.key == "proprio" and part.kind == "vector" for part in numbers
+    ):
         shape = (*frame_size(images[0].shape, config), 3)
         space: Any = env.observation_space
         if images[0].key == "image" and space["image"] == gym.spaces.Box(0, 255, shape, np.uint8):
@@ -181,11 +202,11 @@ def _numbers(env: Env, config: EnvConfig) -> list[Part]:
 
 
 def _may_be_rgba(part: Part) -> bool:
-    return part.shape[2:] == [4]
+    return part.newest_channels == 4 and not part.channels_first
 
 
 def _require_opaque(frame: NDArray[np.uint8], name: str) -> None:
-    if frame[..., 3].min() < 255:
+    if frame[..., -1].min() < 255:
         raise InputError(
             f"{name} has a fourth channel that is not an opaque alpha, so it may hold depth or a "
             "stack of grey frames. Have the environment give the RGB channels, or the newest frame"
@@ -194,6 +215,7 @@ def _require_opaque(frame: NDArray[np.uint8], name: str) -> None:
 
 def _as_rgb(frame: NDArray[np.uint8], part: Part | None) -> NDArray[np.uint8]:
     """Four channels that come last are RGBA. Two, or four that come first, are a stack of greys."""
+    frame = frame[..., -part.newest_channels :] if part else frame
     if frame.shape[2] == 3 or (part is not None and _may_be_rgba(part)):
         return frame[..., :3]
     return frame[..., -1:].repeat(3, axis=2)

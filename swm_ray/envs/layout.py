@@ -1,6 +1,6 @@
 """How an environment's observations and actions map to an agent's image, vector and action."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from swm_ray.errors import InputError
 
 _CHANNELS = (1, 2, 3, 4)
 _SMALLEST_IMAGE = 8
+_DEEPEST_STACK = 16
 _PIXEL_RANGES = ((0, 255), (0, 1), (-1, 1))
 
 
@@ -39,6 +40,16 @@ class Part:
     @property
     def key(self) -> str:
         return ".".join(map(str, self.path))
+
+    @property
+    def channels_first(self) -> bool:
+        return len(self.shape) > 2 and _channel_axis(self.shape[-3:]) == 0
+
+    @property
+    def newest_channels(self) -> int:
+        """Of an image that may be a stack of frames, which lie oldest first."""
+        channels = self.shape[-3 if self.channels_first else -1] if len(self.shape) > 2 else 1
+        return channels if channels in _CHANNELS else 3
 
     def blank(self) -> NDArray:
         """Something of the shape that `read` gives."""
@@ -68,8 +79,10 @@ class Part:
             return (np.arange(self.low, self.high + 1) == values).astype(np.float32)
         if self.kind == "vector":
             return values.astype(np.float32).ravel()
-        if values.ndim == 3 and values.shape[2] not in _CHANNELS:
-            values = values.transpose(1, 2, 0)
+        if self.channels_first:
+            values = np.moveaxis(values, -3, -1)
+        if values.ndim == 4:
+            values = np.concatenate(values, axis=2)
         if values.dtype != np.uint8 or (self.low, self.high) != (0, 255):
             values = np.rint(((values - self.low) / (self.high - self.low)).clip(0, 1) * 255)
         return np.atleast_3d(values).astype(np.uint8)
@@ -153,7 +166,7 @@ class Layout:
 
 def parts_of(space: gym.Space, lenient: bool = False) -> Iterator[Part]:
     """If `lenient`, a part that cannot be read is left out, and otherwise it is refused."""
-    for path, leaf in _leaves(space, []):
+    for path, leaf in leaves_of(space, []):
         try:
             yield _part(leaf, path)
         except InputError as error:
@@ -162,11 +175,13 @@ def parts_of(space: gym.Space, lenient: bool = False) -> Iterator[Part]:
                 raise InputError(f"{error}. {remedy}") from None
 
 
-def _leaves(space: gym.Space, path: list[str | int]) -> Iterator[tuple[list[str | int], gym.Space]]:
+def leaves_of(
+    space: gym.Space, path: list[str | int]
+) -> Iterator[tuple[list[str | int], gym.Space]]:
     if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
         inner: Any = space.spaces
         for key in inner if isinstance(inner, dict) else range(len(inner)):
-            yield from _leaves(inner[key], [*path, key])
+            yield from leaves_of(inner[key], [*path, key])
     else:
         yield path, space
 
@@ -182,8 +197,8 @@ def _part(space: gym.Space, path: list[str | int]) -> Part:
         return Part(path, "image", list(space.shape), low, high, space.low.dtype.kind != "f")
     if isinstance(space, gym.spaces.Box) and len(space.shape) > 2:
         raise InputError(
-            f"{name} has shape {list(space.shape)}. An image needs 1 to 4 channels, and sides of "
-            f"at least {_SMALLEST_IMAGE}"
+            f"{name} has shape {list(space.shape)}. An image needs 1 to 4 channels, or a stack "
+            f"of RGB frames, and sides of at least {_SMALLEST_IMAGE}"
         )
     if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary | gym.spaces.MultiDiscrete):
         return Part(path, "vector", list(space.shape), 0, 0)
@@ -195,7 +210,16 @@ def _is_image(space: gym.spaces.Box) -> bool:
     if len(shape) == 2:
         bounds = float(space.low.min()), float(space.high.max())
         return min(shape) >= _SMALLEST_IMAGE and bounds in _PIXEL_RANGES
-    if len(shape) != 3:
-        return False
-    channels, *sides = shape[::-1] if shape[2] in _CHANNELS else shape
-    return channels in _CHANNELS and min(sides) >= _SMALLEST_IMAGE
+    is_stack = len(shape) == 4 and shape[0] <= _DEEPEST_STACK
+    return (len(shape) == 3 or is_stack) and _channel_axis(shape[-3:]) is not None
+
+
+def _channel_axis(shape: Sequence[int]) -> int | None:
+    """RGB frames that are stacked by channel have a multiple of 3, and longer sides than that."""
+    for axis in (axis for axis in (2, 0) if shape[axis] in _CHANNELS):
+        return axis if min(np.delete(shape, axis)) >= _SMALLEST_IMAGE else None
+    for axis in (2, 0):
+        frames, rest = divmod(shape[axis], 3)
+        if not rest and frames <= _DEEPEST_STACK and min(np.delete(shape, axis)) >= 2 * shape[axis]:
+            return axis
+    return None

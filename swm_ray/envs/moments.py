@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.cameras import one_frame
 from swm_ray.envs.actions import legal_copy
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
-from swm_ray.envs.frames import Framed
+from swm_ray.envs.frames import Framed, cameras_in
 from swm_ray.envs.guard import is_shipped
 
 
@@ -27,7 +28,7 @@ class Moment(NamedTuple):
 @in_time()
 def reset(env: Env, seed: int, state: NDArray | None = None) -> Moment:
     options = {} if state is None else {"options": {"state": np.array(state)}}
-    return _moment(*env.reset(seed=seed, **options), ended=False)
+    return _moment(env, *env.reset(seed=seed, **options), ended=False)
 
 
 @in_time()
@@ -36,11 +37,11 @@ def step(env: Env, action: Any, look: bool = True) -> Moment:
     action = legal_copy(env.action_space, action)
     # A user's subclass may have a `step` of its own, which must not be passed by.
     if not look and is_shipped(env) and hasattr(env, "step_unseen"):
-        return _moment({}, env.step_unseen(action), ended=False)
+        return _moment(env, {}, env.step_unseen(action), ended=False)
     if isinstance(env, Framed):
         env.blind = not look
     observation, _, terminated, truncated, info = env.step(action)
-    moment = _moment(observation, info, bool(terminated or truncated))
+    moment = _moment(env, observation, info, bool(terminated or truncated))
     return moment._replace(terminated=bool(terminated))
 
 
@@ -53,7 +54,11 @@ def observed(moments: Sequence[Moment]) -> tuple[list[NDArray], NDArray, NDArray
     )
 
 
-def _moment(observation: Mapping[str, Any], info: Mapping[str, Any], ended: bool) -> Moment:
+def _moment(
+    env: Env, observation: Mapping[str, Any], info: Mapping[str, Any], ended: bool
+) -> Moment:
+    if cameras := cameras_in(env):
+        observation = {**observation, "image": one_frame([observation[c.name] for c in cameras])}
     seen = {key: np.array(observation[key]) for key in ("image", "proprio") if key in observation}
     if "proprio" in seen:
         seen["proprio"] = seen["proprio"].astype(np.float32).ravel()

@@ -27,13 +27,11 @@ def require_moving_episodes(env: Env, data: DataConfig, seed: int) -> None:
 
 def require_moving_frames(env: Env, layout: Layout) -> None:
     """Under random play, since a trained agent may choose to stand still."""
-    if layout.image_shape is None:
-        return
     stream, rng = Stream(env, layout, seed=0), np.random.default_rng(0)
 
     def frame() -> bytes:
-        clean = hook(env, "undisturbed")
-        return (layout.read(clean) if clean else stream.latest)["image"].tobytes()
+        seen = layout.read(clean) if (clean := hook(env, "undisturbed")) else stream.latest
+        return seen["image" if layout.image_shape else "vector"].tobytes()
 
     first = frame()
     for _ in range(_AGENT_STEPS):
@@ -41,7 +39,13 @@ def require_moving_frames(env: Env, layout: Layout) -> None:
         stream.drain()
         if frame() != first:
             return
-    raise _still(f"in {_AGENT_STEPS} random steps")
+    if layout.image_shape:
+        raise _still(f"in {_AGENT_STEPS} random steps")
+    if "rgb_array" in env.metadata.get("render_modes", ()):
+        raise InputError(
+            f"env.entry_point: the observation never changes in {_AGENT_STEPS} random steps. "
+            "To learn from what render() draws, set env.frames=render"
+        )
 
 
 def _still(extent: str) -> InputError:

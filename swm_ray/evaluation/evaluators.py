@@ -9,7 +9,7 @@ from swm_ray.buckets.path import AnyPath
 from swm_ray.data.excerpts import Excerpts
 from swm_ray.engine.method import Measured
 from swm_ray.evaluation.outcomes import Outcome, planning_metrics, replan_curves
-from swm_ray.evaluation.recovery import Recovery, recovery_metrics
+from swm_ray.evaluation.recovery import Recovery, horizon_curves, recovery_metrics
 from swm_ray.evaluation.returns import Played, return_metrics
 from swm_ray.log import notice
 from swm_ray.storage.run_folder import RunFolder
@@ -68,7 +68,7 @@ class ActionRecovery(Evaluator):
     def measure(self, episodes: list[Recovery]) -> Measured:
         steps = self.config.planner.horizon * self.config.dynamics.frameskip
         rules = {"goals": f"{steps} steps of held-out recorded episodes", "simulator": "none"}
-        return recovery_metrics(episodes), {"protocol": rules}
+        return recovery_metrics(episodes), {"protocol": rules, "curves": horizon_curves(episodes)}
 
 
 class Returns(Evaluator):

@@ -5,7 +5,7 @@ on any device and with any chunk size.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -33,6 +33,10 @@ class Problem(NamedTuple):
     discrete: bool = False  # then an action is `high` in one place, and `low` in the others
     limit: float | None = None  # of an action's root mean square distance from the data's mean
     frameskip: int = 1
+    draws: Iterator[Tensor] | None = None  # an exported graph's input, in place of the generator
+
+    def random(self, draw: Callable[..., Tensor], *shape: int) -> Tensor:
+        return next(self.draws).clone() if self.draws else draw(shape, generator=self.generator)
 
     def held_steps(self, config: NoiseConfig) -> int:
         return self.frameskip if config.hold else 1
@@ -56,7 +60,7 @@ class Problem(NamedTuple):
         """Unit Gaussian [count, S, A]. Each draw is held, and correlated with the one before."""
         hold = self.held_steps(config)
         draws = math.ceil(self.steps / hold)
-        noise = torch.randn(draws, count, len(self.low), generator=self.generator)
+        noise = self.random(torch.randn, draws, count, len(self.low))
         if correlation := config.correlation:
             fresh = math.sqrt(1 - correlation**2)
             for step in range(1, draws):
@@ -124,11 +128,11 @@ def categorical_cem(problem: Problem, config: CemConfig) -> Tensor:
     best = shares.argmax(dim=-1)
     for iteration in range(config.iterations):
         sticks = (1 - (1 - config.correlation) / problem.held_steps(config)) / 2**iteration
-        draws, repeats = torch.rand(2, problem.steps, config.samples, generator=problem.generator)
+        draws, repeats = problem.random(torch.rand, 2, problem.steps, config.samples)
         for step in range(1, problem.steps):
             draws[step] = draws[step - 1].where(repeats[step] < sticks, draws[step])
         draws = draws.to(low.device, non_blocking=True)
-        picks = torch.searchsorted(shares.cumsum(dim=-1), draws, right=True)
+        picks = (shares.cumsum(dim=-1)[:, None] <= draws[..., None]).sum(dim=-1)
         picks = picks.clamp_max(len(low) - 1).T.contiguous()
         picks[0] = best
         chosen = functional.one_hot(picks, len(low)).to(low.dtype)

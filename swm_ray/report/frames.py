@@ -40,7 +40,7 @@ def strip(frames: Sequence[NDArray[np.uint8]]) -> bytes:
 
 
 def labelled_rows(rows: NDArray[np.uint8], labels: Sequence[str], divider: int) -> bytes:
-    """A PNG of [rows, T, ...] frames. A line in the last row follows its first `divider` frames."""
+    """A PNG of [rows, T, ...] frames. A line follows the first `divider` of each `imagined` row."""
     step = as_picture(rows[0, 0], _CELL).width + _GAP
     sheet = Image.new("RGB", (_MARGIN + step * rows.shape[1], (_CELL + _GAP) * len(rows)), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(20)
@@ -49,8 +49,9 @@ def labelled_rows(rows: NDArray[np.uint8], labels: Sequence[str], divider: int) 
         pen.text((0, top + _CELL // 2), label, "black", font, anchor="lm")
         for column, frame in enumerate(frames):
             sheet.paste(as_picture(frame, _CELL), (_MARGIN + column * step, top))
-    left = _MARGIN + divider * step - _GAP
-    pen.rectangle((left - 1, top, left + _GAP, top + _CELL - 1), "#d9730d")
+        if label == "imagined" or number == len(rows) - 1:
+            left = _MARGIN + divider * step - _GAP
+            pen.rectangle((left - 1, top, left + _GAP, top + _CELL - 1), "#d9730d")
     file = io.BytesIO()
     sheet.save(file, "PNG")
     return file.getvalue()

@@ -10,7 +10,7 @@ from swm_ray.storage.run_folder import RunFolder
 from swm_ray.version import __version__
 
 _PACKAGES = ("torch", "ray", "timm", "numpy", "gymnasium", "mlflow", "ale-py", "mujoco")
-_FACTS = ("device", "dataset", "protocol", "curves", "episodes")
+_FACTS = ("device", "dataset", "init", "protocol", "curves", "episodes")
 
 
 def write_results(run: RunFolder, config: RunConfig) -> dict[str, Any]:

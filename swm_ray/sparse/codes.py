@@ -44,8 +44,11 @@ def as_dense(visual: Visual) -> Tensor:
 
 
 def in_cpu_floats(values: Tensor) -> bool:
-    """Where selecting and gathering beat dense arithmetic. A GPU's tensor cores prefer that."""
-    return values.is_cpu and values.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    """Where selecting and gathering beat dense arithmetic. A GPU's tensor cores prefer that,
+    and `torch.export` can follow nothing else.
+    """
+    eager = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return values.is_cpu and values.dtype == torch.float32 and eager
 
 
 def select_top_k(activations: Tensor, top_k: int) -> SparseCodes:

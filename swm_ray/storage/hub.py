@@ -1,4 +1,4 @@
-"""Pretrained weights, named as a local file or as a Hugging Face repository."""
+"""Pretrained weights and recorded data, named as a local path or as a Hugging Face repository."""
 
 import re
 from pathlib import Path
@@ -40,6 +40,28 @@ def _download(key: str, repository: str) -> Path:
     except Exception as error:  # the hub's client raises those of several HTTP libraries
         raise InputError(
             f"{key}: cannot fetch {_FILE} of '{repository}': "
-            f"{str(error).strip().splitlines()[0][:200]}\n"
+            f"{_first_line(error)}\n"
             "Check the name and the network, or name a local file"
         ) from None
+
+
+def dataset_folder(name: str) -> Path | None:
+    """The downloaded copy of `owner/name` or `owner/name@revision`. None if that is a path."""
+    repository, _, revision = name.partition("@")
+    # Under a folder that is here, a name that is not is a slip, and goes to no server.
+    if not _REPOSITORY.fullmatch(repository) or Path(repository).parent.exists():
+        return None
+    from huggingface_hub import snapshot_download
+
+    notice(f"Fetching the data set {repository} from Hugging Face")
+    try:
+        return Path(snapshot_download(repository, repo_type="dataset", revision=revision or None))
+    except Exception as error:
+        raise InputError(
+            f"{name}: does not exist here, and cannot be fetched from Hugging Face: "
+            f"{_first_line(error)}\nCheck the name and the network. A private set needs HF_TOKEN"
+        ) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[0][:200]

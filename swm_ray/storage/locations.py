@@ -65,12 +65,16 @@ def tracking_folder(run: AnyPath) -> Path:
     return Path(str(shared_folder(run)))
 
 
+def cache_folder(config: RunConfig, run: AnyPath) -> AnyPath:
+    named = getattr(config.runtime, "cache", None)
+    return anchor(named) if named else shared_folder(run) / "swm_cache"
+
+
 def locate(config: RunConfig, out: Named) -> Locations:
     run = anchor(out)
     if isinstance(run, BucketPath) and not run.parts:
         raise InputError(f"--out: {run} is a whole bucket. Name a folder in it")
-    named = getattr(config.runtime, "cache", None)
-    cache = anchor(named) if named else shared_folder(run) / "swm_cache"
+    cache = cache_folder(config, run)
     for name, path in (("--out", run), ("runtime.cache", cache)):
         if blocked := obstacle(path):
             raise InputError(f"{name}: {blocked} is not a folder that can be written to")

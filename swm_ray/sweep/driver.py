@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.connect import connect
@@ -20,6 +20,7 @@ from swm_ray.storage.files import writing
 from swm_ray.storage.folders import check_empty, held
 from swm_ray.storage.leftovers import remove_leftovers
 from swm_ray.storage.locations import locate
+from swm_ray.storage.run_folder import RunFolder
 from swm_ray.storage.sweep_folder import INDEX, SweepFolder
 from swm_ray.sweep.ledger import Ledger
 from swm_ray.sweep.queue import Queue
@@ -40,7 +41,11 @@ def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: AnyPa
     if folder.spec["method"] != design.method:
         raise InputError(f"{out}: holds a sweep of another method. Choose another --out")
     folder.metric, folder.mode, folder.spec = *ranking, spec
-    return Queue(design, folder, listed)
+    for record in folder.trials:
+        with suppress(InputError):  # it has not begun, or the queue names its damage
+            if record.env not in design.begun:
+                design.begun[record.env] = RunFolder(out / record.name).config()
+    return Queue(design, folder, [*map(design.as_begun, listed)])
 
 
 def run_sweep(

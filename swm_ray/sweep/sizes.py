@@ -32,7 +32,7 @@ def trial_size(
         if any((getattr(runtime, key) or 1) > 1 for runtime in runtimes):
             raise InputError(f"runtime.{key}: a sweep's trial trains on one worker. Leave it out")
     devices, has_gpu = {runtime.device for runtime in runtimes}, any(n.gpus for n in nodes)
-    gpus = float(has_gpu and devices != {"cpu"}) if asked.gpus is None else asked.gpus
+    gpus = float(has_gpu and not devices <= {"cpu", "mps"}) if asked.gpus is None else asked.gpus
     if "cuda" in devices and not gpus:
         raise InputError("runtime.device is cuda, but a trial gets no GPU. Use 'auto' or 'cpu'")
     if "cpu" in devices and gpus:

@@ -16,6 +16,7 @@ from swm_ray.config.resolve import Settings, resolve
 from swm_ray.config.run import RunConfig
 from swm_ray.config.section import plain_name, takes_whole_numbers
 from swm_ray.config.variables import hide_in_settings
+from swm_ray.engine.checks import as_begun
 from swm_ray.engine.keys import StageKeys, stages_of
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
@@ -80,6 +81,7 @@ class Design:
         vet: Callable[[RunConfig], RunConfig] = lambda config: config,
     ) -> None:
         self.spec, self._file, self._source, self._vet = spec, file, str(path), vet
+        self.begun: dict[str, RunConfig] = {}  # a trial in the sweep's folder, by environment
         beside = (path.parent / name for name in spec.env)
         self._envs: list[str | None] = [
             str(card) if not is_shipped(name) and card.is_file() else name
@@ -163,7 +165,13 @@ class Design:
                 seen.add(identity)
                 for seed, name in names.items():
                     trials[name] = Trial(name, point, config.model_copy(update={"seed": seed}))
-        return list(trials.values())
+        return [*map(self.as_begun, trials.values())]
+
+    def as_begun(self, trial: Trial) -> Trial:
+        """So that all trials of a sweep that 0.1.0 began stay comparable."""
+        if not (earlier := self.begun.get(trial.config.env.name)):
+            return trial
+        return trial._replace(config=as_begun(trial.config, earlier, trial.settings | self._fixed))
 
     def draw(self, rng: random.Random) -> Point:
         space = sorted(self.space.items())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from swm_ray.buckets.path import AnyPath
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
-from swm_ray.engine.collect import collected, held_out
+from swm_ray.engine.collect import collected, held_out, set_names, shares
 from swm_ray.engine.context import Context
 from swm_ray.hashing import digest
 from swm_ray.storage.files import write_bytes
@@ -26,6 +26,7 @@ from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.weights import StoredBackbone, load_world_model
 
 _VIEW_SHARD_FRAMES = 128
+_MORE_IMAGINED = 3  # episodes, where no simulator shows plans
 
 
 class Artifacts:
@@ -79,9 +80,16 @@ class Artifacts:
 
     def sae_task(self) -> SaeTask:
         config, features = self.config, self.features
-        task = SaeTask.of(config, self.episodes, self.held_out, features, self._views)
+        task = SaeTask.of(
+            config, self.episodes, self.held_out, features, self._views, self._recorded.shares
+        )
         if features.size("tokens") > patches.LARGE_BYTES:
-            key = digest(self.keys.output("encode"), config.data.holdout, config.sae.patches)
+            key = digest(
+                self.keys.output("encode"),
+                config.data.holdout,
+                config.sae.patches,
+                *config.data.weights,
+            )
             task.sample = Store(self.context.cache / "patches" / key, features.spans)
             frames = np.sort(task.training_frames)
             job = patches.ShufflePatches(features, frames, task.sample, config.seed)
@@ -99,14 +107,14 @@ class Artifacts:
         config, episodes = self.config, self.episodes
         sae = config.sae if config.dynamics.sparse else None
         latents = self.latents if config.compact else None
-        return DynamicsTask(
-            config.dynamics, config.seed, episodes, self._inputs, sae, self.held_out, latents
-        )
+        data = episodes, self._inputs, sae, self.held_out, latents, self._recorded.shares
+        return DynamicsTask(config.dynamics, config.seed, *data, set_names(self.run))
 
     def compress_task(self) -> CompressTask:
-        config, grid = self.config, self.backbone.load().grid
+        config, backbone = self.config, self.backbone.load()
         sae = self.run.weights("sae") if config.dynamics.sparse else None
-        return CompressTask(config.compress, config.seed, self._recorded, self._inputs, sae, grid)
+        data = self._recorded, self._inputs, sae, backbone.grid, backbone.views
+        return CompressTask(config.compress, config.seed, *data)
 
     def proposal_task(self) -> ProposalTask:
         config, history = self.config, self.config.dynamics.history
@@ -115,12 +123,14 @@ class Artifacts:
     def draw_imagination(self) -> None:
         model = load_world_model(self.run, self.config, torch.device("cpu"))
         latents = self.latents if self.config.compact else None
-        picture = imagination(model, self._recorded, self.features, latents)
+        more = 0 if self.config.env.entry_point else _MORE_IMAGINED
+        picture = imagination(model, self._recorded, self.features, latents, more)
         write_bytes(self.run.path / "imagination.png", picture)
 
     @property
     def _recorded(self) -> Recorded:
-        return Recorded(self.episodes, self.held_out, self.config.dynamics.frameskip)
+        frameskip = self.config.dynamics.frameskip
+        return Recorded(self.episodes, self.held_out, frameskip, shares(self.run, self.config))
 
     @property
     def backbone(self) -> StoredBackbone:
@@ -133,7 +143,7 @@ class Artifacts:
     def _views(self, frames: NDArray[np.int64]) -> Store:
         config, backbone = self.config, self.backbone
         jitter, batch = config.sae.colour_jitter, config.runtime.encode_batch
-        key = digest(self.keys.output("encode"), config.data.holdout, jitter)
+        key = digest(self.keys.output("encode"), config.data.holdout, jitter, *config.data.weights)
         store = Store(self.context.cache / "views" / key, cut(len(frames), _VIEW_SHARD_FRAMES))
         job = EncodeViews(
             backbone, self.episodes, frames, store, jitter, config.seed, batch, config.precision

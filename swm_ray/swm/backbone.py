@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from swm_ray.cameras import Cameras, described, joined_shape, separate_views
 from swm_ray.errors import InputError, describe
 from swm_ray.swm.settings import BackboneConfig
 
@@ -15,18 +16,23 @@ _CPU_PATCHES = 2048  # in one pass. More outgrow the cache, and get fresh pages 
 
 
 class Backbone(nn.Module):
-    """Any module, with the preprocessing before it, and its output as patches."""
+    """Any module, with the preprocessing before it, and its output as patches.
 
-    def __init__(self, config: BackboneConfig) -> None:
+    Each camera is encoded alone. Their images, and their patches, then lie side by side.
+    """
+
+    def __init__(self, config: BackboneConfig, cameras: Cameras = ()) -> None:
         super().__init__()
         self.config, component = config, config.component
+        self.cameras, self.views = cameras, len(cameras) or 1
         with torch.random.fork_rng(devices=[]):  # a module that is given no weights keeps these
             torch.default_generator.manual_seed(0)
             self.network: Any = component.bind()(*[config][: component.given])
         if not isinstance(self.network, nn.Module):
             raise InputError(f"backbone.name: '{config.name}' must give a torch.nn.Module")
         self.network.eval()
-        self.grid, self.width = self._measure()
+        (rows, columns), self.width = self._measure()
+        self.grid = rows, self.views * columns
         self.patches = self.grid[0] * self.grid[1]
         self.mean: Tensor
         self.std: Tensor
@@ -35,14 +41,24 @@ class Backbone(nn.Module):
         self.requires_grad_(False).eval()
 
     def stored_settings(self) -> dict[str, Any]:
-        return self.config.model_dump()
+        return self.config.model_dump() | {"cameras": self.cameras}
 
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 [B, height, width, 3] -> [B, P, D]."""
         return self.tokens(self.resize(frames))
 
     def resize(self, frames: Tensor) -> Tensor:
-        """uint8 [B, height, width, 3] -> [B, 3, size, size] in [0, 1]."""
+        """uint8 [B, height, width, 3] -> [B, 3, size, views * size] in [0, 1]."""
+        if not self.cameras:
+            return self._resize(frames)
+        if frames.shape[1:3] != joined_shape(self.cameras):
+            raise InputError(
+                f"This run has the cameras {described(self.cameras, ())}. Pass a mapping with a "
+                f"frame for each, and not one of {list(frames.shape[1:])}"
+            )
+        return torch.cat([*map(self._resize, separate_views(frames, self.cameras))], dim=3)
+
+    def _resize(self, frames: Tensor) -> Tensor:
         size, frames = self.config.image_size, frames[:, *self.config.part(*frames.shape[1:3])]
         # A CPU's cache holds one frame as floats. A batch of them takes four times as long.
         parts = frames.split(1) if frames.is_cpu else [frames]
@@ -55,13 +71,22 @@ class Backbone(nn.Module):
         )
 
     def tokens(self, images: Tensor) -> Tensor:
-        """[B, 3, size, size] in [0, 1] -> [B, P, D]."""
+        """[B, 3, size, views * size] in [0, 1] -> [B, P, D]."""
+        if self.cameras:
+            images = images.unflatten(3, (self.views, -1)).movedim(3, 1).flatten(0, 1)
         parts = ((part - self.mean) / self.std for part in self.passes(images))
-        return torch.cat([_as_patches(self.network(part)) for part in parts])
+        return self.side_by_side(torch.cat([_as_patches(self.network(part)) for part in parts]))
+
+    def side_by_side(self, tokens: Tensor) -> Tensor:
+        """From camera after camera to the whole grid's rows: [B views, p, D] -> [B, P, D]."""
+        rows = tokens.unflatten(0, (-1, self.views)).unflatten(2, (self.grid[0], -1))
+        return rows.transpose(1, 2).flatten(1, 3)
 
     def passes(self, images: Tensor) -> tuple[Tensor, ...]:
         """A batch in the parts that go through the ViT at once."""
-        return images.split(max(1, _CPU_PATCHES // self.patches) if images.is_cpu else len(images))
+        return images.split(
+            max(1, _CPU_PATCHES * self.views // self.patches) if images.is_cpu else len(images)
+        )
 
     def load_pretrained(self, weights: Mapping[str, Tensor]) -> None:
         state, wanted = getattr(self.network, "adapted", dict)(weights), self.network.state_dict()

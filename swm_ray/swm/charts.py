@@ -67,6 +67,9 @@ def _planning(curves: Mapping[str, Points]) -> Iterator[Plot]:
             yield Plot(
                 f"Success by {name}", f"mean {name} an episode", {"success": points}, "share"
             )
+    if errors := curves.get("horizon/errors"):
+        lines = {"the model": errors, "no change": curves["horizon/unchanged"]}
+        yield Plot("Prediction error by horizon, held out", "model steps", lines)
     if distance := curves.get("replan/distance"):
         yield Plot("Distance to the goal by plans", "plans", {"distance": distance})
 

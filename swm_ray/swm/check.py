@@ -7,16 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.data.dataset import Dataset
+from swm_ray.cameras import Cameras, described, same_camera
 from swm_ray.data.episodes import pack_frame
+from swm_ray.data.mixture import Mixture
+from swm_ray.engine.collect import recorded_data, run_cameras
+from swm_ray.engine.init import starting_run
 from swm_ray.engine.method import Forecast, Ranking
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import tried
 from swm_ray.envs.factories import Env
+from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import build_env
 from swm_ray.errors import InputError
 from swm_ray.evaluation.goals import takes_recorded_goals
 from swm_ray.log import notice
+from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import architecture, find_weights, local_file
 from swm_ray.swm.env_check import check_planning
@@ -44,19 +49,25 @@ class _Data(NamedTuple):
     image: NDArray
     frames: int
     metrics: Sequence[str]  # those that depend on the environment or the data
+    actions: Actions
+    cameras: Cameras
+    proprio: int
 
 
 class _Simulator(NamedTuple):
     observation: dict[str, NDArray]
     metrics: list[str]
     actions: Actions
+    cameras: Cameras
 
 
 def try_simulator(config: SwmConfig, memo: dict[Any, Any]) -> _Simulator:
     key = config.model_dump_json(include=_READ_BY_PLANNING_CHECK)
     if key not in memo:
         with tried(config, _make_env) as env:
-            memo[key] = _Simulator(*check_planning(env, config), Actions.of(env.action_space))
+            memo[key] = _Simulator(
+                *check_planning(env, config), Actions.of(env.action_space), cameras_in(env)
+            )
     config.planner.check_actions(discrete=bool(memo[key].actions.choices))
     return memo[key]
 
@@ -64,14 +75,16 @@ def try_simulator(config: SwmConfig, memo: dict[Any, Any]) -> _Simulator:
 def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
     data, simulated = config.data, try_simulator(config, memo) if config.env.entry_point else None
     if data.path:
-        if data.path not in memo:
-            (dataset := Dataset.open(data.path)).verify()
-            memo[data.path] = dataset
-        found = _check_dataset(config, memo[data.path], simulated)
+        if (source := (data.path, config.env.camera)) not in memo:
+            (dataset := recorded_data(config)).verify()
+            memo[source] = dataset
+        found = _check_dataset(config, memo[source], simulated)
     else:
         assert simulated
         frames = data.episodes * data.frames_per_episode
-        found = _Data(simulated.observation["image"], frames, simulated.metrics)
+        seen = simulated.observation
+        found = _Data(seen["image"], frames, *simulated[1:], len(seen.get("proprio", ())))
+    _check_fits_start(config, run, found)
     architecture(config.backbone)
     check_dynamics(config)
     check_settings(config, config.analysis.after_training)
@@ -115,6 +128,34 @@ def check_dynamics(config: SwmConfig) -> None:
             raise InputError(f"{error}, or set planner.cost=terminal") from None
 
 
+def _check_fits_start(config: SwmConfig, run: RunFolder | None, found: _Data) -> None:
+    if not (start := starting_run(config, run)):
+        return
+    cameras, ours = ([one.name for one in own] for own in (run_cameras(start), found.cameras))
+    swapped = (
+        one != other and same_camera(a, b)
+        for one, a in enumerate(cameras)
+        for other, b in enumerate(ours)
+    )
+    if len(cameras) != len(ours) or any(swapped):
+        raise InputError(
+            f"--init: {start.path} was trained with {','.join(cameras) or 'one camera'}, and this "
+            f"run has {','.join(ours) or 'one camera'}. Name the same, in order, in env.camera"
+        )
+    sizes = read_bundle(start.weights("dynamics"))["settings"]["sizes"]
+    width, first = sizes["action"], sizes.get("first_choice")
+    actions = Actions(
+        [[0.0] * width] * 2, None if first is None else [*range(first, first + width)]
+    )
+    proprio = [f"{n} numbers of proprioception" for n in (sizes["proprio"], found.proprio)]
+    for theirs, own in [(str(actions), str(found.actions)), *[proprio] * config.dynamics.proprio]:
+        if theirs != own:
+            raise InputError(
+                f"--init: {start.path} was trained with {theirs}, and this run has {own}. "
+                "Train without --init"
+            )
+
+
 def _make_env(config: SwmConfig) -> Env:
     return build_env(config.env)
 
@@ -123,6 +164,7 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
     """Bytes of each store, if no episode ends early and all frames compress like the first."""
     data, sae, frames = config.data, config.sae, found.frames
     patches, width = architecture(config.backbone)
+    patches *= (views := len(found.cameras) or 1)
     frame_tokens = 2 * patches * width
     sizes = {"episodes": frames * len(pack_frame(found.image)), "features": frames * frame_tokens}
     if config.dynamics.sparse:
@@ -132,11 +174,11 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
         if sizes["features"] > LARGE_BYTES:
             sizes["patches"] = math.ceil(min(filter(None, limits[::2]))) * frame_tokens
     if config.compact or config.proposes:
-        sizes["latents"] = 4 * frames * config.compress.width
+        sizes["latents"] = 4 * frames * views * config.compress.width
     return sizes
 
 
-def _warn_of_differences(where: str, dataset: Dataset, simulated: _Simulator) -> None:
+def _warn_of_differences(where: str, dataset: Mixture, simulated: _Simulator) -> None:
     ours, theirs = np.array(simulated.actions.bounds), np.array(dataset.action_bounds)
     if not dataset.choices and not np.allclose(theirs.clip(*ours), theirs):
         notice(
@@ -150,55 +192,77 @@ def _warn_of_differences(where: str, dataset: Dataset, simulated: _Simulator) ->
         )
 
 
-def _check_recorded_goals(where: str, config: SwmConfig, dataset: Dataset, held: NDArray) -> None:
-    store, frameskip = dataset.store, config.dynamics.frameskip
-    longest = held[store.lengths[held].argmax()]
-    most = (store.lengths[longest] - 1) // frameskip * frameskip
+def _check_recorded_goals(where: str, config: SwmConfig, dataset: Mixture, held: NDArray) -> None:
+    longest, frameskip = held[dataset.lengths[held].argmax()], config.dynamics.frameskip
+    most = (dataset.lengths[longest] - 1) // frameskip * frameskip
     if most < config.eval.goal_steps:
         with tried(config, _make_env) as env:
-            if takes_recorded_goals(env, store.excerpt(int(longest)).states[most]):
+            if takes_recorded_goals(env, dataset.excerpt(int(longest)).states[most]):
                 raise InputError(
                     f"{where} gives goals at most {most} steps away, in its longest held-out "
                     f"episode. Lower eval.goal_steps ({config.eval.goal_steps})"
                 )
 
 
-def _check_dataset(config: SwmConfig, dataset: Dataset, simulated: _Simulator | None) -> _Data:
-    data, dynamics, where = config.data, config.dynamics, f"--data: {config.data.path}"
+def _check_dataset(config: SwmConfig, dataset: Mixture, simulated: _Simulator | None) -> _Data:
+    data, dynamics, where = config.data, config.dynamics, dataset.where
     if data.episodes > dataset.episodes:
         raise InputError(f"{where} has {dataset.episodes} episodes. Lower data.episodes")
-    if dynamics.proprio and not dataset.proprio_width:
-        raise InputError(f"{where} has no proprioception. Set dynamics.proprio=false")
-    recorded = Actions(dataset.action_bounds, dataset.choices)
+    if dynamics.proprio and not (proprio := dataset.width("proprio")):
+        widths = [
+            str(one.proprio_width)
+            for one in dataset.sets
+            if any(s.proprio_width for s in dataset.sets)
+        ]
+        has = f"{' and '.join(widths)} numbers of" if widths else "no"
+        raise InputError(f"{where} has {has} proprioception. Set dynamics.proprio=false")
+    actions = recorded = Actions(dataset.action_bounds, dataset.choices)
     config.planner.check_actions(discrete=bool(recorded.choices))
     needs = {"dynamics.history": (dynamics.window_frames - 1) * dynamics.frameskip}
     if simulated:
-        observation, metrics, actions = simulated
+        observation, metrics, actions, cameras = simulated
+        if [one[1:] for one in cameras] != [one[1:] for one in dataset.cameras]:
+            raise InputError(
+                f"{where} has frames of {described(dataset.cameras, dataset.frame_shape)}, and "
+                f"'{config.env.name}' of {described(cameras, observation['image'].shape)}. "
+                "Match them with env.camera and env.image_size, or import with --size"
+            )
         if not actions.admits(recorded):
             raise InputError(
                 f"{where} has {recorded}, but '{config.env.name}' takes {actions}. "
                 "Name the environment that the data comes from, or drop --env"
             )
         _warn_of_differences(where, dataset, simulated)
-        if dynamics.proprio and dataset.proprio_width != len(observation["proprio"]):
+        if dynamics.proprio and proprio != len(observation["proprio"]):
             raise InputError(
-                f"{where} has {dataset.proprio_width} numbers of proprioception, and "
+                f"{where} has {proprio} numbers of proprioception, and "
                 f"'{config.env.name}' {len(observation['proprio'])}. Set dynamics.proprio=false"
             )
     else:
         metrics = ["plan/action_error", "plan/net_action_error"]
+        metrics += ["plan/prediction_error", "plan/recorded_beats_shuffled"]
         metrics += ["plan/action_accuracy"] if recorded.choices else []
         needs["planner.horizon"] = config.planner.horizon * dynamics.frameskip
-    steps = dataset.store.lengths[: data.episodes] - 1
+    steps = dataset.lengths[: data.episodes] - 1
     held = dataset.split(data.episodes).held_out(data.episodes, data.holdout)
-    longest = min(steps[held].max(), steps[~held].max())
-    for key, needed in needs.items():
-        if longest < needed:
-            raise InputError(
-                f"{where} needs training and held-out episodes of {needed} steps, and one of the "
-                f"two has at most {longest}. Lower {key} or dynamics.frameskip"
-            )
+    for origin in range(len(dataset.sets)):
+        own = dataset.origins[: data.episodes] == origin
+        longest = min(steps[own & side].max(initial=0) for side in (held, ~held))
+        for key, needed in needs.items():
+            if longest < needed:
+                raise InputError(
+                    f"--data: {data.paths[origin]} needs training and held-out episodes of "
+                    f"{needed} steps, and one of the two has at most {longest}. "
+                    f"Lower {key} or dynamics.frameskip"
+                )
     if simulated:
         _check_recorded_goals(where, config, dataset, np.flatnonzero(held))
     frames = int(np.sum(steps // data.frame_stride + 1))
-    return _Data(dataset.store.frames([0])[0], frames, metrics)
+    return _Data(
+        next(dataset.excerpt(0).frames),
+        frames,
+        metrics,
+        actions,
+        dataset.cameras,
+        dataset.width("proprio"),
+    )

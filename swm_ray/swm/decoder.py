@@ -47,11 +47,11 @@ class ImageDecoder(nn.Module):
     it learns. Where a patch covers more than 16 pixels, it is first spread over several cells.
     """
 
-    def __init__(self, config: DecoderConfig, grid: int, width: int) -> None:
+    def __init__(self, config: DecoderConfig, grid: int, width: int, views: int = 1) -> None:
         super().__init__()
-        self.config, self.grid, self.width = config, grid, width
+        self.config, self.grid, self.width, self.views = config, grid, width, views
         self.cells = config.image_size // _GROWTH
-        self.token_scale = Standardiser((grid * grid, width), ())
+        self.token_scale = Standardiser((views * grid * grid, width), ())
         self.pixel_scale = Standardiser((config.image_size, config.image_size, 3), ())
         self.spread: nn.Module = nn.Identity()
         if (factor := math.ceil(self.cells / grid)) > 1:
@@ -68,14 +68,15 @@ class ImageDecoder(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """[B, P, D] -> [B, size, size, 3], where 0 is black and 1 is white."""
-        grid = self.token_scale(tokens).unflatten(1, (self.grid, self.grid)).permute(0, 3, 1, 2)
+        grid = self.token_scale(tokens).unflatten(1, (self.grid, -1)).permute(0, 3, 1, 2)
         cells = self.spread(grid)
-        if cells.shape[-1] != self.cells:
+        if cells.shape[-2:] != (self.cells, self.cells):
             cells = functional.adaptive_avg_pool2d(cells, self.cells)
         return self.pixel_scale.restore(self.stages(cells).permute(0, 2, 3, 1))
 
     def stored_settings(self) -> dict[str, Any]:
-        return {"config": self.config.model_dump(), "grid": self.grid, "width": self.width}
+        sizes = {"grid": self.grid, "width": self.width, "views": self.views}
+        return {"config": self.config.model_dump(), **sizes}
 
     def draw(self, tokens: Tensor) -> Tensor:
         """As uint8 frames."""

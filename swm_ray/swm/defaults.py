@@ -17,8 +17,18 @@ def preset(name: str) -> dict[str, Any]:
     return flatten(read_yaml(Path(__file__).with_name("presets") / f"{name}.yaml"))
 
 
-def model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """`chosen` is what the card and the user have set. A key of the ViT chooses that model."""
+def implied_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """`chosen` is what the card and the user have set."""
+    foreign = not str(chosen.get("env.entry_point") or "swm_ray.").startswith("swm_ray.")
+    crops = (
+        str(chosen.get("backbone.aspect") or preset(name).get("backbone.aspect")).lower() == "crop"
+    )
+    own = {"env.goal_keys": True, "env.keep_aspect": crops} if foreign else {}
+    return _model_settings(name, chosen) | own
+
+
+def _model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """A key of the ViT chooses that model."""
     if name != "cpu":
         return {}
     needs_vit = chosen.keys() & VIT_KEYS or any(chosen.get(key) for key in _ONLY_THE_VITS)

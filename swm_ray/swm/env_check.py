@@ -9,6 +9,7 @@ from swm_ray.config.data import DataConfig
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import sets_state, warn_if_blank
 from swm_ray.envs.factories import Env
+from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import hook
 from swm_ray.envs.moments import Moment
 from swm_ray.envs.rollouts import play
@@ -44,7 +45,9 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
     seen = [moment for moment in first if "image" in moment.observation]
     start, end = seen[0], seen[-1]
     warn_if_blank([moment.observation["image"] for moment in seen])
-    shape = env.observation_space["image"].shape  # type: ignore[index]
+    shape = start.observation["image"].shape
+    if not cameras_in(env):  # which are checked as they are read
+        shape = env.observation_space["image"].shape  # type: ignore[index]
     for moment in seen:
         image = moment.observation["image"]
         require(

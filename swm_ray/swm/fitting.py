@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.cameras import Cameras
 from swm_ray.config.layers import make_layer, merge
 from swm_ray.config.run import RunConfig
-from swm_ray.data.dataset import Dataset
+from swm_ray.data.mixture import Mixture
+from swm_ray.engine.collect import recorded_data
 from swm_ray.envs.checks import tried
-from swm_ray.envs.frames import resized
+from swm_ray.envs.frames import cameras_in, resized
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import play
 from swm_ray.log import notice
@@ -41,6 +43,7 @@ class Glimpse(NamedTuple):
     close: list[NDArray]  # one step apart
     far: list[NDArray]
     lasts: float  # the mean steps of those
+    cameras: Cameras
 
 
 _seen: dict[tuple[str, int], Glimpse] = {}  # which a sweep's trials share
@@ -61,7 +64,7 @@ def fitted(config: SwmConfig, earlier: RunConfig | None = None) -> SwmConfig:
 
 
 def _premises(config: RunConfig, fit: Sequence[str]) -> dict[str, Any]:
-    ignored = {*fit, "env.path", "data.episodes"}
+    ignored = {*fit, "env.path", "data.episodes", "data.weights"}
     return {k: v for k, v in config.flat().items() if k.startswith(_READ) and k not in ignored}
 
 
@@ -70,11 +73,12 @@ def _measured(config: SwmConfig) -> dict[str, Any]:
     longest = max(given, _COLLECTED_MODEL_STEPS * _LONGEST_SKIP, 2 * config.eval.goal_steps)
     looked_at, path = (config.model_dump_json(include=_LOOKED_AT), longest), config.data.path
     if first := looked_at not in _seen:
-        _seen[looked_at] = _recorded(path) if path else _played(config, longest)
+        _seen[looked_at] = _recorded(recorded_data(config)) if path else _played(config, longest)
     seen, backbone = _seen[looked_at], config.backbone
     if "backbone.crop" in config.fit:
-        backbone = backbone.model_copy(update={"crop": moving_part(seen.close + seen.far)})
-    part = backbone.part(_SIDE, _SIDE)
+        crop = None if seen.cameras else moving_part(seen.close + seen.far)
+        backbone = backbone.model_copy(update={"crop": crop})
+    part = (slice(None),) * 2 if seen.cameras else backbone.part(_SIDE, _SIDE)
     coarse = [_scaled(frames[:, *part].astype(np.float32), _COARSE) for frames in seen.close]
     values = timing(config, coarse, seen.lasts)
     values["backbone.crop"] = backbone.crop and [*backbone.crop]
@@ -149,9 +153,7 @@ def change_by_lag(episodes: Sequence[NDArray], most: int) -> NDArray:
     return np.array([over(lag) for lag in range(1, most + 1)])
 
 
-def _recorded(path: str) -> Glimpse:
-    store = Dataset.open(path).store
-
+def _recorded(store: Mixture) -> Glimpse:
     def frames(count: int, kept: Any) -> list[NDArray]:
         chosen = np.unique(np.linspace(0, len(store.lengths) - 1, count).astype(int))
         return [_scaled(store.excerpt(n, kept(store.lengths[n])).frames) for n in chosen]
@@ -160,6 +162,7 @@ def _recorded(path: str) -> Glimpse:
         frames(_EPISODES, lambda _: slice(_STEPS + 1)),
         frames(_MORE_EPISODES, lambda length: slice(0, None, -(-length // _GLANCES))),
         store.lengths.mean() - 1,
+        store.cameras,
     )
 
 
@@ -175,7 +178,8 @@ def _played(config: SwmConfig, longest: int) -> Glimpse:
 
         close = [episode(index, _STEPS, 1)[0] for index in range(_EPISODES)]
         far = [episode(_EPISODES + n, longest, longest // _GLANCES) for n in range(_MORE_EPISODES)]
-    return Glimpse(close, [frames for frames, _ in far], np.mean([n for _, n in far]).item())
+        lasts = np.mean([steps for _, steps in far]).item()
+        return Glimpse(close, [frames for frames, _ in far], lasts, cameras_in(env))
 
 
 def _scaled(frames: Iterable[NDArray], size: tuple[int, int] = (_SIDE, _SIDE)) -> NDArray:

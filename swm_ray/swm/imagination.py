@@ -43,9 +43,9 @@ def linear_painter(
 
 @torch.no_grad()
 def imagination(
-    model: WorldModel, recorded: Recorded, features: Store, latents: Store | None
+    model: WorldModel, recorded: Recorded, features: Store, latents: Store | None, more: int = 0
 ) -> bytes:
-    """Of the window, among a few, whose tokens change most.
+    """Of the window, among a few, whose tokens change most. `more` other episodes follow it.
 
     A compact latent is shown as the training frame whose own is nearest. Its way back to codes
     would blur what the latent itself holds sharply.
@@ -69,27 +69,35 @@ def imagination(
     index = recorded.index(frames, held=True)
     numbers, firsts = index.locate(rng.integers(index.total, size=16))
     ends = tokens(recorded.rows(firsts, frames)[:, [seen - 1, -1]])
-    best = [int(ends.diff(dim=1).square().flatten(1).sum(dim=1).argmax())]
-    rows = recorded.rows(firsts[best], frames)[0]
-    codes = as_dense(model.sae.encode(tokens(rows))) if model.sae else tokens(rows)
+    order = ends.diff(dim=1).square().flatten(1).sum(dim=1).argsort(descending=True).numpy()
+    apart = order[np.sort(np.unique(numbers[order], return_index=True)[1])]
+    known = np.unique(recorded.pairs(rng, _SEARCHED_FRAMES))
+    theirs = torch.from_numpy(latents.gather("latents", known)) if latents else None
 
     def painted(codes: Tensor) -> Tensor:
         return paint(model.sae.decode(codes) if model.sae else codes)
 
-    shown = {"input": images(rows), "codes" if model.sae else "tokens": painted(codes)}
-    proprio = torch.from_numpy(episodes.gather("proprio", rows[None, :seen]))
-    actions = recorded.actions(numbers[best], firsts[best], frames - 1)
-    window = dynamics.window(codes[None, :seen], proprio, actions)
-    if latents:
-        known = np.unique(recorded.pairs(rng, _SEARCHED_FRAMES))
-        theirs, true = torch.from_numpy(latents.gather("latents", known)), dynamics.latent(codes)
-        later = dynamics.follow(History(true[None, :seen], *window[1:]))[0]
-        for name, path in (("latent", true), ("imagined", torch.cat([true[:seen], later]))):
-            shown[name] = images(known[torch.cdist(path, theirs).argmin(dim=1).numpy()])
-    elif dynamics.gives_codes():
-        later = dynamics.predict(window, model.planner.feedback, None)[0]
-        shown["imagined"] = painted(torch.cat([codes[:seen], later]))
-    side = shown["input"].shape[2:]
-    sheet = torch.stack([functional.interpolate(one, side) for one in shown.values()])
+    def followed(chosen: list[int]) -> list[tuple[str, Tensor]]:
+        rows = recorded.rows(firsts[chosen], frames)[0]
+        codes = as_dense(model.sae.encode(tokens(rows))) if model.sae else tokens(rows)
+        shown = [("input", images(rows)), ("codes" if model.sae else "tokens", painted(codes))]
+        proprio = torch.from_numpy(episodes.gather("proprio", rows[None, :seen]))
+        actions = recorded.actions(numbers[chosen], firsts[chosen], frames - 1)
+        window = dynamics.window(codes[None, :seen], proprio, actions)
+        if theirs is not None:
+            true = dynamics.latent(codes)
+            later = dynamics.follow(History(true[None, :seen], *window[1:]))[0]
+            for name, path in (("latent", true), ("imagined", torch.cat([true[:seen], later]))):
+                shown.append((name, images(known[torch.cdist(path, theirs).argmin(dim=1).numpy()])))
+        elif dynamics.gives_codes():
+            later = dynamics.predict(window, model.planner.feedback, None)[0]
+            shown.append(("imagined", painted(torch.cat([codes[:seen], later]))))
+        return shown
+
+    shown = followed([apart[0]])
+    for other in apart[1 : 1 + more]:
+        shown += [row for row in followed([other]) if row[0] in ("input", "imagined")]
+    labels, strips = zip(*shown, strict=True)
+    sheet = torch.stack([functional.interpolate(one, strips[0].shape[2:]) for one in strips])
     pictures = sheet.clamp(0, 1).mul(255).round().byte().permute(0, 1, 3, 4, 2).numpy()
-    return labelled_rows(pictures, [*shown], seen)
+    return labelled_rows(pictures, labels, seen)

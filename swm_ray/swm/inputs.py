@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from swm_ray.cameras import Camera, Cameras, joined_shape, one_frame, same_camera, separate_views
+from swm_ray.config.section import flatten
+from swm_ray.envs.frames import resized
 from swm_ray.errors import InputError
 from swm_ray.swm.dynamics.base import Dynamics
 
@@ -16,12 +19,47 @@ Observation = ArrayLike | Mapping[str, Any]
 Earlier = Sequence[tuple[Observation, ArrayLike]]  # each with the actions that followed it
 
 
-def as_mapping(observation: Observation) -> Mapping[str, Any]:
+def as_mapping(
+    observation: Observation, cameras: Cameras = (), rest: ArrayLike | None = None
+) -> Mapping[str, Any]:
+    """With all cameras as one `image`. The frame `rest` supplies those that a goal leaves out,
+    and `shown` then says of each camera whether it was given.
+    """
     if not isinstance(observation, Mapping):
         return {"image": observation}
-    if "image" not in observation:
-        raise InputError("An observation or goal that is a mapping needs the key 'image'")
-    return observation
+    if not cameras or _is_whole(observation.get("image"), cameras):
+        if "image" not in observation:
+            raise InputError("An observation or goal that is a mapping needs the key 'image'")
+        return observation
+    nested = observation.get("image")
+    given = flatten({**observation, **(nested if isinstance(nested, Mapping) else {})})
+    found = [next((given[k] for k in given if same_camera(k, c.name)), None) for c in cameras]
+    found = [given.get(camera.name, view) for camera, view in zip(cameras, found, strict=True)]
+    shown = [view is not None for view in found]
+    if not (any(shown) if rest is not None else all(shown)):
+        raise InputError(
+            f"This run has the cameras {', '.join(camera.name for camera in cameras)}. An "
+            f"observation needs all, and a goal at least one. This one has: {', '.join(given)}"
+        )
+    others = found if rest is None else separate_views(np.asarray(rest), cameras)
+    views = [
+        _as_view(other if view is None else view, camera)
+        for view, other, camera in zip(found, others, cameras, strict=True)
+    ]
+    return {**observation, "image": one_frame(views), "shown": shown}
+
+
+def _is_whole(image: Any, cameras: Cameras) -> bool:
+    return not isinstance(image, Mapping) and np.shape(image)[:2] == joined_shape(cameras)
+
+
+def _as_view(given: Any, camera: Camera) -> NDArray[np.uint8]:
+    view = np.asarray(given)
+    if view.dtype != np.uint8 or view.shape[2:] != (3,) or not view.size:
+        raise InputError(
+            f"'{camera.name}' must be uint8 [height, width, 3], not {view.dtype} {list(view.shape)}"
+        )
+    return resized(view, (camera.height, camera.width))
 
 
 def proprio_of(model: Dynamics, parts: Sequence[Mapping[str, Any]]) -> Tensor:
@@ -70,12 +108,14 @@ def candidate_rows(model: Dynamics, actions: ArrayLike | Tensor) -> Tensor:
     return rows.to(model.action_bounds)
 
 
-def recent(model: Dynamics, history: Earlier) -> tuple[list[Mapping[str, Any]], Tensor]:
+def recent(
+    model: Dynamics, history: Earlier, cameras: Cameras
+) -> tuple[list[Mapping[str, Any]], Tensor]:
     """The earlier observations that the model reads, and the actions [S, A] after them."""
     frameskip, history = model.config.frameskip, list(history)
     if not all(isinstance(step, tuple | list) and len(step) == 2 for step in history):
         raise InputError("history: needs pairs of an observation and the actions taken from it")
     history = history[max(0, len(history) - model.config.history + 1) :]
     past = [action_rows(model, taken, "history", frameskip, frameskip) for _, taken in history]
-    seen = [as_mapping(earlier) for earlier, _ in history]
+    seen = [as_mapping(earlier, cameras) for earlier, _ in history]
     return seen, torch.cat([model.action_bounds[:0], *past])

@@ -5,7 +5,7 @@ Parts are imported as they are needed, so that settings resolve where no simulat
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
@@ -13,11 +13,12 @@ from swm_ray.report.plots import Plot, Points
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm import defaults
 from swm_ray.swm.charts import plots
-from swm_ray.swm.settings import SwmConfig
+from swm_ray.swm.settings import SHAPING_KEYS, SwmConfig
 
 if TYPE_CHECKING:
     import torch
 
+    from swm_ray.export.graphs import Export
     from swm_ray.swm.model import WorldModel
 
 
@@ -26,6 +27,16 @@ class SparseWorldModel(Method):
     title = "Sparse World Models"
     model_keys = ("backbone.", "dynamics.model", "dynamics.options", "planner.")
     implied_keys = ("dynamics.model",)
+    earlier_defaults: ClassVar = {
+        "backbone.aspect": "stretch",
+        "env.goal_keys": False,
+        "env.keep_aspect": False,
+    }
+    shaping_keys = SHAPING_KEYS
+    inherited_keys = (
+        *("backbone.", "sae.", "route.", "compress.", "dynamics.", "proposal.", "planner."),
+        "data.frame_stride",
+    )
     templates = Path(__file__).with_name("templates")
 
     @property
@@ -44,7 +55,7 @@ class SparseWorldModel(Method):
         return defaults.preset(name)
 
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        return defaults.model_settings(name, chosen)
+        return defaults.implied_settings(name, chosen)
 
     def fit(self, config: SwmConfig, earlier: RunConfig | None) -> SwmConfig:
         from swm_ray.swm.fitting import fitted
@@ -77,6 +88,11 @@ class SparseWorldModel(Method):
         from swm_ray.swm.weights import load_world_model
 
         return load_world_model(run, config, device)
+
+    def export(self, run: RunFolder, config: SwmConfig) -> "Export":
+        from swm_ray.swm.export import export_world_model
+
+        return export_world_model(run, config)
 
     def summary(self, metrics: Mapping[str, float], config: SwmConfig) -> Lines:
         from swm_ray.swm.summary import summary

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from swm_ray.cameras import Cameras
 from swm_ray.config.components import import_from
 from swm_ray.config.resolve import named_here, revised_section
 from swm_ray.config.section import Precision
@@ -82,8 +83,17 @@ class WorldModel:
             raise InputError("This run has no dynamics yet. Repeat its `train` without --until")
         return self._dynamics
 
-    def features(self, frames: ArrayLike) -> Tensor:
-        """uint8 [N, height, width, 3] -> the backbone's patch tokens [N, P, D]."""
+    @property
+    def cameras(self) -> Cameras:
+        return self.backbone.cameras
+
+    def features(self, frames: Any) -> Tensor:
+        """uint8 [N, height, width, 3] -> the backbone's patch tokens [N, P, D].
+
+        With several cameras, the frames are a list of mappings.
+        """
+        if self.cameras:
+            frames = [as_mapping(one, self.cameras)["image"] for one in frames]
         pixels = np.array(frames, order="C")
         if pixels.dtype != np.uint8 or pixels.ndim != 4 or pixels.shape[3] != 3 or not pixels.size:
             raise InputError(
@@ -126,8 +136,8 @@ class WorldModel:
 
         The tensor carries the history and the proprioception for `rollout`, as its `context`.
         """
-        earlier, past = recent(self.dynamics, history)
-        parts = [*earlier, as_mapping(observation)]
+        earlier, past = recent(self.dynamics, history, self.cameras)
+        parts = [*earlier, as_mapping(observation, self.cameras)]
         latents = as_dense(self._latents(self._visual(parts)))
         latent = latents[-1].clone()
         numbers = [{"proprio": np.array(part.get("proprio", ()))} for part in parts]
@@ -162,8 +172,8 @@ class WorldModel:
             raise InputError(
                 f"actions: a model step takes {frameskip}, and {len(future)} are given"
             )
-        earlier, past = recent(model, history)
-        parts = [*earlier, as_mapping(observation)]
+        earlier, past = recent(model, history, self.cameras)
+        parts = [*earlier, as_mapping(observation, self.cameras)]
         given = as_dense(self._visual(parts)), proprio_of(model, parts), torch.cat([past, future])
         window = model.window(*(part[None] for part in given))
         return model.predict(window, self.planner.feedback, self.edit)[0]
@@ -239,12 +249,14 @@ class WorldModel:
         started = time.perf_counter()
         model, config = self.dynamics, self.planner
         steps, scale = (horizon or config.horizon) * model.config.frameskip, model.action_scale
-        earlier, past = recent(model, history)
+        earlier, past = recent(model, history, self.cameras)
         start = None
         if warm_start is not None:
             given = scale(action_rows(model, warm_start, "warm_start", 1, steps))
             start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
-        parts = [*earlier, as_mapping(observation), as_mapping(goal)]
+        parts = [*earlier, as_mapping(observation, self.cameras)]
+        parts.append(as_mapping(goal, self.cameras, rest=parts[-1]["image"]))
+        shown = parts[-1].get("shown", ()) if self.cameras else ()
         latents = self._latents(visual := self._visual(parts))
         if not config.proprio_weight:  # the cost then never reads the goal's
             parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
@@ -254,7 +266,8 @@ class WorldModel:
         first = model.sizes.first_choice
         problem = Problem(
             RolloutCost(
-                rollout, named.make(self), config, seen, scale(past)[None], target, self.blind
+                *(rollout, named.make(self), config, seen, scale(past)[None], target, self.blind),
+                None if all(shown) else self.shown_part(torch.tensor(shown).to(past)),
             ),
             low=scale(model.action_bounds[0]),
             high=scale(model.action_bounds[1]),
@@ -280,8 +293,19 @@ class WorldModel:
         """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
         if self.route is None:
             raise InputError("This run has no route yet. Repeat its `train` without --until")
-        visual = self._visual([*map(as_mapping, (observation, goal))])
+        visual = self._visual([as_mapping(one, self.cameras) for one in (observation, goal)])
         return self.route.pictures[self.route.toward(visual[1:]).passes(visual[:1])].cpu().numpy()
+
+    def shown_part(self, shown: Tensor) -> Tensor:
+        """From 1 for each camera that a goal shows, to 1 for each number of a latent that does."""
+        if self.planner.cost == "route":
+            raise InputError("The route needs a goal with every camera. Use planner.cost=terminal")
+        if isinstance(model := self.dynamics, CompactDynamics):
+            return shown[:, None].expand(-1, model.compressor.config.width).flatten()
+        if not model.predicts_codes():
+            raise InputError(f"{type(model).__name__}'s latent needs a goal with every camera")
+        rows, columns = self.backbone.grid
+        return shown[:, None].expand(rows, -1, columns // len(shown)).reshape(-1, 1)
 
     def _check_bare(self, latent: Any) -> None:
         model, given = self.dynamics, list(getattr(latent, "shape", ()))

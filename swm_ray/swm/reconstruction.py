@@ -19,8 +19,11 @@ class ReconstructionSums(NamedTuple):
     @classmethod
     def of(cls, sae: SparseAutoencoder, tokens: Tensor, codes: SparseCodes) -> Self:
         """From tokens [N, P, D] and their codes. N may be zero."""
-        dense, exact = codes.to_dense(), tokens.double()
-        errors = (sae.decode(dense) - tokens).double().square().sum()
+        dense = codes.to_dense()
+        misses = sae.decode(dense) - tokens
+        if tokens.is_mps:  # which has no float64
+            dense, misses, tokens = dense.cpu(), misses.cpu(), tokens.cpu()
+        exact, errors = tokens.double(), misses.double().square().sum()
         scalars = np.array([len(tokens), exact.square().sum().item(), errors.item()])
         firings = (dense > 0).sum(dim=(0, 1), dtype=torch.float64)
         return cls(scalars, exact.sum(dim=0).cpu().numpy(), firings.cpu().numpy())

@@ -40,6 +40,7 @@ class RolloutCost:
     past_actions: Tensor  # standardised [1, S, A], between the observed frames
     goal: Frame
     blind: Edit | None = None  # hides units from the cost
+    shown: Tensor | None = None  # 0 where a latent belongs to a camera that the goal leaves out
 
     def __post_init__(self) -> None:
         self._last_alone = getattr(self.cost, "reads_last_codes", False)
@@ -71,5 +72,9 @@ class RolloutCost:
     def _seen(self, frame: Frame) -> Frame:
         model = self.rollout.model
         if self.blind is None or model.predicts_codes():
-            return frame.under(self.blind)
-        return frame._replace(visual=model.latent(self.blind(model.codes(as_dense(frame.visual)))))
+            visual = frame.under(self.blind).visual
+        else:
+            visual = model.latent(self.blind(model.codes(as_dense(frame.visual))))
+        return frame._replace(
+            visual=visual if self.shown is None else as_dense(visual) * self.shown
+        )

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from swm_ray.config.common import Arguments, RuntimeConfig, TrainingConfig
 from swm_ray.config.components import Component
 from swm_ray.config.data import DataConfig
+from swm_ray.config.init import AS_LIST, InitConfig
 from swm_ray.config.losses import Label, LossConfig, loss_components, losses_field
 from swm_ray.config.run import RunConfig
 from swm_ray.config.section import (
@@ -41,6 +42,13 @@ _DINOV2 = "facebook/dinov2-small"
 _VIT_SIZES = ("heads", "head_width", "mlp_width", "action_width", "proprio_width")
 VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
 SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
+SHAPING_KEYS = (
+    *(f"backbone.{key}" for key in ("name", "options", "weights", "layer", "image_size")),
+    *("sae.latents", "sae.top_k", "proposal.horizon", "proposal.hidden", "proposal.blocks"),
+    *(f"compress.{key}" for key in ("width", "components", "patch_width", "points", "hidden")),
+    *(f"dynamics.{key}" for key in ("model", "regime", "history", "frameskip", "width", "depth")),
+    *(f"dynamics.{key}" for key in (*_VIT_SIZES, "proprio", "standardise", "carry")),
+)
 FITTED = (
     "backbone.crop",
     "dynamics.frameskip",
@@ -77,6 +85,10 @@ class BackboneConfig(Section):
         description="The left, top, right and bottom edge of the part that is looked at, as "
         "shares of the frame. Null: all of it.",
     )
+    aspect: Literal["stretch", "crop"] = Field(
+        "stretch",
+        description="How that part becomes square. `crop` keeps its middle, as in DINO-WM.",
+    )
     image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
         196, description="That part is resized to this square, a multiple of the patch size."
     )
@@ -98,10 +110,15 @@ class BackboneConfig(Section):
         yield self.component
 
     def part(self, height: int, width: int) -> tuple[slice, slice]:
-        """The rows and columns of a frame that `crop` keeps."""
+        """The rows and columns of a frame that `crop` and `aspect` keep."""
         left, top, right, bottom = self.crop or (0, 0, 1, 1)
         rows = slice(math.floor(top * height), math.ceil(bottom * height))
-        return rows, slice(math.floor(left * width), math.ceil(right * width))
+        columns = slice(math.floor(left * width), math.ceil(right * width))
+        if self.aspect == "stretch":
+            return rows, columns
+        side = min(part.stop - part.start for part in (rows, columns))
+        top, left = ((part.start + part.stop - side) // 2 for part in (rows, columns))
+        return slice(top, top + side), slice(left, left + side)
 
     def check_layer(self, blocks: int) -> None:
         if self.layer and self.layer > blocks:
@@ -233,18 +250,28 @@ class DynamicsConfig(TrainingConfig):
         return self.history + self.rollout_steps
 
 
+class SwmInitConfig(InitConfig):
+    frozen: Annotated[tuple[Literal["sae", "compress", "proposal"], ...], AS_LIST] = Field(
+        ("sae",), description="The stages that keep that run's weights. `[]` trains them all on."
+    )
+
+
 class SwmConfig(RunConfig):
     added: ClassVar = {
         **RunConfig.added,
+        "backbone.aspect": "stretch",
         "backbone.crop": None,
         "backbone.layer": None,
         "backbone.options": {},
         "data.collector_options": {},
+        "data.weights": [],
         "dynamics.losses": {},
         "dynamics.model": "vit",
         "dynamics.options": {},
         "eval.budget": None,
         "eval.state_entries": None,
+        "init.frozen": ["sae"],
+        "init.run": None,
         "planner.cost_options": {},
         "planner.mpc.on_time": False,
         "planner.options": {},
@@ -264,6 +291,7 @@ class SwmConfig(RunConfig):
         (), description="Keys that `train` is still to fit to the episodes. A run stores none."
     )
     data: DataConfig = DataConfig()
+    init: SwmInitConfig = SwmInitConfig()
     backbone: BackboneConfig = BackboneConfig()
     sae: SaeConfig = SaeConfig()
     route: RouteConfig = RouteConfig()
@@ -300,6 +328,8 @@ class SwmConfig(RunConfig):
                 yield f"{key} is for `vit`. Your model's own settings go in dynamics.options"
             if key == "dynamics.regime" and self.compact and self.dynamics.regime == "full":
                 yield f"{key}=full is the same as topk, because dynamics.model is compact"
+            if key == "init.frozen" and not self.init.run:
+                yield f"{key} has no effect without --init"
             if key.startswith("proposal.") and not self.proposes:
                 yield f"{key} has no effect without planner.proposal=learned"
             if key.startswith("compress.") and not (self.compact or self.proposes):
@@ -309,6 +339,11 @@ class SwmConfig(RunConfig):
     def _consistent(self) -> Self:
         dynamics = self.dynamics
         require(bool(self.env.entry_point or self.data.path), "A run needs --env, --data or both")
+        for stage, earlier in (("proposal", "compress"), ("compress", dynamics.sparse and "sae")):
+            require(
+                stage not in self.init.frozen or not earlier or earlier in self.init.frozen,
+                f"init.frozen: '{stage}' reads what '{earlier}' gives, so freeze that too",
+            )
         require({*self.fit} <= {*FITTED}, f"fit: takes some of {', '.join(FITTED)}")
         require(
             not (self.compact and dynamics.proprio),

@@ -1,11 +1,12 @@
 """The stages of a Sparse World Model. Each loads torch only when it has work to do."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from swm_ray.data.excerpts import keep_excerpts
-from swm_ray.engine.collect import COLLECT
+from swm_ray.engine.collect import COLLECT, run_cameras, set_names
 from swm_ray.engine.context import Context, device_fact
+from swm_ray.engine.init import init_stage, is_frozen
 from swm_ray.engine.method import Measured, Stage, StageInput
 from swm_ray.errors import InputError
 from swm_ray.evaluation.evaluators import ActionRecovery, Evaluator, GoalReaching
@@ -52,7 +53,7 @@ def _restore_backbone(context: Context) -> None:
         if not used.endswith(source := source_digest(config := context.config.backbone)):
             raise InputError(f"backbone.weights: {config.weights} is not what this run used")
         remove_bundle(bundle)
-        convert_backbone(config, bundle, source)
+        convert_backbone(config, bundle, source, run_cameras(context.run))
 
 
 def _encode(context: Context) -> Measured:
@@ -87,7 +88,8 @@ SAE = Stage(
     "sae",
     _sae,
     needs=("encode",),
-    reads=("data.holdout", "sae"),
+    may_need={"init": lambda config: bool(config.init.run)},
+    reads=("data.holdout", "data.weights", "sae"),
     budget="sae.steps",
     weights="sae",
     cached=True,
@@ -118,7 +120,10 @@ ROUTE = Stage(
 )
 
 
-def _held_out(stage: str, trained: Mapping[str, Any]) -> Measured:
+def _trained(context: Context, stage: str, task: Callable[[], Any], key: str) -> Measured:
+    trained = context.train(stage, task, key)
+    if is_frozen(context.run, context.config, stage):  # its figures are of other episodes
+        return {}, {}
     metrics = {name.removeprefix("held_out_"): v for name, v in trained["metrics"].items()}
     return {f"{stage}/{name}": value for name, value in metrics.items()}, device_fact([trained])
 
@@ -126,14 +131,14 @@ def _held_out(stage: str, trained: Mapping[str, Any]) -> Measured:
 def _compress(context: Context) -> Measured:
     made = _artifacts(context)
     key = made.keyed_by_sae(context.keys.lineage("compress"))
-    return _held_out("compress", context.train("compress", made.compress_task, key))
+    return _trained(context, "compress", made.compress_task, key)
 
 
 COMPRESS = Stage(
     "compress",
     _compress,
     needs=("sae",),
-    reads=("data.holdout", "compress", "dynamics.frameskip"),
+    reads=("data.holdout", "data.weights", "compress", "dynamics.frameskip"),
     budget="compress.steps",
     weights="compress",
     cached=True,
@@ -146,7 +151,7 @@ COMPRESS = Stage(
 def _proposal(context: Context) -> Measured:
     made = _artifacts(context)
     key = made.keyed_by_compressor(context.keys.lineage("proposal"))
-    return _held_out("proposal", context.train("proposal", made.proposal_task, key))
+    return _trained(context, "proposal", made.proposal_task, key)
 
 
 PROPOSAL = Stage(
@@ -167,14 +172,22 @@ def _dynamics(context: Context) -> Measured:
     config, made = context.config, _artifacts(context)
     keyed = made.keyed_by_compressor if config.compact else made.keyed_by_sae
     key = keyed(context.keys.lineage("dynamics"))
-    trained = context.train("dynamics", made.dynamics_task, key)
+    measured = _trained(context, "dynamics", made.dynamics_task, key)
     if config.data.path:
         frameskip = config.dynamics.frameskip
         needs = config.planner.horizon, -(-config.eval.goal_steps // frameskip)
         root = context.run.excerpts_path
-        keep_excerpts(root, made.episodes, made.held_out, frameskip, needs, config.seed)
+        keep_excerpts(
+            root,
+            made.episodes,
+            made.held_out,
+            frameskip,
+            needs,
+            config.seed,
+            set_names(context.run),
+        )
     made.draw_imagination()
-    return _held_out("dynamics", trained)
+    return measured
 
 
 DYNAMICS = Stage(
@@ -182,7 +195,7 @@ DYNAMICS = Stage(
     _dynamics,
     needs=("sae",),
     may_need={"compress": lambda config: config.compact},
-    reads=("data.holdout", "dynamics"),
+    reads=("data.holdout", "data.weights", "dynamics"),
     budget="dynamics.steps",
     weights="dynamics",
     cached=True,
@@ -210,4 +223,6 @@ PLAN = Stage(
     ),
 )
 
-STAGES = (COLLECT, ENCODE, SAE, ROUTE, COMPRESS, PROPOSAL, DYNAMICS, PLAN)
+INIT = init_stage("sae", "compress", "proposal", "dynamics")
+
+STAGES = (COLLECT, INIT, ENCODE, SAE, ROUTE, COMPRESS, PROPOSAL, DYNAMICS, PLAN)

@@ -25,7 +25,11 @@ def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
     lines = []
     if "plan/episodes" in metrics:
         lines += [("Verdict", said)] if (said := verdict(metrics, config)) else []
-        lines += _tasks(metrics) if config.env.entry_point else _recovery(metrics)
+        lines += (
+            _tasks(metrics)
+            if config.env.entry_point
+            else [*_predictions(metrics), *_recovery(metrics)]
+        )
         effort = (
             f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/token_ops']:.3g} token_ops, "
             f"{metrics['plan/flops'] / 1e9:,.1f} GFLOPs"
@@ -40,6 +44,9 @@ def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
     if "dynamics/rollout_error" in metrics:
         text = f"held-out rollout error {metrics['dynamics/rollout_error']:.2f}"
         lines.append(("Dynamics", f"{text}, where predicting no change scores 1"))
+    for name, error in metrics.items():
+        if name != (own := name.removeprefix("dynamics/rollout_error_on_")):
+            lines.append((f"  {own}", f"{error:.2f} on that data set"))
     return lines
 
 
@@ -94,6 +101,29 @@ def _distances(metrics: Mapping[str, float], folder: str) -> str:
         text += f", no action {idle:.3g}"
     rival = metrics.get(f"{folder}/terminal_final_distance")
     return text if rival is None else f"{text}; {rival:.3g} under the terminal cost"
+
+
+def _predictions(metrics: Mapping[str, float]) -> Lines:
+    lines = []
+    for folder in (k.rpartition("/")[0] for k in metrics if k.endswith("/prediction_error")):
+        error, steps = (metrics[f"{folder}/prediction_{name}"] for name in ("error", "steps"))
+        share, low, high = (
+            metrics[f"{folder}/recorded_beats_shuffled{end}"] for end in ("", "_low", "_high")
+        )
+        if folder != "plan":
+            lines.append(
+                (f"  {folder[5:]}", f"error {error:.2f}; recorded actions win {share:.0%}")
+            )
+            continue
+        lines += [
+            ("Predicts", f"{steps:.0f} model steps with {error:.2f} of the error of no change"),
+            (
+                "Shuffled",
+                f"recorded actions predict better than other windows' in {share:.0%} of pairs "
+                f"(95% interval {low:.0%} to {high:.0%}), where chance is 50%",
+            ),
+        ]
+    return lines
 
 
 def _recovery(metrics: Mapping[str, float]) -> Lines:

@@ -12,6 +12,8 @@ _MANY = 0.25  # of the attempts
 
 def verdict(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
     """A clear win lies outside chance, and solves many of the tasks that random actions fail."""
+    if "plan/prediction_error" in metrics and (doubt := _doubt(metrics, config)):
+        return doubt
     if "plan/success_rate" in metrics:
         random, tasks = metrics["plan/random_success_rate"], round(metrics["plan/episodes"])
         clear = metrics["plan/success_rate"] - random > _MANY * (1 - random)
@@ -26,6 +28,20 @@ def verdict(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
     if clear:
         return None
     return f"The planner does not clearly beat random actions. {_cause(metrics, config)}"
+
+
+def _doubt(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
+    """About a model that has only recordings to be judged by."""
+    if metrics["plan/prediction_error"] > _CLEARLY_NEARER:
+        return f"The model does not clearly beat predicting no change. {_cause(metrics, config)}"
+    if metrics["plan/recorded_beats_shuffled_low"] > 0.5:
+        return None
+    if metrics["plan/recorded_beats_shuffled"] > 1 - _MANY:
+        return "These windows are too few to tell whether actions matter. Raise eval.episodes"
+    return (
+        "The model predicts about as well under shuffled actions, so it cannot plan. Record more "
+        "varied actions, and check that they line up with the frames"
+    )
 
 
 def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:

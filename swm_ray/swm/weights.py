@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from swm_ray.buckets.path import AnyPath
+from swm_ray.cameras import as_cameras
 from swm_ray.log import notice
 from swm_ray.planning.route import Route, RouteSizes
 from swm_ray.storage.bundle import has_bundle
@@ -36,7 +37,7 @@ _BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
         ProposalConfig(**stored["config"]), ProposalSizes(**stored["sizes"])
     ),
     ImageDecoder: lambda stored: ImageDecoder(
-        DecoderConfig(**stored["config"]), stored["grid"], stored["width"]
+        DecoderConfig(**stored["config"]), stored["grid"], stored["width"], stored.get("views", 1)
     ),
 }
 
@@ -55,7 +56,10 @@ class StoredBackbone(NamedTuple):
         def rename(key: str) -> str:
             return f"network.{key}" if key.startswith("vit.") else key  # as 0.1.0 stored it
 
-        return load_weights(self.path, lambda _: Backbone(self.config), rename)
+        def build(stored: dict[str, Any]) -> Backbone:
+            return Backbone(self.config, as_cameras(stored.get("cameras", ())))
+
+        return load_weights(self.path, build, rename)
 
 
 def load_dynamics(path: AnyPath, config: DynamicsConfig) -> Dynamics:

@@ -86,12 +86,14 @@ class TrackedRun(NamedTuple):
 
 def run_entry(run: RunFolder, config: RunConfig) -> TrackedRun:
     """MLflow's parameters cannot change, so an extended run is a new one there."""
-    may_change = (*config.incidental, "data.path")  # when a run is resumed
+    may_change = (*config.incidental, "data.path", "init.run")  # when a run is resumed
     parameters, hashed = (
         {key: value for key, value in settings.items() if not key.startswith(may_change)}
         for settings in (config.flat(), config.hashed_settings())
     )
     tags = {"swm_ray.run_folder": str(run.path)}
+    if start := config.flat().get("init.run"):
+        tags["swm_ray.init"] = start
     return TrackedRun(
         digest(run.id, hashed), run.path.name, config.runtime.experiment, parameters, tags
     )

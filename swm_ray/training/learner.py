@@ -30,7 +30,10 @@ class Learner:
         self.task, self.workers, self.device = task, workers, device
         self.step = 0
         torch.manual_seed(derive_seed(task.seed, task.name, "weights"))
-        self.model: nn.Module = task.build().to(device)
+        self.model: nn.Module = task.build()
+        if task.start:
+            task.start_from(self.model, load_tensors(task.start)[0])
+        self.model.to(device)
         self.objective = task.objective(self.model, workers).to(device)
         self.optimisers = task.optimisers(self.model)
         models = {*self.model.parameters()}

@@ -11,6 +11,10 @@ from swm_ray.errors import InputError
 
 def choose_device(wanted: str, key: str) -> torch.device:
     """A GPU if there is one, unless `wanted` is 'cpu'. `key` names the setting in a refusal."""
+    if wanted == "mps":
+        if not torch.backends.mps.is_available():
+            raise InputError(f"{key} is mps, but torch offers none here. Use 'auto' or 'cpu'")
+        return torch.device("mps")
     on_gpu = wanted != "cpu" and torch.cuda.is_available()
     if wanted == "cuda" and not on_gpu:
         raise InputError(f"{key} is cuda, but torch finds no GPU. Use 'auto' or 'cpu'")
@@ -38,3 +42,5 @@ def seed_torch(seed: int, device: torch.device) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
+    if device.type == "mps":
+        torch.mps.manual_seed(seed)

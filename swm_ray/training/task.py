@@ -5,10 +5,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from swm_ray.buckets.path import AnyPath
 from swm_ray.config.common import TrainingConfig
 from swm_ray.config.section import Precision
+from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
 from swm_ray.training.objective import Workers
 
@@ -24,6 +26,7 @@ class TrainingTask(ABC, Generic[Model]):
     config: TrainingConfig
     seed: int
     precision: Precision = "mixed"
+    start: AnyPath | None = None  # the weights to begin with
 
     @abstractmethod
     def build(self) -> Model:
@@ -44,6 +47,16 @@ class TrainingTask(ABC, Generic[Model]):
     @abstractmethod
     def validate(self, model: Model, device: torch.device) -> dict[str, float]:
         """Metrics on held-out episodes."""
+
+    def start_from(self, model: Model, weights: dict[str, Tensor]) -> None:
+        """Put another run's weights into a fresh model. Its normalisers come with them."""
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise InputError(
+                f"--init: its {self.name} does not fit this run's. "
+                f"{str(error).splitlines()[1].strip()[:300]}"
+            ) from None
 
     def stream(self, name: str) -> np.random.Generator:
         """Random numbers that are the same on every worker, and after a restart."""

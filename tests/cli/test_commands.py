@@ -31,7 +31,7 @@ REFUSALS = {
     "train --sae.top_k=3": "no dashes",
     "train --seed x": "invalid int value",
     "train --seed 1 seed=2": "given twice",
-    "train --data a --data=b": "--data is given twice",
+    "train --init a --init=b": "--init is given twice",
     "train --out hdfs://host/run": "--out: hdfs:// is not supported",
     "train runtime.cache=az://bucket/cache": "az:// is not supported",
     "tune planners --gpus 0.5 runtime.device=cpu": "hold a GPU and not use it",

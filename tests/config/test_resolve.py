@@ -166,7 +166,7 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
     places = {"env.path", "data.path"}  # what lies there is hashed instead
     assert unread == {"format", "method", "preset", "env.name", "planner.chunk", *places}
     reads = tuple(f"{read}." for stage in find_method("swm").stages for read in stage.reads)
-    assert all(f"{key}.".startswith(reads) for key in config.added.keys() - {"fit"})
+    assert all(f"{key}.".startswith(reads) for key in config.added.keys() - {"fit", "init.run"})
 
 
 def test_the_documented_keys_are_the_schemas():

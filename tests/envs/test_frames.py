@@ -41,12 +41,12 @@ def test_dreamer_stacks_cameras_of_different_sizes():
 @pytest.mark.parametrize(
     ("settings", "image", "numbers"),
     [
-        ({}, (64, 64, 3), 0),
+        ({"env.frames": "render"}, (64, 64, 3), 0),
         ({"env.image_size": 32, "env.p_shift": 0.1}, (32, 32, 3), 0),
-        ({"env.frames": "observation"}, None, 4),
+        ({}, None, 4),
     ],
 )
-def test_dreamer_renders_unless_told_to_read_the_numbers(settings, image, numbers):
+def test_dreamer_reads_the_numbers_unless_told_of_frames(settings, image, numbers):
     env = build_agent_env(
         resolve("gym:CartPole-v1", None, [("method", "dreamer"), *settings.items()]).env
     )

@@ -2,14 +2,16 @@
 
 import json
 import re
+import zipfile
 
 import numpy as np
 import pytest
 import torch
-from freeze import outputs
+from freeze import FOLDER, outputs
 
 import swm_ray
 from swm_ray import InputError
+from swm_ray.cameras import separate_views
 from swm_ray.cluster.session import Session
 from swm_ray.compare.output.folder import OutputFolder
 from swm_ray.config.resolve import resolve
@@ -203,3 +205,13 @@ def test_what_a_later_release_cached_or_saved_is_refused_and_kept(cli, frozen, s
     assert (ending.status, "later release" in ending.err) == (2, True)
     assert record.exists()
     assert manifest.exists()
+
+
+def test_a_data_set_with_cameras_and_rewards(tmp_path):
+    with zipfile.ZipFile(FOLDER / "cameras.zip") as archive:
+        archive.extractall(tmp_path)
+    (dataset := Dataset.open(tmp_path)).verify()
+    wrist, front = separate_views(dataset.store.frames([4]), dataset.cameras)
+    assert (wrist.shape, front.shape) == ((1, 8, 8, 3), (1, 12, 16, 3))
+    assert (np.unique(wrist).tolist(), np.unique(front).tolist()) == ([11], [244])
+    assert dataset.store.outcomes(1).tolist() == [[0.5, 0], [2, 1]]

@@ -201,7 +201,7 @@ def test_an_environment_is_tried_once_for_trials_that_use_it_alike(
     cli, spec, monkeypatch, text, checks
 ):
     played, tried = [], preflight.tried
-    for home in ("swm_ray.swm.check", "swm_ray.envs.checks"):
+    for home in ("swm_ray.swm.check", "swm_ray.dreamer.check"):
         monkeypatch.setattr(f"{home}.tried", lambda *given: played.append(given) or tried(*given))
     ending = cli("tune", spec(text), "--dry-run")
     assert (ending.status, len(played)) == (0, checks), ending.err

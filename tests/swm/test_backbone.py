@@ -112,5 +112,5 @@ def test_a_crop_is_all_that_the_backbone_and_the_analyses_see():
     config = BackboneConfig(image_size=28, layer=1, crop=(0.25, 0.0, 0.75, 0.4))
     frames = torch.randint(256, (1, 70, 56, 3), dtype=torch.uint8)
     part = frames[:, :28, 14:42]
-    assert_close(Backbone(config).resize(frames), part.permute(0, 3, 1, 2) / 255)
-    assert (square(frames[0].numpy(), 28, config) == part[0].numpy()).all()
+    assert_close((backbone := Backbone(config)).resize(frames), part.permute(0, 3, 1, 2) / 255)
+    assert (square(frames[0].numpy(), 28, backbone) == part[0].numpy()).all()

@@ -108,7 +108,7 @@ def test_with_a_simulator_goals_come_from_the_recorded_states(dataset, episodes,
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["dreamer"], "It is for `train swm`"),
+        (["dreamer"], "needs an environment beside --data"),
         (["data.episodes=9"], "has 8 episodes"),
         (["planner.horizon=9"], "at most 37. Lower planner.horizon"),
         (["--env", "pusht", "--preset", "smoke", "eval.goal_steps=41"], "at most 40 steps away"),

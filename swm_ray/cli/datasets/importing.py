@@ -16,13 +16,20 @@ _SIDES = range(8, 4097)
 
 def declare(parser: Parser) -> None:
     add = parser.add_argument
-    add("source", metavar="SRC", help="the folder, or the HDF5 file, to read")
+    add(
+        "source", metavar="SRC", help="a folder, a file, or a Hugging Face id such as lerobot/pusht"
+    )
     add("--out", metavar="DIR", required=True, help="a new folder for the data set")
     add("--format", help=f"{', '.join(FORMATS)} (default: as the layout shows)")
-    add("--image", dest="image_key", metavar="KEY", help="the frames, or the camera")
+    add("--image", dest="image_key", metavar="KEY,...", help="the frames, or the cameras")
     add("--action", dest="action_key", metavar="KEY,...", help="the actions")
     add("--proprio", dest="proprio_key", metavar="KEY,...", help="the proprioception, or none")
     add("--state", dest="state_key", metavar="KEY,...", help="the true state, or none")
+    add("--reward", dest="reward_key", metavar="KEY", help="the rewards, or none")
+    add("--terminal", dest="terminal_key", metavar="KEY", help="what ends an episode for good")
+    add("--relative-to", metavar="KEY", help="subtract its first numbers from absolute actions")
+    add("--action-scale", type=float, default=1.0, metavar="X", help="then multiply actions by X")
+    add("--skip-bad", action="store_true", help="leave faulty episodes out, and list them")
     add("--episodes", type=int, metavar="N", help="take the first N alone")
     add("--size", metavar="N|HxW", help="resize the frames")
     add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="as stored in SRC")
@@ -51,16 +58,18 @@ def declare(parser: Parser) -> None:
 def run(arguments: Namespace) -> Answer:
     options = _options(arguments)
 
+    from swm_ray.cameras import as_cameras, described
     from swm_ray.data.dataset import RECORD
     from swm_ray.data.importers.pipeline import import_dataset
     from swm_ray.progress import Progress
     from swm_ray.storage.downloads import on_disk
     from swm_ray.storage.files import read_json
+    from swm_ray.storage.hub import dataset_folder
     from swm_ray.storage.locations import anchor
 
     out = anchor(arguments.out)
     try:
-        with on_disk(reached(arguments.source)) as source:
+        with on_disk(dataset_folder(arguments.source) or reached(arguments.source)) as source:
             imported = import_dataset(source, out, options, Progress)
     except KeyboardInterrupt:
         notice("Stopped. An import does not resume: the same command starts it again")
@@ -69,7 +78,7 @@ def run(arguments: Namespace) -> Answer:
     if arguments.json:
         return Answer.of_json({"out": str(out), "imported": imported, **record})
     keys, choices = record["keys"], record["choices"]
-    height, width, _ = record["frame_shape"]
+    sizes = described(as_cameras(record.get("cameras", ())), record["frame_shape"])
     actions = f"{len(record['action_bounds'][0])} continuous"
     if choices:
         actions = f"discrete, {choices[0]} to {choices[-1]}"
@@ -79,19 +88,20 @@ def run(arguments: Namespace) -> Answer:
     rows = [
         ("Data set", f"{out}{'' if imported else ', already imported'}"),
         ("Episodes", f"{record['episodes']}, from {record['source']}{validation}{skipped}"),
-        ("Frames", f"{record['frames']} of {height}x{width}, from {keys['image']}"),
+        ("Frames", f"{record['frames']} of {sizes}, from {keys['image']}"),
         ("Actions", f"{actions}, from {', '.join(keys['action'])}"),
     ]
     for role in ("proprio", "state"):
         found = f"{record[f'{role}_width']} numbers, from {', '.join(keys[role])}"
         rows.append((role.title(), found if keys[role] else "none"))
+    for label, role in (("Rewards", "reward"), ("Endings", "terminal")):
+        rows += [(label, f"from {', '.join(keys[role])}")] if keys.get(role) else []
     return Answer.of_rows([*rows, ("Next", f"swm-ray dataset inspect {shlex.quote(str(out))}")])
 
 
 def _options(arguments: Namespace) -> ImportOptions:
-    keys = {
-        role: getattr(arguments, f"{role}_key") for role in ("image", "action", "proprio", "state")
-    }
+    roles = ("image", "action", "proprio", "state", "reward", "terminal")
+    keys = {role: getattr(arguments, f"{role}_key") for role in roles}
     named = {"SRC": arguments.source, "--out": arguments.out} | {f"--{k}": keys[k] for k in keys}
     for flag in (flag for flag, value in named.items() if value == ""):
         raise InputError(f"{flag} is empty. Give it a value")
@@ -100,6 +110,8 @@ def _options(arguments: Namespace) -> ImportOptions:
         raise InputError(f"unknown format '{arguments.format}'. {suggest(kind, FORMATS)}")
     if arguments.episodes is not None and arguments.episodes < 2:
         raise InputError("--episodes must be at least 2, as training holds episodes out")
+    if not 0 < abs(arguments.action_scale) < math.inf:
+        raise InputError("--action-scale takes a finite number other than 0")
     ends = arguments.pixel_range
     if ends and not 0 < ends[1] - ends[0] < math.inf:
         raise InputError("--pixel-range takes black's value and then white's higher one, as in 0 1")
@@ -111,6 +123,9 @@ def _options(arguments: Namespace) -> ImportOptions:
         discrete=arguments.action_type and arguments.action_type == "discrete",
         dummy_action=arguments.dummy_action,
         bgr=arguments.bgr,
+        relative_to=arguments.relative_to,
+        action_scale=arguments.action_scale,
+        skip_bad=arguments.skip_bad,
         header=arguments.header and arguments.header == "yes",
         **keys,
     )

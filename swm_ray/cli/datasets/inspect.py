@@ -1,9 +1,10 @@
-"""Print an imported data set's counts, ranges and faults, and draw a contact sheet."""
+"""Print the counts, ranges and faults of a data set's or a run's episodes, and draw some."""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from statistics import median
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from swm_ray.buckets.path import AnyPath
 from swm_ray.cli.arguments import Answer, Parser
@@ -19,7 +20,9 @@ _SHOWN = 8  # dimensions or episodes. JSON has them all
 
 
 def declare(parser: Parser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="what `dataset import` wrote")
+    parser.add_argument(
+        "folder", metavar="DIR", help="what `dataset import` wrote, or a run folder"
+    )
     parser.add_argument("--out", metavar="PNG", help=f"the contact sheet (default: DIR/{_SHEET})")
     parser.add_json()
 
@@ -33,10 +36,13 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.storage.locations import find_run
     from swm_ray.swm.settings import DynamicsConfig
 
-    dataset = Dataset.open(find_run(arguments.folder))
-    sheet = _sheet_path(dataset.path, arguments.out)
     default = {name: field.default for name, field in DynamicsConfig.model_fields.items()}
     needed = (default["history"] + default["rollout_steps"] - 1) * default["frameskip"] + 1
+    if ((folder := find_run(arguments.folder)) / "state.json").is_file():
+        dataset, needed = _collected(folder)
+    else:
+        dataset = Dataset.open(folder)
+    sheet = _sheet_path(folder, arguments.out)
     with Progress("inspect", dataset.episodes, "episodes") as progress:
         found = inspect(dataset, needed, progress.update)
     if found.lengths:
@@ -55,6 +61,29 @@ def run(arguments: Namespace) -> Answer:
         "contact_sheet": str(sheet) if found.lengths else None,
     }
     return Answer.of_json(record, status)
+
+
+def _collected(folder: AnyPath) -> tuple["Dataset", int]:
+    """A run's episodes, and the stored frames that one of its training windows spans."""
+    from swm_ray.data.dataset import Dataset
+    from swm_ray.engine.collect import episode_store
+    from swm_ray.engine.keys import StageKeys
+    from swm_ray.storage.locations import cache_folder
+    from swm_ray.storage.run_folder import RunFolder
+
+    config: Any = (run := RunFolder(folder)).config()
+    if "collect" not in run.finished:
+        raise InputError(f"{folder}: has not finished a `collect` stage, as SWM's runs do first")
+    keys = StageKeys(config, run.inputs, run.revisions)
+    store = episode_store(config, cache := cache_folder(config, folder), keys)
+    if not all(store.path(shard).exists() for shard in range(len(store.spans))):
+        raise InputError(
+            f"{folder}: its episodes are no longer in {cache}. To collect them again:\n"
+            f"swm-ray train --config {shlex.quote(str(run.config_path))} --until collect --out NEW"
+        )
+    dynamics = getattr(config, "dynamics", None)
+    window = (dynamics.window_frames - 1) * dynamics.frameskip // store.stride if dynamics else 1
+    return Dataset.of(store, folder.name), window + 1
 
 
 def _sheet_path(folder: AnyPath, out: str | None) -> AnyPath:
@@ -80,7 +109,8 @@ def _lengths(found: "Inspection") -> dict[str, float] | None:
 
 
 def _rows(dataset: "Dataset", found: "Inspection") -> Iterator[tuple[str, str]]:
-    height, width, _ = dataset.frame_shape
+    from swm_ray.cameras import described
+
     yield "Data set", f"{dataset.name}, from {dataset.source}, hash {dataset.hash[:12]}"
     yield "Episodes", str(dataset.episodes)
     if dataset.validation:
@@ -89,7 +119,7 @@ def _rows(dataset: "Dataset", found: "Inspection") -> Iterator[tuple[str, str]]:
     if found.twins:
         groups = counted(len(found.twins), "group")
         yield "Twins", f"{sum(map(len, found.twins))} episodes, in {groups} of equal ones"
-    yield "Frames", f"{dataset.frames} of {height}x{width}"
+    yield "Frames", f"{dataset.frames} of {described(dataset.cameras, dataset.frame_shape)}"
     if (lengths := _lengths(found)) and found.pixels:
         yield (
             "Lengths",

@@ -41,18 +41,8 @@ class ActionTally:
 
     def add(self, actions: NDArray) -> None:
         values = actions.astype(np.float64, copy=False)
-        self._low = np.minimum(self._low, values.min(0))
-        self._high = np.maximum(self._high, values.max(0))
-        changes = np.diff(values, axis=0)
-        self._rising = self._rising & (changes >= 0).all(0)
-        self._counting = self._counting & (changes == 1).all(0)
-        self._rises = self._rises + (changes > 0).sum(0)
-        # A clock may tick slower than the frames. A gripper closes once or twice an episode.
-        self._enough += min(3, len(changes))
         single = values.shape[1] == 1
         one_hot = not single and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()
-        self._one_hot &= bool(one_hot)
-        self._integers &= single and actions.dtype.kind in "biu"
         if self._discrete and not (one_hot or (single and (values % 1 == 0).all())):
             raise InputError(
                 "its actions are neither one whole number a step nor one-hot, so they are not "
@@ -63,6 +53,16 @@ class ActionTally:
                 f"action {values[outside[0], 0]:g} at step {outside[0]} is outside the declared "
                 f"{self._declared[0]} to {self._declared[-1]}. Repair or remove the episode"
             )
+        self._low = np.minimum(self._low, values.min(0))
+        self._high = np.maximum(self._high, values.max(0))
+        changes = np.diff(values, axis=0)
+        self._rising = self._rising & (changes >= 0).all(0)
+        self._counting = self._counting & (changes == 1).all(0)
+        self._rises = self._rises + (changes > 0).sum(0)
+        # A clock may tick slower than the frames. A gripper closes once or twice an episode.
+        self._enough += min(3, len(changes))
+        self._one_hot &= bool(one_hot)
+        self._integers &= single and actions.dtype.kind in "biu"
 
     def _refuse_clocks(self) -> None:
         rises = self._rising & (self._rises >= max(_RISES, self._enough))

@@ -1,10 +1,14 @@
 """Where the episodes lie in arrays that hold them end to end."""
 
+from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
+from typing import NoReturn
 
 import numpy as np
 
-from swm_ray.data.importers.source import Columns
+from swm_ray.data.importers.decoders.bands import BandedArray
+from swm_ray.data.importers.source import Columns, Recording, Recordings
 from swm_ray.errors import InputError
 
 _LENGTHS = ("ep_len", "episode_lengths", "episode_length", "traj_lengths")
@@ -52,3 +56,26 @@ def episode_spans(columns: Columns) -> list[range] | None:
         flags = (marks[flag].whole() for flag in _LAST if flag in marks)
         cuts = np.concatenate([*map(np.flatnonzero, flags)]) + 1
     return [range(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), marks[key].length}))]
+
+
+def flat_recordings(
+    name: object, arrays: Mapping[str, BandedArray], spans: list[range], held: bool = False
+) -> Recordings:
+    total = max(span.stop for span in spans)
+    # Shorter arrays describe episodes, such as their lengths, and not steps.
+    arrays = {key: one for key, one in arrays.items() if one.length != len(spans)} or arrays
+
+    def refuse(key: str) -> NoReturn:
+        raise InputError(
+            f"'{key}' has {arrays[key].length} rows, and the episodes span {total}, so they do not "
+            "line up. Flat arrays need one row a frame, with a placeholder action after each "
+            "episode"
+        )
+
+    def columns(span: range) -> Columns:
+        found = {key: array.column(span) for key, array in arrays.items()}
+        misfits = (key for key, array in arrays.items() if array.length != total)
+        return found | {key: found[key]._replace(blocks=partial(refuse, key)) for key in misfits}
+
+    for number, span in enumerate(spans):
+        yield Recording(f"{name}: episode {number}", partial(columns, span), held)

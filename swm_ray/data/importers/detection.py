@@ -32,10 +32,36 @@ def video_folders(path: Path) -> list[Path]:
     return [] if set(found) <= set(split_folders(path)) else found
 
 
+def _itself_or_inside(path: Path, matches: Callable[[Path], bool]) -> list[Path]:
+    if matches(path):
+        return [path]
+    return [one for one in entries(path) if matches(one) and one not in split_folders(path)]
+
+
+def zarr_stores(path: Path) -> list[Path]:
+    def matches(one: Path) -> bool:
+        zipped = one.name.lower().endswith(".zarr.zip")
+        return zipped or (one / ".zgroup").is_file() or (one / "zarr.json").is_file()
+
+    return _itself_or_inside(path, matches)
+
+
+def lance_tables(path: Path) -> list[Path]:
+    return _itself_or_inside(path, lambda one: (one / "_versions").is_dir())
+
+
+def rlds_folders(path: Path) -> list[Path]:
+    names = ("features.json", "dataset_info.json")
+    return _itself_or_inside(path, lambda one: all((one / name).is_file() for name in names))
+
+
 _LAYOUTS: dict[str, tuple[Callable[[Path], object], str]] = {
     "dino-wm": (_is_dino_wm, "states.pth and obses/"),
     "minari": (minari_folder, "data/metadata.json beside the episodes"),
     "lerobot": (lambda path: (path / "meta/info.json").is_file(), "meta/info.json"),
+    "zarr": (zarr_stores, "a .zarr folder or a .zarr.zip file"),
+    "lance": (lance_tables, "a .lance table"),
+    "rlds": (rlds_folders, "features.json beside TFRecord files"),
     "hdf5": (lambda path: files(path, HDF5), ".h5 or .hdf5 files"),
     "npz": (lambda path: files(path, (".npz",)), "an .npz file an episode"),
     "videos": (
@@ -71,8 +97,8 @@ def _detect(path: Path, stated: str | None) -> str:
     if (path / RECORD).exists():
         raise InputError("is an imported data set already. Pass it to `train swm --data`")
     found = [name for name, (matches, _) in _LAYOUTS.items() if matches(path)]
-    # These three hold videos and HDF5 files of their own.
-    found = [name for name in found if name in ("dino-wm", "minari", "lerobot")] or found
+    # These hold videos and HDF5 files of their own, or have them beside.
+    found = [name for name in found if name not in ("hdf5", "npz", "videos")] or found
     if found == ["npz", "videos"]:
         stems = tuple(video.stem for video in files(path, VIDEOS))
         if stems and all(file.stem.startswith(stems) for file in files(path, (".npz",))):

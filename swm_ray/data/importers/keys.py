@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from swm_ray.cameras import camera_names
 from swm_ray.data.importers.fields import named_fields, remaining_fields
 from swm_ray.data.importers.options import ImportOptions
 from swm_ray.data.importers.pixels import is_picture
@@ -16,6 +17,11 @@ _USUAL = {
     "proprio": r"(.*[/.])?(proprio|proprios|proprioception|agent_pos)|observation\.state",
     "state": r"(.*/)?states?|observation\.environment_state",
 }
+# A `done` is left out, because it is raised at a time limit too.
+_OUTCOMES = {
+    "reward": r"(data/|next\.)?rewards?",
+    "terminal": r"(data/)?(is_terminal|terminations|terminated|terminals?)",
+}
 _FOLLOWING = re.compile(r"(.*/)?next[_.].*", re.IGNORECASE)
 _LISTED = 40
 
@@ -23,10 +29,13 @@ _LISTED = 40
 class Keys(NamedTuple):
     """Several keys in one role are joined side by side."""
 
-    image: str
+    image: list[str]
     action: list[str]
     proprio: list[str]
     state: list[str]
+    reward: list[str]
+    terminal: list[str]
+    origin: list[str]  # of absolute actions
 
 
 def refuse_pickles(columns: Columns, options: ImportOptions) -> None:
@@ -42,17 +51,18 @@ def refuse_pickles(columns: Columns, options: ImportOptions) -> None:
 def choose(columns: Columns, options: ImportOptions) -> Keys:
     pictures = [key for key in columns if _shows(columns, key) and not _FOLLOWING.fullmatch(key)]
     if options.image:
-        image = _find(columns, "image", options.image)
-        if not _shows(columns, image):
+        images = [_find(columns, "image", name) for name in camera_names("--image", options.image)]
+        for image in (image for image in images if not _shows(columns, image)):
             raise InputError(
                 f"--image: {_listing(columns, [image])} is not pictures, which have a height, a "
                 f"width and 1, 3 or 4 channels. Pictures here: {_listing(columns, pictures)}"
             )
     elif len(pictures) == 1:
-        image = pictures[0]
+        images = pictures
     elif pictures:
         raise InputError(
-            f"has several cameras: {_listing(columns, pictures)}. Choose one with --image"
+            f"has several cameras: {_listing(columns, pictures)}. Choose one with --image, or "
+            "several joined by commas"
         )
     else:
         raise InputError(
@@ -72,7 +82,17 @@ def choose(columns: Columns, options: ImportOptions) -> Keys:
         raise InputError(
             f"has no actions among {_listing(columns, numeric)}. Name their key with --action"
         )
-    return Keys(image, action, proprio, state)
+    reward = _outcome(numeric, "reward", options.reward)
+    terminal = _outcome(numeric, "terminal", options.terminal)
+    origin = _role(numeric, "relative-to", options.relative_to or "none")
+    return Keys(images, action, proprio, state, reward, terminal, origin)
+
+
+def _outcome(columns: Columns, role: str, named: str | None) -> list[str]:
+    if named is not None:
+        return _role(columns, role, named)
+    usual = re.compile(_OUTCOMES[role], re.IGNORECASE)
+    return [key for key in columns if usual.fullmatch(key) and columns[key].kind != "text"][:1]
 
 
 def _shows(columns: Columns, key: str) -> bool:

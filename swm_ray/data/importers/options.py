@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-FORMATS = ("dino-wm", "minari", "lerobot", "hdf5", "npz", "videos")
+FORMATS = ("dino-wm", "minari", "lerobot", "zarr", "lance", "rlds", "hdf5", "npz", "videos")
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,11 @@ class ImportOptions:
     action: str | None = None
     proprio: str | None = None
     state: str | None = None
+    reward: str | None = None
+    terminal: str | None = None
+    relative_to: str | None = None  # the key whose first numbers are taken from each action
+    action_scale: float = 1.0
+    skip_bad: bool = False
     episodes: int | None = None
     size: tuple[int, int] | None = None
     pixel_range: tuple[float, float] | None = None

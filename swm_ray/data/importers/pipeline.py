@@ -51,13 +51,21 @@ def import_dataset(path: Path, out: AnyPath, options: ImportOptions, meters: Met
             found = _survey(source, options, meters)
         if found.unused:
             notice(f"Keys not imported: {', '.join(found.unused)}")
+        if found.lost_rewards:
+            notice(f"warning: rewards are not imported. {found.lost_rewards}")
+        faults = [
+            fault.removeprefix(f"{path.parent}/") for _, fault in sorted(found.faults.items())
+        ]
+        for fault in faults:
+            notice(f"Left out {fault}")
         size = max(1, min(_SHARD_EPISODES, _SHARD_FRAMES * found.episodes // found.frames))
         store = EpisodeStore(stage / EPISODES, cut(found.episodes, size))
         with meters("import", found.frames, "frames") as meter:
             conversion = Conversion(found, options, meter.update)
             with closing(conversion.episodes(source)) as episodes:
                 for shard, span in enumerate(store.spans):
-                    store.write_episodes(shard, islice(episodes, len(span)), frame_stride=1)
+                    some = islice(episodes, len(span))
+                    store.write_episodes(shard, some, frame_stride=1, cameras=found.cameras)
         if conversion.frames != found.frames:
             raise RunError(
                 f"{path}: changed during the import. Repeat it once nothing writes there"
@@ -69,9 +77,13 @@ def import_dataset(path: Path, out: AnyPath, options: ImportOptions, meters: Met
             "shard_episodes": size,
             "frame_shape": store.frame_shape,
             "hash": store.content_hash(),
-            "keys": found.keys._asdict(),
-            "pixel_range": found.scale[:2],
-            "skipped": found.skipped,
+            "outcomes_hash": conversion.outcomes.hexdigest()
+            if found.keys.reward or found.keys.terminal
+            else None,
+            "keys": found.keys._asdict() | {"image": ",".join(found.keys.image)},
+            "pixel_range": found.scales[0][:2],
+            "skipped": len(found.short) + len(faults),
+            "faults": faults,
         }
         write_json(stage / RECORD, record, sealed=True)
         if isinstance(stage, Path) and isinstance(out, Path):
@@ -118,7 +130,10 @@ def _check_same(dataset: Dataset, source: Source, options: ImportOptions, meters
         conversion = Conversion(found, options, meter.update)
         with closing(conversion.episodes(source)) as episodes:
             stored = map(dataset.store.excerpt, range(dataset.episodes))
-            same = same and all(map(_equal, episodes, stored))
+            same = same and all(map(_equal, islice(episodes, found.episodes), stored))
+    # One that was imported without rewards serves as it always has, unless a flag asks for them.
+    if dataset.outcomes_hash or {options.reward, options.terminal} - {None, "none"}:
+        same = same and dataset.outcomes_hash == conversion.outcomes.hexdigest()
     if not same:
         raise BlamedError(
             f"--out: {dataset.path} holds a data set from other files or flags, or one that an "
@@ -127,7 +142,7 @@ def _check_same(dataset: Dataset, source: Source, options: ImportOptions, meters
 
 
 def _equal(one: Excerpt, other: Excerpt) -> bool:
-    numbers = all(map(np.array_equal, one[1:], other[1:]))
+    numbers = all(map(np.array_equal, one[1:4], other[1:4]))
     return numbers and all(map(np.array_equal, one.frames, other.frames))
 
 
@@ -145,7 +160,8 @@ def _facts(found: Survey) -> dict[str, Any]:
         "longest": found.longest,
         "action_bounds": [space.low, space.high],
         "choices": None if space.choices is None else list(space.choices),
-        "proprio_width": found.proprio_width,
-        "state_width": found.state_width,
+        "proprio_width": found.first.proprio.shape[1],
+        "state_width": found.first.states.shape[1],
+        "cameras": found.cameras,
         "validation": found.validation,
     }

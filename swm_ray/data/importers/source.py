@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -45,10 +46,13 @@ Columns = Mapping[str, Column]
 
 
 class Recording(NamedTuple):
-    """An episode as the source has it. It can be read until the next one is asked for."""
+    """An episode as the source has it. It can be read until the next one is asked for.
+
+    Its own faults show in `read` or later, so that the others can be imported without it.
+    """
 
     name: str
-    columns: Columns
+    read: Callable[[], Columns]
     validation: bool = False  # whether the source keeps it out of training
 
 
@@ -69,6 +73,10 @@ class BlamedError(InputError):
     """A refusal that names its file or episode already."""
 
 
+class UnlikeError(InputError):
+    """An episode differs from the first, and either may be the faulty one."""
+
+
 @contextmanager
 def blame(name: object) -> Iterator[None]:
     """Turns whatever goes wrong in reading `name` into a refusal that names it."""
@@ -77,7 +85,7 @@ def blame(name: object) -> Iterator[None]:
     except (BlamedError, ImportError):
         raise
     except InputError as error:
-        raise BlamedError(f"{name}: {error}") from None
+        raise BlamedError(f"{name}: {error}") from error
     # Each decoder has errors of its own for damaged bytes, and they share no narrower base.
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).strip()
@@ -85,6 +93,11 @@ def blame(name: object) -> Iterator[None]:
         raise BlamedError(
             f"{name}: cannot be read: {cause}. Copy or write it again, or leave it out"
         ) from None
+
+
+def require_extra(module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise InputError(f"is in the {extra} format. To read it: pip install 'swm_ray[{extra}]'")
 
 
 def block_rows(row: tuple[int, ...], itemsize: int) -> int:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.data.importers.keys import Keys
-from swm_ray.data.importers.source import Column, Columns
+from swm_ray.data.importers.options import ImportOptions
+from swm_ray.data.importers.source import Column, Columns, UnlikeError
 from swm_ray.errors import InputError
 
 # Dreamer and DrQ store with each frame the action that led to it, and write these keys.
@@ -21,8 +22,16 @@ class Steps(NamedTuple):
     has_dummy: bool  # whether the source had as many actions as frames
 
 
-def read_steps(columns: Columns, keys: Keys, dummy: str | None) -> Steps:
-    frames = column(columns, keys.image).length
+def count_frames(columns: Columns, keys: Keys) -> int:
+    counts = {key: column(columns, key).length for key in keys.image}
+    if len(set(counts.values())) > 1:
+        listed = " and ".join(f"{count} frames of '{key}'" for key, count in counts.items())
+        raise InputError(f"has {listed}. Every camera needs one frame a step")
+    return counts[keys.image[0]]
+
+
+def read_steps(columns: Columns, keys: Keys, options: ImportOptions) -> Steps:
+    frames, dummy = count_frames(columns, keys), options.dummy_action
     actions = _joined(columns, keys.action, frames, (frames - 1, frames), "remove the episode")
     has_dummy = len(actions) == frames
     if has_dummy and dummy is None and frames > 1 and not np.nan_to_num(actions[0]).any():
@@ -39,12 +48,47 @@ def read_steps(columns: Columns, keys: Keys, dummy: str | None) -> Steps:
         _as_finite(_joined(columns, names, frames, (frames,), f"pass --{role} none"), names)
         for role, names in (("proprio", keys.proprio), ("state", keys.state))
     )
-    return Steps(actions, proprio, states, has_dummy)
+    if keys.origin:
+        places = _joined(columns, keys.origin, frames, (frames,), "drop --relative-to")
+        if places.shape[1] < actions.shape[1]:
+            raise InputError(
+                f"--relative-to: '{','.join(keys.origin)}' has {places.shape[1]} numbers, and an "
+                f"action {actions.shape[1]}. Name the key that begins with what the actions aim at"
+            )
+        actions = actions - _as_finite(places, keys.origin)[:-1, : actions.shape[1]]
+    scale = options.action_scale
+    return Steps(actions if scale == 1 else actions * scale, proprio, states, has_dummy)
+
+
+def read_outcomes(columns: Columns, keys: Keys, dummy: str | None) -> NDArray[np.float32] | None:
+    """Each action's reward and termination: [frames - 1, 2]."""
+    if not (keys.reward or keys.terminal):
+        return None
+    frames = count_frames(columns, keys)
+    given, ends = (
+        _joined(columns, names, frames, (frames - 1, frames), f"pass --{role} none")
+        for role, names in (("reward", keys.reward), ("terminal", keys.terminal))
+    )
+    if given.shape[1] > 1:
+        raise InputError(f"has {given.shape[1]} rewards a step. Name one with --reward")
+    rewards, ends = given.sum(axis=1, dtype=np.float64), np.nan_to_num(ends).any(axis=1)
+    # Such rows hold what came with their frame. stable-worldmodel's first reward is NaN.
+    if len(rewards) == frames and (dummy == "first" or np.isnan(rewards[0])):
+        rewards, ends = rewards[1:], ends[1 - frames :]
+    elif len(ends) == frames:
+        # The last row leads to no stored frame. The step before takes its ending and sparse reward.
+        earlier = ends[1:-1] if "is_terminal" in keys.terminal else ends[:-2]
+        ends = np.append(earlier, ends[-2:].any())
+        if ends[-1] or not rewards[frames - 2]:
+            rewards[frames - 2] += np.nan_to_num(rewards[frames - 1 :]).sum()
+    outcomes = np.stack([_as_finite(rewards[: frames - 1], keys.reward), ends], axis=1)
+    outcomes[:, 0] += 0 if keys.reward else np.nan
+    return outcomes
 
 
 def column(columns: Columns, key: str) -> Column:
     if key not in columns:
-        raise InputError(
+        raise UnlikeError(
             f"lacks '{key}', which the first episode has. Add it, or remove the episode"
         )
     if columns[key].kind == "pickled":

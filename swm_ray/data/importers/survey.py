@@ -1,88 +1,160 @@
-"""A first pass over everything but the pixels, so that most faults are refused within seconds."""
+"""A first pass over everything but the pixels, so that most faults are refused within seconds.
 
-from collections.abc import Callable, Iterator
+Under `--skip-bad` it reads the pixels too, to know every faulty episode before any is stored.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from typing import NamedTuple
 
 from swm_ray.data.importers.actions import ActionSpace, ActionTally
+from swm_ray.data.importers.frames import FrameReader
 from swm_ray.data.importers.keys import Keys, choose, refuse_pickles
 from swm_ray.data.importers.options import ImportOptions
 from swm_ray.data.importers.pixels import PixelRange, infer_scale
-from swm_ray.data.importers.source import Columns, Source, blame
-from swm_ray.data.importers.steps import Steps, column, read_steps
+from swm_ray.data.importers.source import (
+    BlamedError,
+    Columns,
+    Recording,
+    Source,
+    UnlikeError,
+    blame,
+)
+from swm_ray.data.importers.steps import Steps, count_frames, read_outcomes, read_steps
 from swm_ray.errors import InputError
 from swm_ray.log import counted, notice
 
 _NAMED_SKIPS = 5
 
 
-class Survey(NamedTuple):
-    keys: Keys
-    unused: list[str]
-    scale: PixelRange
+class Survey:
+    """The first episode that has no fault sets what all must be like."""
+
     space: ActionSpace
-    episodes: int
-    skipped: int  # episodes without a step
-    frames: int
-    longest: int
-    proprio_width: int
-    state_width: int
-    validation: list[int]
 
+    def __init__(
+        self, source: Source, options: ImportOptions, faults: Mapping[int, str], lenient: bool
+    ) -> None:
+        self._source, self._options, self._lenient = source, options, lenient
+        self.unpaid = 0  # episodes with a fault in rewards that no flag named
+        self.faults = dict(faults)  # of the recordings that are left out for one, by number
+        self.kept: dict[int, str] = {}  # the others' names
+        self.short: list[str] = []  # those without a step
+        self.validation: list[int] = []
+        self.frames = self.longest = self.unlike = 0
+        self.lost_rewards: str | None = None  # why they are left out
 
-def survey(source: Source, options: ImportOptions, advance: Callable[[int], None]) -> Survey:
-    first: Steps | None = None
-    keys: Keys | None = None
-    episodes = skipped = frames = longest = 0
-    validation = []
-    with closing(source.recordings()) as recordings:
-        for name, columns, held_out in recordings:
+    @property
+    def episodes(self) -> int:
+        return len(self.kept)
+
+    def add(self, number: int, recording: Recording) -> None:
+        try:
+            with blame(recording.name):
+                self._take(number, recording)
+        except BlamedError as error:
+            if not self._options.skip_bad:
+                raise
+            self.faults[number] = str(error)
+            self.unlike += isinstance(error.__cause__, UnlikeError)
+
+    def _take(self, number: int, recording: Recording) -> None:
+        name, columns, options = recording.name, recording.read(), self._options
+        refuse_pickles(columns, options)
+        if not self.kept:
+            self.keys, self._known, self.lost_rewards = choose(columns, options), {*columns}, None
+        if any(columns[key].kind == "field" for key in columns.keys() - self._known):
+            _check_same_choice(choose(columns, options), self.keys)
+        steps = read_steps(columns, self.keys, options)
+        if (frames := count_frames(columns, self.keys)) < 2:
+            self.short.append(name)
+            return
+        if not self.kept:
+            self._begin(name, columns, steps)
+        for difference in _differences(steps, self.first):
+            raise UnlikeError(difference)
+        if options.skip_bad:
+            deque(self._reader.frames(name, columns), maxlen=0)
+        self._check_outcomes(name, columns)
+        self.tally.add(steps.actions)
+        self.validation += [self.episodes] if recording.validation else []
+        self.kept[number] = name
+        self.frames, self.longest = self.frames + frames, max(self.longest, frames)
+
+    def _begin(self, name: str, columns: Columns, steps: Steps) -> None:
+        keys, options, source = self.keys, self._options, self._source
+        self.first, self.unused = steps, _unused(columns, {key for role in keys for key in role})
+        unnamed = columns[keys.action[0]].kind in ("table", "field") and options.action is None
+        changed = options.relative_to or options.action_scale != 1
+        declared = source._replace(bounds={}, choices={}) if changed else source
+        self.tally = ActionTally(declared, keys.action, options.discrete, unnamed)
+        stated = options.pixel_range or source.pixel_range
+        self.scales = [
+            PixelRange(*stated, clips=options.pixel_range is not None)
+            if stated
+            else infer_scale(columns[key].blocks())
+            for key in keys.image
+        ]
+        self._reader = FrameReader(keys, self.scales, options)
+        self.cameras = self._reader.cameras(name, columns)
+
+    def _check_outcomes(self, name: str, columns: Columns) -> None:
+        """SWM reads none, so those that no flag asked for stop no import."""
+        options = self._options
+        try:
             with blame(name):
-                refuse_pickles(columns, options)
-                if keys is None:
-                    keys = choose(columns, options)
-                    used = {keys.image, *keys.action, *keys.proprio, *keys.state}
-                    unused = _unused(columns, used)
-                    tabled = columns[keys.action[0]].kind in ("table", "field")
-                    unnamed = tabled and options.action is None
-                    tally = ActionTally(source, keys.action, options.discrete, unnamed)
-                    known = set(columns)
-                if any(columns[key].kind == "field" for key in columns.keys() - known):
-                    _check_same_choice(choose(columns, options), keys)
-                steps = read_steps(columns, keys, options.dummy_action)
-                pictures = column(columns, keys.image)
-                if pictures.length < 2:
-                    skipped += 1
-                    if skipped <= _NAMED_SKIPS:
-                        notice(f"{name}: left out, as it has fewer than two frames")
-                    continue
-                if first is None:
-                    first = steps
-                    if stated := options.pixel_range or source.pixel_range:
-                        scale = PixelRange(*stated, clips=options.pixel_range is not None)
-                    else:
-                        scale = infer_scale(pictures.blocks())
-                for difference in _differences(steps, first):
-                    raise InputError(difference)
-                tally.add(steps.actions)
-            if held_out:
-                validation.append(episodes)
-            episodes, frames = episodes + 1, frames + pictures.length
-            longest = max(longest, pictures.length)
-            advance(episodes)
-            if episodes == options.episodes:
+                read_outcomes(columns, self.keys, options.dummy_action)
+        except BlamedError as error:
+            if options.reward or options.terminal:
+                raise
+            self.unpaid += 1
+            if options.skip_bad and not self._lenient:
+                raise
+            self.keys = self.keys._replace(reward=[], terminal=[])
+            self.lost_rewards = str(error)
+
+
+def survey(
+    source: Source,
+    options: ImportOptions,
+    advance: Callable[[int], None],
+    odd: Mapping[int, str] = {},
+    lenient: bool = False,
+) -> Survey:
+    """It looks again if most episodes fail for their rewards, or for being unlike the first."""
+    found = Survey(source, options, odd, lenient)
+    with closing(source.recordings()) as recordings:
+        for number, recording in enumerate(recordings):
+            if number not in odd:
+                found.add(number, recording)
+            advance(found.episodes)
+            if found.episodes == options.episodes:
                 break
-    if episodes < 2 or keys is None or first is None:
+    if found.unpaid > found.episodes and not lenient:
+        return survey(source, options, advance, odd, lenient=True)
+    if found.unlike > found.episodes > 0 and not odd:
+        cause = "differs from most episodes in its keys or sizes"
+        odd = {number: f"{name}: {cause}" for number, name in found.kept.items()}
+        return survey(source, options, advance, odd, lenient)
+    for name in found.short[:_NAMED_SKIPS]:
+        notice(f"{name}: left out, as it has fewer than two frames")
+    if found.episodes < 2 and found.faults:
+        raise BlamedError(
+            f"{found.faults[min(found.faults)]}\n{counted(len(found.faults), 'episode')} had a "
+            "fault, which leaves fewer than the 2 that training needs"
+        )
+    if found.episodes < 2:
         raise InputError(
-            f"has {counted(episodes, 'episode')} of two or more frames. Training holds "
+            f"has {counted(found.episodes, 'episode')} of two or more frames. Training holds "
             "episodes out, so it needs at least 2. Name the folder that holds them all"
         )
-    if len(validation) == episodes:
+    if len(found.validation) == found.episodes:
         remedy = "Raise --episodes" if options.episodes else "Add those for training"
-        raise InputError(f"all {episodes} episodes that were read are for validation. {remedy}")
-    widths = first.proprio.shape[1], first.states.shape[1]
-    counts = episodes, skipped, frames, longest
-    return Survey(keys, unused, scale, tally.space(), *counts, *widths, validation)
+        raise InputError(
+            f"all {found.episodes} episodes that were read are for validation. {remedy}"
+        )
+    found.space = found.tally.space()
+    return found
 
 
 def _unused(columns: Columns, used: set[str]) -> list[str]:
@@ -93,9 +165,9 @@ def _unused(columns: Columns, used: set[str]) -> list[str]:
 
 
 def _check_same_choice(here: Keys, first: Keys) -> None:
-    for role, mine, usual in zip(Keys._fields[1:], here[1:], first[1:], strict=True):
+    for role, mine, usual in zip(Keys._fields[1:4], here[1:4], first[1:4], strict=True):
         if usual and mine != usual:
-            raise InputError(
+            raise UnlikeError(
                 f"its {role} is {','.join(mine)}, and the first episode's is {','.join(usual)}. "
                 f"Import them apart, or name the common columns with --{role}"
             )

@@ -54,6 +54,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
 
     step_limit: int | None = None  # agent steps that an iteration must not pass
     watch: EnvTimeout | None = None  # the command line's, which also stops at a runner's error
+    pretraining = 0  # updates on recorded steps, which no agent step has to earn
     sources: Mapping[str, str] = {}  # the command line's hashes of the user's files
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -101,11 +102,23 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
             )
             self._collect(min(stop, until) - self.agent_steps, prefilling)
             earned = (self.agent_steps - train.prefill) * Fraction(str(train.ratio))
-            owed = earned // (train.batch * train.length) - self.updates
+            owed = max(0, earned) // (train.batch * train.length) + self.pretraining - self.updates
             if owed > 0 and self.replay.windows(train.length):
                 for _ in range(owed):
                     self._learn()
                 self._push_weights()
+
+    def start_from(self, weights: Mapping[str, Any]) -> None:
+        """Another agent's. An auxiliary loss, which an agent does not store, keeps its own."""
+        state = self.weights() | {f"model.{name}": value for name, value in weights.items()}
+        self._on_learners(lambda one: one.module[DEFAULT_MODULE_ID].set_state(state))
+        self._push_weights()
+
+    def pretrain(self, most: int) -> None:
+        """Some of the updates that come before the first agent step."""
+        for _ in range(min(most, self.pretraining - self.updates)):
+            self._learn()
+        self._push_weights()
 
     def step(self) -> dict[str, Any]:
         """RLlib's results, and beside them the metrics under the names of results.json."""

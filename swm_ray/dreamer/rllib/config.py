@@ -30,7 +30,7 @@ _UNREAD = (
     "num_epochs",
     "train_batch_size",
 )
-_WRAPPERS = ("env.action_repeat", "env.time_limit", "env.p_shift", "env.noise")
+_WRAPPERS = ("env.action_bound", "env.action_repeat", "env.time_limit", "env.p_shift", "env.noise")
 
 
 class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
@@ -46,6 +46,7 @@ class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
         super().__init__(algo_class=algo_class or DreamerATC)
         self.preset = "cpu"
         self.settings: dict[str, Any] = {}
+        self.mps = False  # whether the learner runs on Apple's GPU
         self.compile: bool | None = None
         self.cuda_graph: bool | None = None
         self.lr = self.gamma = self.grad_clip = None
@@ -123,6 +124,8 @@ class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
                 raise InputError(
                     f"'{key}' is for the command line. Use env_runners(), learners() or training()"
                 )
+            if key.startswith("data.") or key == "init.run":
+                raise InputError(f"'{key}' is for the command line")
             if foreign and key.startswith("env.") and key not in _WRAPPERS:
                 raise InputError(f"'{key}' needs a card. Use environment(env_config=...)")
         # This uses up RLlib's warning, whose advice is the old API stack that is refused above.

@@ -34,7 +34,7 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
         self._peers = ProcessGroup() if self.config.num_learners > 1 else Workers()
         self._recent: list[torch.Tensor] = []
         self._names: list[str] = []
-        self.optimisers = Optimisers(self.module[module_id].model)
+        self.optimisers = Optimisers(self.module[module_id].model, settings.init.frozen)
         self._descend = Update(self._objective, self.optimisers, self._peers, settings.runtime)
         for name, optimiser in self.optimisers.named.items():
             weights = optimiser.param_groups[0]["params"]
@@ -60,6 +60,8 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
 
     def choose_device(self, proposed: torch.device) -> torch.device:
         """RLlib picks the CPU in an actor whose GPU is lent, or was not asked for by its config."""
+        if getattr(self.config, "mps", False):
+            return torch.device("mps")
         if self.config.num_gpus_per_learner or (ray.is_initialized() and ray.get_gpu_ids()):
             held = use_gpu()
             return held if proposed.type == "cpu" else proposed

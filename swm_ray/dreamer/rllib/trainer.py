@@ -13,11 +13,13 @@ from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.worker import prepare_torch, restore_home
 from swm_ray.dreamer.agent import DreamerAgent
 from swm_ray.dreamer.imagination import held_out_metrics, imagined_frames, random_sequences
+from swm_ray.dreamer.recorded import RecordedSteps
 from swm_ray.dreamer.rllib import checkpoints
 from swm_ray.dreamer.rllib.config import DreamerATCConfig
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.dreamer.weights import save_agent
 from swm_ray.dreamer.workers import DreamerWorkers
+from swm_ray.engine.init import starting_weights
 from swm_ray.envs.deadline import EnvTimeout
 from swm_ray.envs.loading import protocol
 from swm_ray.envs.sources import Sources, require_same_copy
@@ -30,13 +32,20 @@ from swm_ray.storage.files import write_bytes
 from swm_ray.storage.leftovers import remove_leftovers
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.training.allocator import keep_freed_memory
+from swm_ray.training.tensors import load_tensors
+
+_PRETRAINED_AT_ONCE = 25  # updates
 
 
 def rllib_config(config: DreamerConfig, shape: DreamerWorkers) -> DreamerATCConfig:
     runtime, learner = config.runtime, shape.learner
-    settings = config.model_dump(mode="json", exclude={"runtime", "method", "preset"})
+    settings = config.model_dump(
+        mode="json", exclude={"runtime", "method", "preset", "data", "init"}
+    )
+    settings |= {"init.frozen": config.init.frozen} if config.init.run else {}
     built = DreamerATCConfig().training(preset=config.preset, settings=settings)
     built.training(compile=runtime.compile, cuda_graph=runtime.cuda_graph)
+    built.mps = learner.mps
     built.env_runners(
         num_env_runners=runtime.env_runners, num_cpus_per_env_runner=shape.runner_cpus
     )
@@ -87,10 +96,24 @@ class AlgorithmDriver:
         remove_leftovers(lineage.checkpoint(0).parent)
         progress, warnings = checkpoints.restore(self.algorithm, lineage)
         self.curves: Curves = progress["curves"] if progress else {}
+        self.algorithm.pretraining = config.data.pretrain if config.data.path else 0
         if not progress:
+            if start := starting_weights(self.run, "agent"):
+                self.algorithm.start_from({k: v.numpy() for k, v in load_tensors(start)[0].items()})
+            for episode in RecordedSteps(config, layout) if config.data.path else ():
+                self.algorithm.replay.add("recorded", episode)
             self._record(self._measure())
         self._saved_at = time.monotonic()
         return self.algorithm.agent_steps, self.curves, warnings
+
+    def pretrain(self) -> int:
+        """A few of the updates on recorded steps. Returns how many are done."""
+        algorithm = self.algorithm
+        if algorithm.updates < algorithm.pretraining:
+            algorithm.pretrain(_PRETRAINED_AT_ONCE)
+            self._require_finite({})
+            self._save(anyway=algorithm.updates == algorithm.pretraining)
+        return min(algorithm.updates, algorithm.pretraining)
 
     def advance(self) -> tuple[int, dict[str, float]]:
         before, train = self.algorithm.agent_steps, self.config.train
@@ -107,10 +130,13 @@ class AlgorithmDriver:
             raise
         self._require_finite(point)
         self._record(point)
-        if last or time.monotonic() - self._saved_at >= self.config.runtime.checkpoint_seconds:
+        self._save(anyway=last)
+        return steps, point
+
+    def _save(self, anyway: bool) -> None:
+        if anyway or time.monotonic() - self._saved_at >= self.config.runtime.checkpoint_seconds:
             checkpoints.save(self.algorithm, self.lineage, {"curves": self.curves})
             self._saved_at = time.monotonic()
-        return steps, point
 
     def finish(self) -> tuple[dict[str, float], dict[str, Any]]:
         """Export the agent, and return the run's metrics and facts."""

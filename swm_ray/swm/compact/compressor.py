@@ -25,6 +25,7 @@ class CompressorSizes:
     top_k: int | None  # None for dense tokens
     components: int
     step_actions: int  # numbers in the actions of one model step
+    views: int = 1  # cameras, which share the columns
 
 
 class PatchComponents(nn.Module):
@@ -76,6 +77,7 @@ class Compressor(nn.Module):
     """One network reads every patch, and its outputs are pooled with the patches' places.
 
     A flat layer over all patches would have to learn each object again at every place.
+    Each camera is pooled into numbers of its own, so that a goal can leave some cameras out.
     """
 
     places: Tensor
@@ -84,7 +86,10 @@ class Compressor(nn.Module):
         super().__init__()
         self.config, self.sizes = config, sizes
         patches, each, hidden = sizes.rows * sizes.columns, config.patch_width, config.hidden
-        sides = ((2 * torch.arange(n) + 1) / n - 1 for n in (sizes.rows, sizes.columns))
+        sides = (
+            (2 * torch.arange(n) + 1) / n - 1 for n in (sizes.rows, sizes.columns // sizes.views)
+        )
+        width = config.width * sizes.views
         self.register_buffer("places", torch.cartesian_prod(*sides).T, persistent=False)
         self.components = PatchComponents(sizes)
         self.read, self.refine = nn.Linear(sizes.components, each), nn.Linear(each, each)
@@ -92,13 +97,9 @@ class Compressor(nn.Module):
         self.point = nn.Linear(each, 3 * config.points)
         self.head = ResidualMlp(2 * config.points + 3 * each, hidden, config.width)
 
-        self.predict_change = ResidualMlp(
-            config.width + 2 * sizes.step_actions, hidden, config.width
-        )
-        self.infer_actions = ResidualMlp(
-            2 * config.width + sizes.step_actions, each, sizes.step_actions
-        )
-        self.expand = ResidualMlp(config.width, hidden, hidden)
+        self.predict_change = ResidualMlp(width + 2 * sizes.step_actions, hidden, width)
+        self.infer_actions = ResidualMlp(2 * width + sizes.step_actions, each, sizes.step_actions)
+        self.expand = ResidualMlp(width, hidden, hidden)
         self.drawn_positions = nn.Parameter(torch.randn(1, patches, hidden))
         self.draw = ResidualMlp(hidden, each, sizes.components)
 
@@ -113,11 +114,14 @@ class Compressor(nn.Module):
     def pool(self, components: Tensor) -> Tensor:
         hidden = functional.silu(self.read(components) + self.positions)
         hidden = hidden + functional.silu(self.refine(hidden))
+        if self.sizes.views > 1:
+            by_camera = hidden.unflatten(1, (self.sizes.rows, self.sizes.views, -1)).transpose(1, 2)
+            hidden = by_camera.flatten(2, 3).flatten(0, 1)
         pooled = (
             _POINT_GAIN * soft_points(self.point(hidden), self.places),
             moments(hidden, self.places),
         )
-        return self.head(torch.cat(pooled, dim=1))
+        return self.head(torch.cat(pooled, dim=1)).reshape(len(components), -1)
 
     def unpool(self, latents: Tensor) -> Tensor:
         """[N, width] -> [N, P, components]."""

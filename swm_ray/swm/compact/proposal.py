@@ -64,19 +64,24 @@ class LearnedProposal(nn.Module):
 
         Both are in the environment's units. A discrete action is a row of probabilities.
         """
-        past, steps = Past.padded(latents[None], self._joined(taken[None]), self.sizes.history), []
-        for left in torch.arange(horizon, 0, -1, device=goal.device):
+        past = Past.padded(latents[None], self.joined(taken[None]), self.sizes.history)
+        return self.follow(past, goal, torch.arange(horizon, 0, -1, device=goal.device))
+
+    def follow(self, past: Past, goal: Tensor, countdown: Tensor) -> Tensor:
+        """One model step for each entry of `countdown`, which holds the steps that are left."""
+        steps = []
+        for left in countdown:
             output, change = self(past, goal[None], left[None])
             steps.append(
                 output.softmax(-1) if self.sizes.discrete else self.action_scale.restore(output)
             )
             past = past.then(
-                past.latents[:, -1] + self.scale.step * change, self._joined(steps[-1])[:, 0]
+                past.latents[:, -1] + self.scale.step * change, self.joined(steps[-1])[:, 0]
             )
         return torch.cat(steps, dim=1)[0]
 
     def losses(self, batch: Hindsight) -> dict[str, Tensor]:
-        past = Past(batch.latents[:, :-1], self._joined(batch.actions)[:, :-1])
+        past = Past(batch.latents[:, :-1], self.joined(batch.actions)[:, :-1])
         output, change = self(past.partly_forgotten() if self.training else past, *batch[2:])
         taken = batch.actions[:, -self.sizes.frameskip :]
         if self.sizes.discrete:
@@ -87,7 +92,7 @@ class LearnedProposal(nn.Module):
         changes = _robust(change, moved).sum(dim=1)
         return {"loss": actions + _CHANGE_WEIGHT * changes, "action_loss": actions}
 
-    def _joined(self, actions: Tensor) -> Tensor:
+    def joined(self, actions: Tensor) -> Tensor:
         shape = actions.shape[1] // self.sizes.frameskip, self.sizes.frameskip * self.sizes.action
         return self.action_scale(actions).reshape(len(actions), *shape)
 

@@ -24,7 +24,9 @@ class _SmallTraining(TrainingConfig):
 class CompressConfig(_SmallTraining):
     steps: Count = Field(4000, description="Updates. A larger value extends a run.")
     batch: Width = Field(192, description="Pairs of frames an update, over all workers together.")
-    width: Annotated[int, Field(ge=1, le=1024)] = Field(24, description="Numbers a frame.")
+    width: Annotated[int, Field(ge=1, le=1024)] = Field(
+        24, description="Numbers a frame, of each camera."
+    )
     components: Annotated[int, Field(ge=1, le=4096)] = Field(
         96, description="Principal components that are kept of each patch."
     )

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from swm_ray.buckets.path import AnyPath
+from swm_ray.engine.collect import run_cameras
 from swm_ray.engine.context import Context
 from swm_ray.engine.method import Analyst
 from swm_ray.hashing import digest
@@ -115,7 +116,8 @@ def _train_decoder(context: Context, plan: AnalysisPlan) -> None:
     folder = CheckpointDir(plan.cache / "decoder" / key)
     if not usable(export := folder.export(config.steps)):
         training, held_out = map(plan.sample, SPLITS)
-        task = DecoderTask(config, plan.config.seed, training, held_out)
+        views = len(run_cameras(RunFolder(plan.run))) or 1
+        task = DecoderTask(config, plan.config.seed, training, held_out, views)
         task.precision = plan.config.precision
         context.session.train(task, folder, lambda step, point: None)
     facts = {name: read_bundle(export)[name] for name in ("metrics", "curves")}

@@ -35,12 +35,13 @@ class DecoderTask(TrainingTask[ImageDecoder]):
     seed: int
     training: Store
     held_out: Store
+    views: int = 1
     name: str = "decoder"
 
     def build(self) -> ImageDecoder:
         tokens, frames = Pairs.read(self._clips, self._clips.shuffled(_MEASURED_FRAMES))
         _, patches, width = tokens.shape
-        model = ImageDecoder(self.config, round(patches**0.5), width)
+        model = ImageDecoder(self.config, round((patches / self.views) ** 0.5), width, self.views)
         model.calibrate(tokens.float(), frames)
         return model
 

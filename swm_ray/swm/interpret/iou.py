@@ -116,8 +116,9 @@ def _backbone_cam(study: Study, space: Space, windows: ClipWindows) -> Tensor:
     with blocks[-1].register_forward_pre_hook(tap):
         tokens = backbone.tokens(space.tensor(study.held_out, "inputs", windows.rows) / 255)
     gradients = torch.autograd.grad(distinctness(space.of(tokens), space.mean), entering)
-    patches = slice(-backbone.patches, None)
-    return grad_cam(torch.cat(entering).detach()[:, patches], torch.cat(gradients)[:, patches])
+    patches = slice(-backbone.patches // backbone.views, None)
+    tapped = (torch.cat(parts).detach()[:, patches] for parts in (entering, gradients))
+    return grad_cam(*map(backbone.side_by_side, tapped))
 
 
 def _feature_cam(study: Study, space: Space, windows: ClipWindows) -> Tensor:

@@ -8,9 +8,8 @@ import numpy as np
 
 from swm_ray.buckets.path import AnyPath
 from swm_ray.config.analyses import settings_under
-from swm_ray.data.dataset import Dataset
 from swm_ray.data.shards import Store, cut
-from swm_ray.engine.collect import held_out, recorded_digest
+from swm_ray.engine.collect import held_out, recorded_data, recorded_digest
 from swm_ray.engine.inputs import stage_sources
 from swm_ray.engine.resume import trained_digests
 from swm_ray.envs.sources import Sources
@@ -100,7 +99,7 @@ class AnalysisPlan:
         data, settings = self.config.data, self.config.analysis
         held = held_out(RunFolder(self.run), self.config)
         frameskip = self.config.dynamics.frameskip
-        lengths = Dataset.open(data.path).store.lengths if data.path else None
+        lengths = recorded_data(self.config).lengths if data.path else None
 
         def draw(episodes: list[int], most: int) -> list[Piece]:
             if lengths is None:

@@ -8,8 +8,7 @@ from safetensors import SafetensorError, safe_open
 from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.config.analyses import settings_under
 from swm_ray.config.trust import require_trust
-from swm_ray.data.dataset import Dataset
-from swm_ray.engine.collect import recorded_digest
+from swm_ray.engine.collect import recorded_data, recorded_digest
 from swm_ray.engine.inputs import changed_inputs
 from swm_ray.engine.resume import trained_config
 from swm_ray.envs.sources import Sources, find_sources
@@ -55,14 +54,14 @@ def check_settings(config: SwmConfig, parts: Collection[str]) -> None:
 def check_request(
     run: RunFolder, config: SwmConfig, parts: Collection[str], baseline: AnyPath | None
 ) -> None:
-    if config.data.path and not reached(config.data.path).exists():
-        raise InputError(
-            f"{config.data.path}: the run's data set is not there. Name its place with --data"
-        )
+    for path in (path for path in config.data.paths if not reached(path).exists()):
+        raise InputError(f"{path}: the run's data set is not there. Name its place with --data")
     if not (run.inputs["collect"] or "").endswith(recorded_digest(config)):
-        raise InputError(f"{config.data.path}: is not the data set that {run.path} was trained on")
+        raise InputError(
+            f"{', '.join(config.data.paths)}: is not the data set that {run.path} was trained on"
+        )
     if config.data.path:
-        Dataset.open(config.data.path).verify()
+        recorded_data(config).verify()
     if changed := _changes(run, config, find_sources(config)):  # as to add `masks()`
         notice(f"warning: {changed[0]} has changed since the run was trained")
     if baseline:

@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from swm_ray.data.dataset import Dataset
+from swm_ray.cameras import separate_views
+from swm_ray.engine.collect import recorded_data
 from swm_ray.envs import moments
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import takes_state
@@ -18,10 +19,10 @@ from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
 from swm_ray.envs.rollouts import play
 from swm_ray.errors import InputError
+from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.interpret.clips import MASK_SIDE
 from swm_ray.swm.interpret.plan import AnalysisPlan, Piece
 from swm_ray.swm.model import WorldModel
-from swm_ray.swm.settings import BackboneConfig
 
 
 class _Clip(NamedTuple):
@@ -33,10 +34,17 @@ class _Clip(NamedTuple):
 
 
 def square(
-    frame: NDArray[np.uint8], side: int, seen_by: BackboneConfig | None = None
+    frame: NDArray[np.uint8], side: int, seen_by: Backbone | None = None
 ) -> NDArray[np.uint8]:
-    frame = frame[seen_by.part(*frame.shape[:2])] if seen_by else frame
-    return np.array(Image.fromarray(frame).resize((side, side), Image.Resampling.BILINEAR))
+    """Several cameras get equal parts of it."""
+
+    def resized(picture: NDArray) -> NDArray:
+        return np.array(Image.fromarray(picture).resize((side, side), Image.Resampling.BILINEAR))
+
+    if not seen_by:
+        return resized(frame)
+    views = separate_views(frame, seen_by.cameras)
+    return resized(np.hstack([resized(one[seen_by.config.part(*one.shape[:2])]) for one in views]))
 
 
 class Sampler:
@@ -46,7 +54,7 @@ class Sampler:
         first = sizes.first_choice
         choices = None if first is None else list(range(first, first + sizes.action))
         self.actions = Actions(model.dynamics.action_bounds.tolist(), choices)
-        self.dataset = Dataset.open(self.config.data.path) if self.config.data.path else None
+        self.dataset = recorded_data(self.config) if self.config.data.path else None
 
     def write(self, split: str, shard: int) -> None:
         store, measured = self.plan.sample(split), split == "held_out"
@@ -72,7 +80,7 @@ class Sampler:
             "places": np.array([(piece.episode, at, count - 1 - at) for at in range(count)]),
             "tokens": self.model.features(clip.frames).half().cpu().numpy(),
             "pictures": np.stack(
-                [square(frame, side, self.config.backbone) for frame in clip.frames]
+                [square(frame, side, self.model.backbone) for frame in clip.frames]
             ),
             "proprio": clip.proprio,
             "states": clip.states,
@@ -101,7 +109,7 @@ class Sampler:
     def _recorded(self, piece: Piece, masked: bool) -> _Clip:
         assert self.dataset
         kept = slice(piece.first, piece.first + self._span + 1, self.frameskip)
-        frames, proprio, states, actions = self.dataset.store.excerpt(piece.episode, kept)
+        frames, proprio, states, actions, _ = self.dataset.excerpt(piece.episode, kept)
         if self.dataset.choices:  # the data may never take some of the simulator's actions
             actions = self.actions.rows(actions.argmax(axis=1) + self.dataset.choices[0])
         masks = []
@@ -121,7 +129,9 @@ class Sampler:
             return "the run has no simulator to give masks"
         if not hook(self.env, "masks"):
             return "the environment has no `masks()`"
-        state = self.dataset.store.excerpt(0).states[-1] if self.dataset else None
+        if self.model.backbone.cameras:
+            return "the run has several cameras, and `masks()` covers one"
+        state = self.dataset.excerpt(0).states[-1] if self.dataset else None
         if state is not None and not takes_state(self.env, state):
             return "the simulator cannot be set to the recordings' states, so they have no masks"
         return None if self._objects else "the environment's `masks()` names no object"
@@ -142,7 +152,7 @@ class Sampler:
     def _masks(self) -> NDArray[np.uint8]:
         given, nothing = self._given(), np.zeros((1, 1), bool)
         shares = (
-            square(given.get(name, nothing) * np.uint8(255), MASK_SIDE, self.config.backbone)
+            square(given.get(name, nothing) * np.uint8(255), MASK_SIDE, self.model.backbone)
             for name in self._objects
         )
         return np.packbits(np.stack([share >= 128 for share in shares]), axis=-1)

@@ -128,5 +128,5 @@ def _plan(study: Study, model: WorldModel, index: int) -> Frames:
             break
     drawn = np.concatenate([np.concatenate(imagined)[:_SHOWN_STEPS], redrawn(goal)])
     shown = (one["image"] for one in (*seen[:_SHOWN_STEPS], goal))
-    executed = [square(frame, drawn.shape[1], model.backbone.config) for frame in shown]
+    executed = [square(frame, drawn.shape[1], model.backbone) for frame in shown]
     return np.stack([np.stack(executed), drawn])

@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from swm_ray.buckets.path import AnyPath
+from swm_ray.cameras import Cameras
 from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.backbone_source import find_weights
@@ -15,9 +16,11 @@ from swm_ray.swm.settings import BackboneConfig
 from swm_ray.training.tensors import save_model
 
 
-def convert_backbone(config: BackboneConfig, target: AnyPath, source_digest: str) -> None:
+def convert_backbone(
+    config: BackboneConfig, target: AnyPath, source_digest: str, cameras: Cameras = ()
+) -> None:
     """Store pretrained weights as this project's own bundle, resampled to the image size."""
-    backbone = Backbone(config)
+    backbone = Backbone(config, cameras)
     if config.weights:
         backbone.load_pretrained(_read_checkpoint(find_weights(config)))
     save_model(target, backbone, source_sha256=source_digest)

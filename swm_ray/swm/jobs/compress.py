@@ -53,6 +53,7 @@ class CompressTask(ReadAheadTask[Compressor]):
     inputs: Store  # codes, or tokens where there is no SAE
     sae: AnyPath | None
     grid: tuple[int, int]
+    views: int = 1
     name: str = "compress"
 
     def build(self) -> Compressor:
@@ -61,7 +62,7 @@ class CompressTask(ReadAheadTask[Compressor]):
         channels, top_k = (sae.latents, sae.top_k) if sae else (width, None)
         actions = self.recorded.frameskip * len(self._action_scale.mean)
         components = min(width, self.config.components)
-        sizes = CompressorSizes(*self.grid, channels, top_k, components, actions)
+        sizes = CompressorSizes(*self.grid, channels, top_k, components, actions, self.views)
         model, frames = (
             Compressor(self.config, sizes),
             _FITTED_PATCHES // (sizes.rows * sizes.columns),
@@ -131,7 +132,7 @@ class Compress:
         device = prepare_torch(shape)
         model = load_model(self.compressor, Compressor).to(device)
         starts = self.inputs.starts("values" if model.sizes.top_k else "tokens")
-        at_once = max(1, _PATCHES_AT_ONCE // model.places.shape[1])
+        at_once = max(1, _PATCHES_AT_ONCE // model.positions.shape[1])
 
         def compress(shard: int) -> None:
             rows = np.arange(starts[shard], starts[shard + 1])

@@ -1,7 +1,7 @@
 """Training the dynamics on windows of codes, or of tokens in the dense regime."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
-from swm_ray.data.splits import WindowIndex
+from swm_ray.data.splits import Shares, WindowIndex
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
 from swm_ray.swm.dynamics.compact import COMPACT_WIDTH, CompactDynamics
 from swm_ray.swm.dynamics.objective import (
@@ -43,6 +43,8 @@ class DynamicsTask(ReadAheadTask[Dynamics]):
     sae: SaeConfig | None
     held: NDArray[np.bool_]  # whether each episode is held out
     latents: Store | None = None  # which the compact model trains on
+    shares: Shares | None = None
+    sets: NDArray[np.str_] | None = None  # of each episode, if there are several
     name: str = "dynamics"
 
     @property
@@ -99,6 +101,20 @@ class DynamicsTask(ReadAheadTask[Dynamics]):
         return self._read(index, windows, self.config.window_frames)
 
     def validate(self, model: Dynamics, device: torch.device) -> dict[str, float]:
+        metrics = self._measure(model, device)
+        for name in dict.fromkeys(() if self.sets is None else self.sets):
+            alone = replace(self, held=self.held & (self.sets == name), shares=None)
+            alone.precision = self.precision
+            metrics |= {f"{k}_on_{name}": v for k, v in alone._measure(model, device).items()}
+        return metrics
+
+    def start_from(self, model: Dynamics, weights: dict[str, Tensor]) -> None:
+        """Plans must stay legal in this run's environment. Numbers that are not read may differ."""
+        kept = ("action_bounds", *["proprio_scale."] * (not self.config.proprio))
+        own = {key: value for key, value in model.state_dict().items() if key.startswith(kept)}
+        super().start_from(model, weights | own)
+
+    def _measure(self, model: Dynamics, device: torch.device) -> dict[str, float]:
         """The loss, and a rollout's error as a share of the error of predicting no change."""
         longest = self.episodes.lengths[self.held].max()
         seen = self.config.history if self.latents else 1
@@ -146,7 +162,7 @@ class DynamicsTask(ReadAheadTask[Dynamics]):
 
     @property
     def _recorded(self) -> Recorded:
-        return Recorded(self.episodes, self.held, self.config.frameskip)
+        return Recorded(self.episodes, self.held, self.config.frameskip, self.shares)
 
     @property
     def _values(self) -> str:

@@ -22,6 +22,7 @@ from swm_ray.report.frames import strip
 from swm_ray.seeds import derive_seed
 from swm_ray.storage.evaluations import episode_path
 from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.prediction import Predictor
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.weights import load_world_model
 from swm_ray.training.precision import device_name
@@ -67,6 +68,7 @@ class RecoverActions:
         model = load_world_model(run, config, prepare_torch(shape))
         excerpts = Excerpts(run.excerpts_path, config.planner.horizon, "planner.horizon")
         order = excerpts.order(config.eval_seed)
+        predictor = Predictor(model, run.excerpts_path, config.eval_seed)
         facts, scale = excerpts.store.facts(0), model.dynamics.action_scale
         actions = Actions(facts["action_bounds"], facts["choices"])
         # Of discrete actions that is the most frequent one.
@@ -88,7 +90,12 @@ class RecoverActions:
                 for who, guess in guesses.items()
             }
             animation = animate(frames, frames[-1]) if index < config.eval.animations else None
-            recovery = Recovery(scores, Replan.of(plan), device_name(model.device))
+            rest = (
+                device_name(model.device),
+                predictor.predict(index),
+                excerpts.set_of(order[index]),
+            )
+            recovery = Recovery(scores, Replan.of(plan), *rest)
             recovery.save(episode_path(self.evaluation, index), animation)
 
         return recover

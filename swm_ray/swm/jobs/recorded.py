@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from swm_ray.data.episodes import EpisodeStore
-from swm_ray.data.splits import WindowIndex
+from swm_ray.data.splits import Shares, WindowIndex
 from swm_ray.errors import RunError
 
 _NUMBER_SAMPLES = 65_536
@@ -21,6 +21,7 @@ class Recorded:
     episodes: EpisodeStore
     held: NDArray[np.bool_]  # whether each episode is held out
     frameskip: int
+    shares: Shares | None = None
 
     @property
     def gap(self) -> int:
@@ -29,7 +30,7 @@ class Recorded:
 
     def index(self, frames: int, held: bool, gap: int | None = None) -> WindowIndex:
         span = (frames - 1) * (gap or self.gap) + 1
-        index = WindowIndex.of(self.episodes.lengths, self.held == held, span)
+        index = WindowIndex.of(self.episodes.lengths, self.held == held, span, self.shares)
         if not index.total:
             raise RunError(
                 f"no {'held-out' if held else 'training'} episode lasts one window of "

@@ -34,7 +34,11 @@ class FitRoute:
     routes: Store  # whose one shard is the route's bundle
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
-        device, seed = prepare_torch(shape), derive_seed(self.config.seed, "route")
+        # Apple's GPU has no float64.
+        device, seed = (
+            prepare_torch(shape._replace(mps=False)),
+            derive_seed(self.config.seed, "route"),
+        )
 
         def fit(shard: int) -> None:
             rows, numbers = np.unique(self._samples(seed), return_inverse=True)

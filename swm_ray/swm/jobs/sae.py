@@ -16,7 +16,7 @@ from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import prepare_torch
 from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store, cut
-from swm_ray.data.splits import WindowIndex
+from swm_ray.data.splits import Shares, WindowIndex
 from swm_ray.log import notice
 from swm_ray.seeds import derive_seed
 from swm_ray.sparse.codes import SparseCodes
@@ -55,6 +55,7 @@ class SaeTask(ReadAheadTask[SparseAutoencoder]):
         held: NDArray[np.bool_],
         features: Store,
         views_of: Callable[[NDArray[np.int64]], Store],
+        shares: Shares | None = None,
     ) -> Self:
         """The training set is a seeded sample of whole frames. The first of them get views."""
         sae, seed = config.sae, derive_seed(config.seed, "sae frames")
@@ -62,6 +63,10 @@ class SaeTask(ReadAheadTask[SparseAutoencoder]):
         frames = WindowIndex.of(episodes.lengths, ~held, span=1).sample(count, seed)
         if count and len(frames) < count:
             notice(f"warning: sae.patches asks for {count} frames, and training has {len(frames)}")
+        if shares:
+            index = WindowIndex.of(episodes.lengths, ~held, 1, shares)
+            drawn = np.random.default_rng(seed).integers(index.total, size=len(frames))
+            frames = index.locate(drawn)[1]
         others = WindowIndex.of(episodes.lengths, held, span=1).sample(None, seed)
         views = views_of(frames[: sae.view_frames]) if sae.contrastive_weight else None
         return cls(sae, config.seed, features, views, frames, others)

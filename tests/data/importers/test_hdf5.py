@@ -6,7 +6,7 @@ from toy_datasets import assert_holds, cut_short, imported, refusal, takes
 
 from swm_ray.bench.recordings import Take, png
 from swm_ray.data.importers import source
-from swm_ray.data.importers.decoders import hdf5
+from swm_ray.data.importers.decoders import bands
 
 STEPS = np.arange(17)
 MARKS = {
@@ -57,7 +57,7 @@ def test_robomimic_groups_sort_numerically_and_keys_can_be_joined(cli, tmp_path)
 @pytest.mark.parametrize("marks", MARKS)
 def test_flat_arrays_are_cut_at_their_marks(cli, tmp_path, monkeypatch, marks):
     monkeypatch.setattr(source, "_BLOCK_BYTES", 40)
-    monkeypatch.setattr(hdf5, "_BAND_BYTES", 100)
+    monkeypatch.setattr(bands, "_BAND_BYTES", 100)
     episodes = takes()
     for take in episodes:
         take.actions[-1] = np.nan  # as stable-worldmodel pads

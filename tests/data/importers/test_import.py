@@ -11,7 +11,8 @@ import pytest
 from toy_datasets import Trap, assert_holds, cut_short, frames_of, imported, refusal, takes
 
 from swm_ray.bench.recordings import write_npz
-from swm_ray.data.importers import conversion, source
+from swm_ray.data.importers import source
+from swm_ray.data.importers.pixels import as_rgb
 
 
 def changed(folder, change, episodes=None):
@@ -176,14 +177,14 @@ def test_an_existing_folder_is_never_overwritten(cli, tmp_path):
 
 
 def test_ctrl_c_leaves_nothing(cli, tmp_path, monkeypatch):
-    folder, convert = write_npz(tmp_path / "source", takes([3] * 20)), conversion.as_rgb
+    folder, convert = write_npz(tmp_path / "source", takes([3] * 20)), as_rgb
 
     def interrupt_after_a_shard(*arguments):
         if list(tmp_path.glob(".partial-*/*/episodes/0*")):
             raise KeyboardInterrupt
         return convert(*arguments)
 
-    monkeypatch.setattr(conversion, "as_rgb", interrupt_after_a_shard)
+    monkeypatch.setattr("swm_ray.data.importers.frames.as_rgb", interrupt_after_a_shard)
     assert cli("dataset", "import", folder, "--out", tmp_path / "out").status == 130
     assert list(tmp_path.iterdir()) == [folder]
 

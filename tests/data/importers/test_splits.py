@@ -7,6 +7,7 @@ from toy_datasets import assert_holds, imported, refusal, takes
 
 from swm_ray.bench.recordings import write_npz, write_video
 from swm_ray.data.importers.splits import held_out
+from swm_ray.data.mixture import Mixture
 
 
 def write_groups(path, names, masks=None):
@@ -72,4 +73,4 @@ def test_copies_that_are_rounded_or_trimmed_are_twins(cli, tmp_path):
         type(third)(*(part[2:] for part in third)),
     ]
     dataset = imported(cli, write_npz(tmp_path / "source", [first, second, third, *copies]))
-    assert dataset.split(6).twins == [(3, 0), (4, 1), (5, 2)]
+    assert Mixture([str(dataset.path)]).split(6).twins == [(3, 0), (4, 1), (5, 2)]

@@ -1,7 +1,7 @@
 """Arrow and Parquet tables, as columns."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -14,26 +14,24 @@ from swm_ray.data.importers.pixels import decode
 from swm_ray.data.importers.source import Column
 from swm_ray.errors import InputError
 
-_BATCH_ROWS = 64
+BATCH_ROWS = 64
 _BUFFER_BYTES = 2**20
 
 
+Shapes = Mapping[str, tuple[int, ...]]  # of a row, for keys that are stored flat
+
+
 class ArrowColumns:
-    """Each field has a cursor, so episodes that are read in order cost one pass over the file.
+    """`read` gives some rows of one field, a piece at a time."""
 
-    `shapes` gives the row's shape for keys that are stored flat.
-    """
-
-    def __init__(self, path: Path, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        self.path, self._shapes = path, shapes
-        if path.suffix == ".parquet":
-            self._file = parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
-            self._schema, self.length = self._file.schema_arrow, self._file.metadata.num_rows
-        else:
-            self._file = pa.ipc.open_file(pa.memory_map(str(path)))
-            self._schema = self._file.schema
-            self.length = sum(map(len, self._batches(self._schema.names[0])))
-        self._cursors: dict[str, tuple[Iterator[pa.Array], int, pa.Array]] = {}
+    def __init__(
+        self,
+        schema: pa.Schema,
+        length: int,
+        read: Callable[[str, range], Iterator[pa.Array]],
+        shapes: Shapes,
+    ) -> None:
+        self._schema, self.length, self._read, self._shapes = schema, length, read, shapes
 
     def columns(self, rows: range) -> dict[str, Column]:
         found = {}
@@ -60,27 +58,41 @@ class ArrowColumns:
             return next((np.shape(piece[0].as_py()) for piece in pieces()), ())
         return tuple(sizes)
 
-    def _batches(self, name: str) -> Iterator[pa.Array]:
-        if isinstance(self._file, parquet.ParquetFile):
-            batches = self._file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False)
-        else:
-            batches = map(self._file.get_batch, range(self._file.num_record_batches))
-        return (batch.column(name) for batch in batches)
-
     def _pieces(self, names: tuple[str, ...], rows: range) -> Iterator[pa.Array]:
-        key, position = "/".join(names), rows.start
-        while position < rows.stop:
-            if key not in self._cursors or self._cursors[key][1] > position:
-                self._cursors[key] = self._batches(names[0]), 0, pa.array([])
-            batches, first, batch = self._cursors[key]
-            while first + len(batch) <= position:
-                first, batch = first + len(batch), next(batches)
-            self._cursors[key] = batches, first, batch
-            piece = batch[position - first : rows.stop - first]
-            position += len(piece)
+        for piece in self._read(names[0], rows):
             for name in names[1:]:
                 piece = piece.field(name)
             yield piece
+
+
+def open_table(path: Path, shapes: Shapes) -> ArrowColumns:
+    """Each field has a cursor, so episodes that are read in order cost one pass over the file."""
+    cursors: dict[str, tuple[Iterator[pa.Array], int, pa.Array]] = {}
+
+    def batches(name: str) -> Iterator[pa.Array]:
+        if isinstance(file, parquet.ParquetFile):
+            found = file.iter_batches(BATCH_ROWS, columns=[name], use_threads=False)
+        else:
+            found = map(file.get_batch, range(file.num_record_batches))
+        return (batch.column(name) for batch in found)
+
+    def read(name: str, rows: range) -> Iterator[pa.Array]:
+        position = rows.start
+        while position < rows.stop:
+            if name not in cursors or cursors[name][1] > position:
+                cursors[name] = batches(name), 0, pa.array([])
+            later, first, batch = cursors.pop(name)  # one that fails is begun again
+            while first + len(batch) <= position:
+                first, batch = first + len(batch), next(later)
+            cursors[name] = later, first, batch
+            yield (piece := batch[position - first : rows.stop - first])
+            position += len(piece)
+
+    if path.suffix == ".parquet":
+        file = parquet.ParquetFile(path, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        return ArrowColumns(file.schema_arrow, file.metadata.num_rows, read, shapes)
+    file = pa.ipc.open_file(pa.memory_map(str(path)))
+    return ArrowColumns(file.schema, sum(map(len, batches(file.schema.names[0]))), read, shapes)
 
 
 def _is_picture(kind: pa.DataType) -> bool:

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from swm_ray.data.importers.decoders.pickles import read_list, read_tensor
 from swm_ray.data.importers.decoders.video import count_frames, read_frames
 from swm_ray.data.importers.options import ImportOptions
-from swm_ray.data.importers.source import Column, Recording, Recordings, Source, blame, files
+from swm_ray.data.importers.source import (
+    Column,
+    Columns,
+    Recording,
+    Recordings,
+    Source,
+    blame,
+    files,
+)
 from swm_ray.errors import InputError
 from swm_ray.log import notice
 
@@ -59,23 +67,24 @@ class _Split:
 
     def recording(self, number: int) -> Recording:
         name = self._frames.get(number, f"{self._folder}: episode {number}")
-        length = self.lengths[number]
-        with blame(name):
-            if number not in self._frames:
-                raise InputError(
-                    f"has no obses/episode_{number:03d} file. Copy it, or stop before it with "
-                    "--episodes"
-                )
-            image = self._pictures(self._frames[number], length)
-            rows = {key: np.array(array[number, :length]) for key, array in self._arrays.items()}
-            if self._pusht:
-                state = np.hstack([rows["states"], rows["velocities"]])
-                proprio = np.hstack([rows["states"][:, :2], rows["velocities"]])
-                action = rows["rel_actions"] / _PUSHT_ACTION_PIXELS
-            else:
-                state, proprio, action = rows["states"], rows["states"], rows["actions"]
+        return Recording(str(name), partial(self._columns, number))
+
+    def _columns(self, number: int) -> Columns:
+        if number not in self._frames:
+            raise InputError(
+                f"has no obses/episode_{number:03d} file. Copy it, or stop before it with "
+                "--episodes"
+            )
+        image = self._pictures(self._frames[number], length := self.lengths[number])
+        rows = {key: np.array(array[number, :length]) for key, array in self._arrays.items()}
+        if self._pusht:
+            state = np.hstack([rows["states"], rows["velocities"]])
+            proprio = np.hstack([rows["states"][:, :2], rows["velocities"]])
+            action = rows["rel_actions"] / _PUSHT_ACTION_PIXELS
+        else:
+            state, proprio, action = rows["states"], rows["states"], rows["actions"]
         numbers = {"action": action, "proprio": proprio, "state": state}
-        return Recording(str(name), {"image": image} | {k: Column.of(numbers[k]) for k in numbers})
+        return {"image": image} | {key: Column.of(rows) for key, rows in numbers.items()}
 
     def _pictures(self, file: Path, length: int) -> Column:
         """The first `length` frames: Wall's files have one more than it has states."""

@@ -1,17 +1,16 @@
 """HDF5: a group an episode, episodes end to end in flat arrays, or a file an episode."""
 
 import re
+from functools import partial
 from pathlib import Path
-from typing import NoReturn
 
 import h5py
 
-from swm_ray.data.importers.boundaries import MARKS, episode_spans
-from swm_ray.data.importers.decoders.hdf5 import arrays, open_file
+from swm_ray.data.importers.boundaries import MARKS, episode_spans, flat_recordings
+from swm_ray.data.importers.decoders.hdf5 import arrays, group_columns, open_file
 from swm_ray.data.importers.detection import HDF5
 from swm_ray.data.importers.options import ImportOptions
 from swm_ray.data.importers.source import (
-    Column,
     Recording,
     Recordings,
     Source,
@@ -36,26 +35,15 @@ def read(path: Path, options: ImportOptions) -> Source:
     def recordings() -> Recordings:
         for file, plan in zip(paths, plans, strict=True):
             with blame(file), open_file(file) as root:
-                groups = [part for part in plan if isinstance(part, str)]
-                held_groups, held = _held_groups(root, groups), file.stem in held_files
-                flat = arrays(root) if plan and isinstance(plan[0], range) else {}
-                total = max((part.stop for part in plan if isinstance(part, range)), default=0)
-                # Shorter arrays describe episodes, such as their lengths, and not steps.
-                flat = {
-                    key: array for key, array in flat.items() if array.length != len(plan)
-                } or flat
-                for number, part in enumerate(plan):
-                    if isinstance(part, range):
-                        columns = {key: array.column(part) for key, array in flat.items()}
-                        for key, array in flat.items():
-                            if array.length != total:
-                                columns[key] = _misfit(columns[key], key, array.length, total)
-                        yield Recording(f"{file}: episode {number}", columns, held)
-                    else:
-                        name = str(file) if part == "/" else f"{file}: {part}"
-                        with blame(name):
-                            columns = {key: a.column() for key, a in arrays(root[part]).items()}
-                        yield Recording(name, columns, held or part in held_groups)
+                held = file.stem in held_files
+                if spans := [part for part in plan if isinstance(part, range)]:
+                    yield from flat_recordings(file, arrays(root), spans, held)
+                    continue
+                held_groups = _held_groups(root, groups := [*map(str, plan)])
+                for group in groups:
+                    name = str(file) if group == "/" else f"{file}: {group}"
+                    read = partial(group_columns, root, group)
+                    yield Recording(name, read, held or group in held_groups)
 
     return Source(recordings, sum(map(len, plans)))
 
@@ -67,18 +55,6 @@ def _held_groups(root: h5py.File, groups: list[str]) -> set[str]:
     whole = [name for name in masks if name.isalpha()]
     listed = {demo for name in held_out(["train", *whole]) for demo in masks[name].asstr()[:]}
     return held_out(groups) | {group for group in groups if group.rpartition("/")[2] in listed}
-
-
-def _misfit(column: Column, key: str, rows: int, total: int) -> Column:
-    """A column that is refused if it is read, because any of its episodes may be out of step."""
-
-    def refuse() -> NoReturn:
-        raise InputError(
-            f"'{key}' has {rows} rows, and the episodes span {total}, so they do not line up. "
-            "Flat arrays need one row a frame, with a placeholder action after each episode"
-        )
-
-    return column._replace(blocks=refuse)
 
 
 def _episodes(root: h5py.File, alone: bool) -> list[str] | list[range]:

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pyarrow import parquet
 
-from swm_ray.data.importers.decoders.arrow import ArrowColumns
-from swm_ray.data.importers.decoders.video import FrameTimes, Reel, read_frames, read_timing
+from swm_ray.data.importers.decoders.arrow import ArrowColumns, open_table
+from swm_ray.data.importers.decoders.video import FrameTimes, Reel
 from swm_ray.data.importers.options import ImportOptions
 from swm_ray.data.importers.source import (
     Column,
@@ -49,7 +49,8 @@ class _Layout:
         features = self._info["features"]
         self._shapes = {key: tuple(feature["shape"]) for key, feature in features.items()}
         self._cameras = [key for key, feature in features.items() if feature["dtype"] == "video"]
-        self._reel: Reel | None = None
+        self._reels: dict[str, Reel] = {}  # by camera
+        self._table: tuple[Path, ArrowColumns, dict[int, range]] | None = None
         splits = self._info.get("splits") or {}  # as in {"train": "0:40", "val": "40:50"}
         self._validation = {
             number for name in held_out(splits) for number in _sliced(splits[name], self.count)
@@ -59,36 +60,32 @@ class _Layout:
         try:
             yield from self._recordings()
         finally:
-            self._close()
+            while self._reels:
+                self._reels.popitem()[1].close()
 
-    def _close(self) -> None:
-        if self._reel:
-            self._reel.close()
-            self._reel = None
+    def _columns(self, entry: Entry) -> Columns:
+        file, length = self._file("data_path", entry, "data"), entry["length"]
+        if self._table is None or self._table[0] != file:
+            table = open_table(file, self._shapes)
+            owners = table.columns(range(table.length))["episode_index"].whole().ravel()
+            self._table = file, table, _spans(owners)
+        _, table, spans = self._table
+        if len(rows := spans.get(entry["episode_index"], range(0))) != length:
+            raise InputError(
+                f"has {len(rows)} rows in {file.name}, but a length of {length} in meta/. "
+                "Download or record it again"
+            )
+        columns = table.columns(rows)
+        seconds = self._seconds(columns, length)
+        columns = {key: columns[key] for key in columns if key not in _BOOKKEEPING}
+        # A camera that was not downloaded matters only if it is chosen.
+        return columns | {key: self._video(key, entry, seconds) for key in self._cameras}
 
     def _recordings(self) -> Recordings:
-        table, seen = None, 0
+        seen = 0
         for entry in self._entries():
-            number, length = entry["episode_index"], entry["length"]
-            name = f"{self._root}: episode {number}"
-            with blame(name):
-                file = self._file("data_path", entry, "data")
-                if table is None or table.path != file:
-                    table = ArrowColumns(file, self._shapes)
-                    owners = table.columns(range(table.length))["episode_index"].whole().ravel()
-                    spans = _spans(owners)
-                rows = spans.get(number, range(0))
-                if len(rows) != length:
-                    raise InputError(
-                        f"has {len(rows)} rows in {file.name}, but a length of {length} in meta/. "
-                        "Download or record it again"
-                    )
-                columns = table.columns(rows)
-                seconds = self._seconds(columns, length)
-                columns = {key: columns[key] for key in columns if key not in _BOOKKEEPING}
-                # A camera that was not downloaded matters only if it is chosen.
-                columns |= {key: self._video(key, entry, seconds) for key in self._cameras}
-            yield Recording(name, columns, number in self._validation)
+            name = f"{self._root}: episode {(number := entry['episode_index'])}"
+            yield Recording(name, partial(self._columns, entry), number in self._validation)
             seen += 1
         if seen < self.count:
             raise InputError(
@@ -134,17 +131,11 @@ class _Layout:
     def _frames(self, camera: str, entry: Entry, seconds: NDArray) -> Iterator[NDArray]:
         file = self._file("video_path", entry, f"videos/{camera}", camera)
         video = f"{camera}'s {file.name}"
-        if not self._shared:
-            timing = read_timing(file)
-            if len(timing.seconds) != len(seconds):
-                cause = f"has {len(seconds)} steps but {len(timing.seconds)} frames in {video}"
-                raise self._misfit(cause, timing)
-            return read_frames(file)
-        if self._reel is None or self._reel.path != file:
-            self._close()
-            self._reel = Reel(file)
-        timing, half = self._reel.timing, 0.5 / self._fps  # stored times are rounded
-        start = entry[f"videos/{camera}/from_timestamp"]
+        if camera in self._reels and self._reels[camera].path != file:
+            self._reels.pop(camera).close()
+        reel = self._reels[camera] = self._reels.get(camera) or Reel(file)
+        timing, half = reel.timing, 0.5 / self._fps  # stored times are rounded
+        start = entry[f"videos/{camera}/from_timestamp"] if self._shared else 0
         stop = entry.get(f"videos/{camera}/to_timestamp", math.inf)
         first, last = timing.seconds.searchsorted([start + seconds[0] - half, stop - half])
         shown = timing.seconds[first:last][: len(seconds)]
@@ -155,7 +146,7 @@ class _Layout:
         for step in np.flatnonzero(np.abs(shown - start - seconds) >= 0.99 * half)[:1]:
             cause = f"step {step} is at {seconds[step]:.3f} s, but its frame in {video} is at"
             raise self._misfit(f"{cause} {shown[step] - start:.3f} s", timing)
-        return self._reel.between(shown[0] - half / 2, shown[-1] + half / 2)
+        return reel.between(shown[0] - half / 2, shown[-1] + half / 2)
 
     def _misfit(self, cause: str, timing: FrameTimes) -> InputError:
         if math.isclose(timing.rate, self._fps, rel_tol=1e-4):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 
 from swm_ray.data.importers.detection import minari_folder
 from swm_ray.data.importers.options import ImportOptions
-from swm_ray.data.importers.source import Recording, Recordings, Source, blame, files
+from swm_ray.data.importers.source import Columns, Recording, Recordings, Source, blame, files
 from swm_ray.errors import InputError
 
 Space = dict[str, Any]
 
+_OF_STEPS = ("actions", "rewards", "terminations", "truncations")
 _LARGEST = {"float16": 65504.0, "int32": 2.0**31, "int64": 2.0**63}
 
 
@@ -65,29 +67,26 @@ def _leaves(space: Space, key: str, part: str) -> Iterator[tuple[str, Space]]:
 
 
 def _groups(file: Path, count: int) -> Recordings:
-    from swm_ray.data.importers.decoders.hdf5 import arrays, open_file
+    from swm_ray.data.importers.decoders.hdf5 import group_columns, open_file
 
     with blame(file), open_file(file) as root:
         for group in (f"episode_{number}" for number in range(count)):
-            with blame(f"{file}: {group}"):
-                columns = {key: array.column() for key, array in arrays(root[group]).items()}
-            yield Recording(f"{file}: {group}", columns)
+            yield Recording(f"{file}: {group}", partial(group_columns, root, group))
 
 
 def _tables(
     folder: Path, storage: str, count: int, shapes: dict[str, tuple[int, ...]]
 ) -> Recordings:
-    from swm_ray.data.importers.decoders.arrow import ArrowColumns
+    from swm_ray.data.importers.decoders.arrow import open_table
+
+    def columns(number: int) -> Columns:
+        parts = files(folder / str(number), (f".{storage}",))
+        if len(parts) != 1:
+            raise InputError(f"has {len(parts)} .{storage} files, not 1. Copy it again")
+        table = open_table(parts[0], shapes)
+        # The last row holds the last observation, and padding for all else.
+        frames, steps = (table.columns(range(table.length - fewer)) for fewer in (0, 1))
+        return frames | {key: steps[key] for key in steps if key.partition("/")[0] in _OF_STEPS}
 
     for number in range(count):
-        name = f"{folder}: episode {number}"
-        with blame(name):
-            parts = files(folder / str(number), (f".{storage}",))
-            if len(parts) != 1:
-                raise InputError(f"has {len(parts)} .{storage} files, not 1. Copy it again")
-            table = ArrowColumns(parts[0], shapes)
-            columns = table.columns(range(table.length))
-            # The last row holds the last observation, and padding for all else.
-            steps = table.columns(range(table.length - 1))
-        actions = {key: steps[key] for key in steps if key.partition("/")[0] == "actions"}
-        yield Recording(name, columns | actions)
+        yield Recording(f"{folder}: episode {number}", partial(columns, number))

@@ -41,8 +41,7 @@ def read(path: Path, options: ImportOptions) -> Source:
 
     def recordings() -> Recordings:
         for episode in episodes:
-            with blame(episode.name):
-                columns = _columns(episode, judges)
+            columns = partial(_columns, episode, judges)
             yield Recording(str(episode.name), columns, episode.name.name in validation)
 
     return Source(recordings, len(episodes))

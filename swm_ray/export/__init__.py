@@ -1,0 +1,1 @@
+"""ONNX graphs of a trained run, for use without this package."""
