@@ -99,6 +99,8 @@ class Guide(NamedTuple):
 
 def _nearest(places: Tensor, landmarks: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Distances and indices [N, count]. The products that rank them are too coarse to return."""
+    if torch.compiler.is_compiling():  # ONNX has no cdist
+        return (places[:, None] - landmarks).norm(dim=-1).topk(count, largest=False)
     centre = landmarks.mean(dim=0)
     near = torch.cdist(places.detach() - centre, landmarks - centre).topk(count, largest=False)[1]
     return (places[:, None] - landmarks[near]).norm(dim=-1), near
