@@ -6,6 +6,7 @@ node's copy if it fits in the node's cache, and else from its bucket.
 
 import math
 import resource
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
@@ -163,6 +164,19 @@ class Store:
         if parts:
             side_by_side(lambda part: self._ranged(part[0], name).fill(result, *part[1:]), parts)
         return result.reshape(*rows.shape, *tail)
+
+    def read_blocks(self, name: str, firsts: NDArray[np.int64], blocks: NDArray) -> None:
+        """Fills each block with the rows from its first on. After the last row comes row 0."""
+        starts, parts = self.starts(name).tolist(), []
+        for row, rest in zip(firsts.tolist(), blocks, strict=True):
+            while len(rest):
+                shard = bisect_right(starts, row) - 1
+                count = min(len(rest), starts[shard + 1] - row)
+                parts.append((shard, row - starts[shard], rest[:count]))
+                row, rest = (row + count) % starts[-1], rest[count:]
+        if isinstance(self.root, BucketPath):
+            self._fetch((shard for shard, *_ in parts), name, self._ranged)
+        side_by_side(lambda part: self._ranged(part[0], name).read(*part[1:]), parts)
 
     def _fits(self, name: str, room: float, shard: int | None = None) -> bool:
         """Judged by one shard where the others may not be there yet."""

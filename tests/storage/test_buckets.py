@@ -179,6 +179,9 @@ def test_every_way_of_reading_gives_the_same_rows(
     rows, columns = rng.integers(90, size=(5, 7)), rng.integers(6, size=(5, 7))
     assert np.array_equal(store.gather("rows", rows), whole[rows])
     assert np.array_equal(store.gather("rows", rows, columns), whole[rows, columns])
+    firsts, blocks = np.array([0, 15, 80]), np.empty((3, 20, 6, 200), np.float32)
+    store.read_blocks("rows", firsts, blocks)
+    assert np.array_equal(blocks, whole[(firsts[:, None] + np.arange(20)) % 90])
     assert any((tmp_path / "other node").glob("copies/*")) == keeps
 
 

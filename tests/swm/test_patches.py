@@ -37,4 +37,16 @@ def test_every_training_patch_is_drawn_about_as_often_and_no_other(task):
 def test_a_batch_depends_on_its_step_alone(task):
     whole, resumed = task(), task()
     batches = [whole.batch(step, Workers()).tokens for step in range(12)]
-    assert all(resumed.batch(step, Workers()).tokens.equal(batches[step]) for step in range(7, 12))
+    for step in (*range(7, 12), 0, 11, 5):
+        assert resumed.batch(step, Workers()).tokens.equal(batches[step])
+
+
+def test_a_batch_of_views_holds_patches_from_all_over_the_frames(tmp_path):
+    views = Store(tmp_path, cut(30, 30))
+    with views.write(0) as writer:
+        writer.append("tokens", np.float16(np.mgrid[:30, :50, :2, :400][1]))
+    batch = patches.BlockReader(views, 640, lambda name: np.random.default_rng(0)).read(
+        0, slice(10)
+    )
+    assert batch.shape == (10, 2, 400)
+    assert np.ptp(batch) > 20

@@ -45,17 +45,20 @@ class ShufflePatches:
 class BlockReader:
     """Batches from a store whose rows are in random order. Each depends on its step alone.
 
-    A round reads long blocks from many places and deals their patches out. The next round is read
-    meanwhile.
+    A round reads long blocks from many places, and each batch takes its part of every block. The
+    next round is read meanwhile.
     """
 
     def __init__(self, store: Store, batch: int, stream: Callable[[str], np.random.Generator]):
         self._store, self._batch, self._stream = store, batch, stream
         row = store.gather("tokens", np.arange(1))[0]
-        self._rows = max(_BLOCK_BYTES // row.nbytes, -(-batch // (_BLOCKS * len(row))))
-        self.round_steps = _BLOCKS * self._rows * len(row) // batch
+        self._part = -(-batch // _BLOCKS)
+        rows = max(_BLOCK_BYTES // row.nbytes, -(-self._part // len(row)))
+        self.round_steps = rows * len(row) // self._part
+        # Rounds take these in turn, since fresh pages cost as much as the reading.
+        self._buffers = np.empty((2, _BLOCKS, rows, *row.shape), row.dtype)
         self._reader = ThreadPoolExecutor(1)
-        self._rounds: dict[int, Future[tuple[NDArray, NDArray]]] = {}
+        self._rounds: dict[int, Future[NDArray]] = {}
 
     def read(self, step: int, rows: slice) -> NDArray:
         number, place = divmod(step, self.round_steps)
@@ -63,12 +66,14 @@ class BlockReader:
             one: self._rounds.get(one) or self._reader.submit(self._round, one)
             for one in (number, number + 1)
         }
-        patches, order = self._rounds[number].result()
-        return patches.take(order[place * self._batch : (place + 1) * self._batch][rows], 0)
+        parts = self._rounds[number].result()[:, place * self._part : (place + 1) * self._part]
+        return np.concatenate(parts)[: self._batch][rows]
 
-    def _round(self, number: int) -> tuple[NDArray, NDArray]:
+    def _round(self, number: int) -> NDArray:
+        """[blocks, patches, ...], with each block's patches in random order."""
         rng, total = self._stream(f"round {number}"), int(self._store.starts("tokens")[-1])
-        rows = (rng.integers(total, size=(_BLOCKS, 1)) + np.arange(self._rows)) % total
-        tokens = self._store.gather("tokens", rows.ravel())
-        patches = tokens.reshape(-1, *tokens.shape[2:])
-        return patches, rng.permutation(len(patches))
+        blocks = self._buffers[number % 2]
+        self._store.read_blocks("tokens", rng.integers(total, size=_BLOCKS), blocks)
+        patches = blocks.reshape(_BLOCKS, -1, *blocks.shape[3:])
+        are_frames = blocks.shape[2] > 1
+        return patches[:, rng.permutation(patches.shape[1])] if are_frames else patches
