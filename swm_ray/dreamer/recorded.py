@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from swm_ray.cameras import separate_views
-from swm_ray.data.mixture import Mixture
 from swm_ray.dreamer.settings import DreamerConfig
+from swm_ray.engine.collect import recorded_data
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.frames import resized
 from swm_ray.envs.layout import Layout
@@ -18,7 +18,7 @@ from swm_ray.hashing import digest
 def recorded_digest(config: DreamerConfig) -> str:
     if not config.data.path:
         return ""
-    data = Mixture(config.data.paths, config.env.cameras)
+    data = recorded_data(config)
     return digest(data.digest(), [one.outcomes_hash for one in data.sets])
 
 
@@ -26,7 +26,7 @@ class RecordedSteps:
     """Frames are resized to the agent's. A missing reward is NaN, and trains nothing."""
 
     def __init__(self, config: DreamerConfig, layout: Layout) -> None:
-        self.data, self._layout = Mixture(config.data.paths, config.env.cameras), layout
+        self.data, self._layout = recorded_data(config), layout
         data, name = self.data, f"'{config.env.name}'"
         self._recorded = Actions(data.action_bounds, data.choices)
         self._taken = Actions([[0.0] * layout.action_width] * 2, layout.choices)
@@ -61,7 +61,8 @@ class RecordedSteps:
         # An action and its reward belong to the observation that they led to.
         rewards, ends = np.full((2, count), [[np.nan], [0]], np.float32)
         if outcomes is not None:
-            rewards, ends = np.pad(outcomes, [(1, 0), (0, 0)]).T
+            rewards[1:], ends[1:] = outcomes.T
+            rewards[0] = np.nan if np.isnan(rewards[1]) else 0
         steps = {
             "action": np.pad(actions, [(1, 0), (0, 0)]).astype(np.float32),
             "reward": rewards,

@@ -58,6 +58,16 @@ def episode_spans(columns: Columns) -> list[range] | None:
     return [range(*ends) for ends in pairwise(sorted({0, *cuts.tolist(), marks[key].length}))]
 
 
+def check_consecutive(columns: Columns, key: str, remedy: str) -> None:
+    """Of an episode whose source numbers its rows under that key."""
+    numbers = columns[key].whole().ravel() if key in columns else np.arange(0)
+    for row in np.flatnonzero(np.diff(numbers) != 1)[:1]:
+        raise InputError(
+            f"its '{key}' goes from {numbers[row]} to {numbers[row + 1]}, so rows are lost or "
+            f"out of order. {remedy}"
+        )
+
+
 def flat_recordings(
     name: object, arrays: Mapping[str, BandedArray], spans: list[range], held: bool = False
 ) -> Recordings:

@@ -51,8 +51,8 @@ def import_dataset(path: Path, out: AnyPath, options: ImportOptions, meters: Met
             found = _survey(source, options, meters)
         if found.unused:
             notice(f"Keys not imported: {', '.join(found.unused)}")
-        if found.lost_rewards:
-            notice(f"warning: rewards are not imported. {found.lost_rewards}")
+        for what, cause in found.lost.items():
+            notice(f"warning: {what} are not imported. {cause}")
         faults = [
             fault.removeprefix(f"{path.parent}/") for _, fault in sorted(found.faults.items())
         ]

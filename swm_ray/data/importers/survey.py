@@ -36,13 +36,13 @@ class Survey:
         self, source: Source, options: ImportOptions, faults: Mapping[int, str], lenient: bool
     ) -> None:
         self._source, self._options, self._lenient = source, options, lenient
-        self.unpaid = 0  # episodes with a fault in rewards that no flag named
+        self.unpaid = 0  # episodes with a fault in outcomes that no flag named
         self.faults = dict(faults)  # of the recordings that are left out for one, by number
         self.kept: dict[int, str] = {}  # the others' names
         self.short: list[str] = []  # those without a step
         self.validation: list[int] = []
         self.frames = self.longest = self.unlike = 0
-        self.lost_rewards: str | None = None  # why they are left out
+        self.lost: dict[str, str] = {}  # why rewards or terminations are left out
 
     @property
     def episodes(self) -> int:
@@ -62,7 +62,7 @@ class Survey:
         name, columns, options = recording.name, recording.read(), self._options
         refuse_pickles(columns, options)
         if not self.kept:
-            self.keys, self._known, self.lost_rewards = choose(columns, options), {*columns}, None
+            self.keys, self._known, self.lost = choose(columns, options), {*columns}, {}
         if any(columns[key].kind == "field" for key in columns.keys() - self._known):
             _check_same_choice(choose(columns, options), self.keys)
         steps = read_steps(columns, self.keys, options)
@@ -101,17 +101,18 @@ class Survey:
     def _check_outcomes(self, name: str, columns: Columns) -> None:
         """SWM reads none, so those that no flag asked for stop no import."""
         options = self._options
-        try:
-            with blame(name):
-                read_outcomes(columns, self.keys, options.dummy_action)
-        except BlamedError as error:
-            if options.reward or options.terminal:
-                raise
-            self.unpaid += 1
-            if options.skip_bad and not self._lenient:
-                raise
-            self.keys = self.keys._replace(reward=[], terminal=[])
-            self.lost_rewards = str(error)
+        for what, named, own, without in (
+            ("terminations", options.terminal, dict(reward=[]), dict(terminal=[])),
+            ("rewards", options.reward, {}, dict(reward=[])),
+        ):
+            try:
+                with blame(name):
+                    read_outcomes(columns, self.keys._replace(**own), options.dummy_action)
+            except BlamedError as error:
+                self.unpaid += not named
+                if named or (options.skip_bad and not self._lenient):
+                    raise
+                self.keys, self.lost[what] = self.keys._replace(**without), str(error)
 
 
 def survey(

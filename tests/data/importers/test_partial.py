@@ -112,6 +112,8 @@ def test_a_wrong_flag_is_not_taken_for_faulty_episodes(cli, tmp_path):
         ),
         (dict(rewards=[0, 0, 0, 1], done=[0, 0, 0, 1]), (), [[0, 0], [0, 0], [1, 0]]),
         (dict(terminals=[0, 0, 0, 1]), (), [[np.nan, 0], [np.nan, 0], [np.nan, 1]]),
+        (dict(rewards=[1], terminations=[0, 0, 1]), (), [[np.nan, 0], [np.nan, 0], [np.nan, 1]]),
+        (dict(rewards=[1, 2, 3], terminations=[1]), (), [[1, 0], [2, 0], [3, 0]]),
         (dict(score=[1, 2, 3]), ("--reward", "score"), [[1, 0], [2, 0], [3, 0]]),
     ],
 )

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
-from swm_ray.data.importers.boundaries import episode_spans
+from swm_ray.data.importers.boundaries import check_consecutive, episode_spans
 from swm_ray.data.importers.decoders.arrow import BATCH_ROWS, ArrowColumns
 from swm_ray.data.importers.detection import lance_tables
 from swm_ray.data.importers.options import ImportOptions
@@ -60,11 +59,5 @@ def _open(folder: Path) -> ArrowColumns:
 
 def _columns(table: ArrowColumns, rows: range) -> Columns:
     columns = table.columns(rows)
-    if "step_idx" in columns:
-        steps = columns["step_idx"].whole().ravel()
-        for row in np.flatnonzero(np.diff(steps) != 1)[:1]:
-            raise InputError(
-                f"its 'step_idx' goes from {steps[row]} to {steps[row + 1]}, so rows are lost or "
-                "out of order. Write the table again"
-            )
+    check_consecutive(columns, "step_idx", "Write the table again")
     return {key: one for key, one in columns.items() if key not in ("episode_idx", "step_idx")}

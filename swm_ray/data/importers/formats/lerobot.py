@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyarrow import parquet
 
+from swm_ray.data.importers.boundaries import check_consecutive
 from swm_ray.data.importers.decoders.arrow import ArrowColumns, open_table
 from swm_ray.data.importers.decoders.video import FrameTimes, Reel
 from swm_ray.data.importers.options import ImportOptions
@@ -114,13 +115,7 @@ class _Layout:
 
     def _seconds(self, columns: Columns, length: int) -> NDArray:
         """Each row's time in its episode, by which LeRobot finds its frame."""
-        if "frame_index" in columns:
-            numbers = columns["frame_index"].whole().ravel()
-            for row in np.flatnonzero(np.diff(numbers) != 1)[:1]:
-                raise InputError(
-                    f"its 'frame_index' goes from {numbers[row]} to {numbers[row + 1]}, so rows "
-                    "are lost or out of order. Download or record it again"
-                )
+        check_consecutive(columns, "frame_index", "Download or record it again")
         if "timestamp" in columns:
             return columns["timestamp"].whole().ravel().astype(np.float64)
         return np.arange(length) / self._fps
