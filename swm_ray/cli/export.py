@@ -1,5 +1,6 @@
 """Write a trained run as ONNX graphs, for use without this package."""
 
+import json
 from argparse import Namespace
 from importlib.util import find_spec
 
@@ -49,8 +50,8 @@ def run(arguments: Namespace) -> Answer:
     facts = {"swm_ray": __version__, "method": config.method, "env": config.env.name}
     with writing(out), scratch_folder(own_scratch() / "export") as scratch:
         description = write_export(export, scratch, facts)
-        # The description comes last, so a folder that has one is whole.
-        (out / DESCRIPTION).unlink(missing_ok=True)
+        # Until the graphs are whole, the description names none and only claims the folder.
+        write_bytes(out / DESCRIPTION, json.dumps(facts).encode())
         for file in sorted(scratch.glob("[!.]*"), key=lambda file: file.name == DESCRIPTION):
             write_bytes(out / file.name, file.read_bytes())
     if arguments.json:
