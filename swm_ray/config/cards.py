@@ -1,7 +1,7 @@
 """Cards: one YAML file an environment or suite, with the settings that suit it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,11 @@ def shipped_cards() -> dict[str, Path]:
 
 def is_shipped(name: str) -> bool:
     return name.strip().lower().partition("/")[0] in shipped_cards()
+
+
+def is_foreign(settings: Mapping[str, Any]) -> bool:
+    """Whether they name an environment from outside this package."""
+    return not str(settings.get("env.entry_point") or "swm_ray.").startswith("swm_ray.")
 
 
 def _hint(name: str) -> str:

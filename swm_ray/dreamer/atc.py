@@ -10,8 +10,8 @@ from torch.nn import functional
 from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.networks import ObservationEncoder
-from swm_ray.dreamer.products import is_exact_cpu
 from swm_ray.dreamer.settings import AtcConfig
+from swm_ray.sparse.codes import is_exact_cpu
 from swm_ray.training.objective import Loss, Workers
 
 if TYPE_CHECKING:

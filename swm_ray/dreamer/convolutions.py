@@ -8,7 +8,7 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 from swm_ray.dreamer import winograd
-from swm_ray.dreamer.products import is_exact_cpu
+from swm_ray.sparse.codes import is_exact_cpu
 
 # With fewer, Winograd's transforms of the images and of the kernel cost more than they save.
 FEWEST_CHANNELS, FEWEST_TILES = 32, 128

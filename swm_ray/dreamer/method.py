@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from swm_ray.cluster.resources import Resources
+from swm_ray.config.cards import is_foreign
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.dreamer.settings import SHAPING_KEYS, DreamerConfig
 from swm_ray.dreamer.summary import CHARTS, summary
@@ -53,9 +54,8 @@ class DreamerWithAtc(Method):
 
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """Someone else's environment is not rendered, unless a setting speaks of frames."""
-        foreign = not str(chosen.get("env.entry_point") or "swm_ray.").startswith("swm_ray.")
         of_frames = any(chosen.get(f"env.{key}") for key in ("image_size", "p_shift"))
-        return {"env.frames": "observation"} if foreign and not of_frames else {}
+        return {"env.frames": "observation"} if is_foreign(chosen) and not of_frames else {}
 
     def make_env(self, config: DreamerConfig, split: str = "train") -> "Env":
         from swm_ray.dreamer.env import build_agent_env

@@ -11,15 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from swm_ray.sparse.codes import is_exact_cpu
 from swm_ray.sparse.gathers import sum_by_unit
 
 # Below these sizes, Python's overhead is more than the saving.
 FEWEST_CLASSES, FEWEST_ROWS, FEWEST_WEIGHTS = 16, 128, 2**12
-
-
-def is_exact_cpu(tensor: Tensor) -> bool:
-    """Whether this is eager arithmetic on a CPU, in the tensor's own precision."""
-    return tensor.is_cpu and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
 
 
 class OneHot(NamedTuple):

@@ -217,9 +217,13 @@ def _is_image(space: gym.spaces.Box) -> bool:
 def _channel_axis(shape: Sequence[int]) -> int | None:
     """RGB frames that are stacked by channel have a multiple of 3, and longer sides than that."""
     for axis in (axis for axis in (2, 0) if shape[axis] in _CHANNELS):
-        return axis if min(np.delete(shape, axis)) >= _SMALLEST_IMAGE else None
+        return axis if min(shape[1], shape[2 - axis]) >= _SMALLEST_IMAGE else None
     for axis in (2, 0):
         frames, rest = divmod(shape[axis], 3)
-        if not rest and frames <= _DEEPEST_STACK and min(np.delete(shape, axis)) >= 2 * shape[axis]:
+        if (
+            not rest
+            and frames <= _DEEPEST_STACK
+            and min(shape[1], shape[2 - axis]) >= 2 * shape[axis]
+        ):
             return axis
     return None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from swm_ray.config.cards import is_foreign
 from swm_ray.config.section import flatten
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.swm.settings import FITTED, VIT_KEYS
@@ -19,11 +20,10 @@ def preset(name: str) -> dict[str, Any]:
 
 def implied_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """`chosen` is what the card and the user have set."""
-    foreign = not str(chosen.get("env.entry_point") or "swm_ray.").startswith("swm_ray.")
     crops = (
         str(chosen.get("backbone.aspect") or preset(name).get("backbone.aspect")).lower() == "crop"
     )
-    own = {"env.goal_keys": True, "env.keep_aspect": crops} if foreign else {}
+    own = {"env.goal_keys": True, "env.keep_aspect": crops} if is_foreign(chosen) else {}
     return _model_settings(name, chosen) | own
 
 
