@@ -26,9 +26,11 @@ class ExportedPolicy:
     def reset(self, goal=None, seed=0):
         self.rng, self.latents, self.plan, self.step = np.random.default_rng(seed), [], [], 0
         self.feed = {"memory": np.zeros(self.inputs["act"]["memory"]["shape"], np.float32)}
-        if goal is not None:
-            shown = np.ones(len(self.facts["cameras"]), np.float32)
-            self.feed |= {"goal": self.encode(goal), "shown": shown}
+        if goal is not None:  # it may leave some cameras out
+            cameras = self.facts["cameras"]
+            goal = goal if isinstance(goal, dict) else dict.fromkeys(cameras, goal)
+            latent = self.encode(dict.fromkeys(cameras, np.zeros((8, 8, 3))) | goal)
+            self.feed |= {"goal": latent, "shown": np.float32([name in goal for name in cameras])}
 
     def act(self, observation):
         if self.step % self.facts["frameskip"] == 0:

@@ -42,7 +42,7 @@ def cameras_of(views: Mapping[str, NDArray]) -> Cameras:
 
 def described(cameras: Cameras, shape: Sequence[int]) -> str:
     sizes = [f"{height}x{width} ({name})" for name, height, width in cameras]
-    return " and ".join(sizes) or f"{shape[0]}x{shape[1]}"
+    return " and ".join(sizes) or (f"{shape[0]}x{shape[1]}" if shape[0] else "no pixels")
 
 
 def joined_shape(cameras: Cameras) -> tuple[int, int]:

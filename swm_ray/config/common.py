@@ -41,6 +41,11 @@ def _listed_wrappers(given: Any) -> Any:
     def in_full(one: Any) -> Any:
         if isinstance(one, Mapping) and len(one) == 1 and ":" in str(name := next(iter(one))):
             return {"name": name, "options": one[name] or {}}
+        if isinstance(one, Mapping) and "name" not in one:
+            raise ValueError(
+                f"env.wrappers: {', '.join(map(str, one))} is not one wrapper. Start each with a "
+                "dash, as in `- module:Class: {argument: 1}`"
+            )
         return {"name": one.strip()} if isinstance(one, str) else one
 
     return tuple(map(in_full, given if isinstance(given, list | tuple) else [given] * bool(given)))

@@ -174,10 +174,13 @@ def explain_fault(fault: Mapping[str, Any], sources: Mapping[Key, str]) -> str:
     if fault["type"] == "missing":
         return f"{where}'{dotted}' is missing" + ("" if key == fault["loc"] else " an item")
     if fault["type"] == "string_pattern_mismatch":
-        usual = "module:name" if "losses" in key and key[-1] == "name" else "a plain name"
+        is_code = key[-1] == "name" and {"losses", "wrappers"} & {*key}
+        usual = "module:name" if is_code else "a plain name"
         need = f"should look like {_FORMS.get(key[-1], usual)}"
     elif fault["type"] == "string_type" and isinstance(given, int | float):
         need = "should be text. Put it in quotes"
+    elif fault["type"] == "tuple_type":
+        need = "should be a valid list, in square brackets"
     else:
         need = fault["msg"].removeprefix("Input ").replace("tuple", "list")
     shown = "empty" if given is None else repr(given)[:80]

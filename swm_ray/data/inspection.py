@@ -1,7 +1,7 @@
 """What an imported data set holds, and what in it would spoil training."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -109,7 +109,7 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
             lengths[episode] = length = len(stored.proprio)
             for name in _ARRAYS if length > 1 else ():
                 moments[name].add(getattr(stored, name))
-            looks = _look(stored.frames, dataset.cameras)
+            looks = _look(stored.frames if dataset.frame_shape[0] else (), dataset.cameras)
             darkest, brightest = min(darkest, looks.darkest), max(brightest, looks.brightest)
             if looks.blank is not None:
                 blank_steps[episode] = looks.blank
@@ -140,7 +140,7 @@ def inspect(dataset: Dataset, needed: int, advance: Callable[[int], None]) -> In
             "a step late: import with --dummy-action first"
         )
         faults.append(Fault("late_actions", message, []))
-    pixels = [darkest, brightest] if lengths else None
+    pixels = [darkest, brightest] if darkest <= brightest else None
     twins = [group for group in equals.values() if len(group) > 1]
     return Inspection(lengths, ranges, pixels, faults, blank_steps, twins)
 
@@ -152,7 +152,7 @@ class _Looks(NamedTuple):
     still: int  # the longest run of equal frames
 
 
-def _look(frames: Iterator[NDArray[np.uint8]], cameras: Cameras) -> _Looks:
+def _look(frames: Iterable[NDArray[np.uint8]], cameras: Cameras) -> _Looks:
     """One camera that is blank or still counts, whatever the others show."""
     darkest, brightest, blank, still = 255, 0, None, 0
     runs: dict[int, tuple[NDArray, int]] = {}

@@ -47,11 +47,9 @@ class Mixture:
         self.cameras, self.frame_shape = self._shown(0)
         if len(names) > 1 and not self.cameras:
             raise InputError(f"--data: {first.path} has one camera, and env.camera names several")
-        known = [camera.name for one in self.sets for camera in one.cameras]
-        for one in (one for one in self.sets if known and len(names) == 1 and not one.cameras):
-            own = read_json(one.path / RECORD)["keys"]["image"]
-            if not same_camera(own, names[0]) and any(same_camera(own, name) for name in known):
-                raise InputError(f"--data: {one.path} has the camera '{own}', not '{names[0]}'")
+        self.has_frames, self.doubts = bool(self.frame_shape[0]), list[str]()
+        if len(names) <= 1 and self.has_frames:
+            self._check_lone_cameras(names)
         for number, other in enumerate(self.sets[1:], 1):
             pairs = zip(self._facts(0), self._facts(number), strict=True)
             if differences := [f"{theirs}, not {ours}" for ours, theirs in pairs if ours != theirs]:
@@ -59,6 +57,18 @@ class Mixture:
                     f"--data: {other.path} does not fit {first.path}. It has "
                     f"{'; '.join(differences)}. Import them alike, or train on them apart"
                 )
+
+    def _check_lone_cameras(self, named: Sequence[str]) -> None:
+        """`image` and `pixels` may be one camera, so another name alone is only a doubt."""
+        known = [camera.name for one in self.sets for camera in one.cameras]
+        for one in (one for one in self.sets if not one.cameras):
+            own = read_json(one.path / RECORD)["keys"]["image"]
+            named = named or [own]
+            if not same_camera(own, named[0]):
+                fault = f"--data: {one.path} has the camera '{own}', not '{named[0]}'"
+                if any(same_camera(own, name) for name in known):
+                    raise InputError(fault)
+                self.doubts.append(f"warning: {fault}. They are taken for the same view")
 
     @cached_property
     def names(self) -> list[str]:

@@ -44,6 +44,8 @@ def check_sources(config: DreamerConfig, run: RunFolder | None, layout: Layout) 
     if not config.data.path:
         return 0
     (data := RecordedSteps(config, layout).data).verify()
+    for doubt in data.doubts if layout.image_shape else ():
+        notice(doubt)
     if not config.train.length <= (steps := int(data.lengths.sum())) <= config.train.capacity:
         raise InputError(
             f"{data.where} has {steps} steps. That must lie between train.length "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.cameras import separate_views
+from swm_ray.cameras import same_camera, separate_views
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.engine.collect import recorded_data
 from swm_ray.envs.actions import Actions
@@ -13,6 +13,7 @@ from swm_ray.envs.frames import resized
 from swm_ray.envs.layout import Layout
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
+from swm_ray.log import counted
 
 
 def recorded_digest(config: DreamerConfig) -> str:
@@ -32,19 +33,31 @@ class RecordedSteps:
         self._taken = Actions([[0.0] * layout.action_width] * 2, layout.choices)
         if not self._taken.admits(self._recorded):
             raise InputError(f"{data.where} has {self._recorded}, but {name} takes {self._taken}")
-        channels, views = (layout.image_shape or [0])[-1], len(data.cameras) or 1
-        if channels not in (0, views, 3 * views):
-            raise InputError(
-                f"{data.where} has {views} RGB frames a step, and {name} gives {channels} "
-                "channels. Choose the same cameras with env.camera"
-            )
+        if layout.image_shape:
+            self._check_cameras(config, layout.image_shape[-1])
         widths = {role: data.width(role) for role in ("proprio", "state")}
         self._vector = next((r for r, n in widths.items() if n == layout.vector_width), None)
         if layout.vector_width and not self._vector:
             raise InputError(
                 f"{data.where} has {widths['proprio']} numbers of proprioception and "
                 f"{widths['state']} of state, and {name} gives {layout.vector_width}. Import those "
-                "with --proprio, or learn from frames alone with env.frames=render"
+                "with --state, or learn from frames alone with env.frames=render"
+            )
+
+    def _check_cameras(self, config: DreamerConfig, channels: int) -> None:
+        data, names = self.data, [camera.name for camera in self.data.cameras]
+        seen = [part.key for part in self._layout.parts if part.kind == "image"]
+        views = len(names) or int(data.has_frames)
+        if len(seen) != views or channels not in (views, 3 * views):
+            raise InputError(
+                f"{data.where} has {counted(views, 'RGB frame')} a step, and '{config.env.name}' "
+                f"gives {counted(len(seen), 'image')} with {channels} channels in all. Choose the "
+                "same cameras with env.camera, or with --image in the import"
+            )
+        if not (config.env.camera or all(map(same_camera, names, seen))):
+            raise InputError(
+                f"{data.where} has the cameras {','.join(names)}. Set env.camera to them, so that "
+                f"'{config.env.name}' gives its frames in the same order"
             )
 
     def __iter__(self) -> Iterator[dict[str, NDArray]]:

@@ -23,6 +23,7 @@ from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import CollectedEpisode, collect_episode
 from swm_ray.envs.stillness import moves, require_moving_episodes
+from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -140,6 +141,12 @@ def shares(run: RunFolder, config: Any) -> Shares | None:
 
 def recorded_data(config: Any) -> Mixture:
     return Mixture(config.data.paths, config.env.cameras)
+
+
+def pictured_data(config: Any) -> Mixture:
+    if not (data := recorded_data(config)).has_frames:
+        raise InputError(f"{data.where} has no frames, which {config.method} needs. Try `dreamer`")
+    return data
 
 
 def recorded_digest(config: Any) -> str:

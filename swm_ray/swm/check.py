@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.cameras import Cameras, described, same_camera
+from swm_ray.cameras import Cameras, described
 from swm_ray.data.episodes import pack_frame
 from swm_ray.data.mixture import Mixture
-from swm_ray.engine.collect import recorded_data, run_cameras
+from swm_ray.engine.collect import pictured_data
 from swm_ray.engine.init import starting_run
 from swm_ray.engine.method import Forecast, Ranking
 from swm_ray.envs.actions import Actions
@@ -21,14 +21,14 @@ from swm_ray.envs.loading import build_env
 from swm_ray.errors import InputError
 from swm_ray.evaluation.goals import takes_recorded_goals
 from swm_ray.log import notice
-from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import architecture, find_weights, local_file
 from swm_ray.swm.env_check import check_planning
+from swm_ray.swm.init_check import check_fits_start
 from swm_ray.swm.interpret.request import check_settings
 from swm_ray.swm.jobs.patches import LARGE_BYTES
 from swm_ray.swm.settings import SwmConfig
-from swm_ray.swm.stages import has_backbone
+from swm_ray.swm.stages import has_backbone, lent_backbone
 
 _RANKINGS = (
     Ranking("plan/success_rate", "max"),
@@ -76,7 +76,9 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
     data, simulated = config.data, try_simulator(config, memo) if config.env.entry_point else None
     if data.path:
         if (source := (data.path, config.env.camera)) not in memo:
-            (dataset := recorded_data(config)).verify()
+            (dataset := pictured_data(config)).verify()
+            for doubt in dataset.doubts:
+                notice(doubt)
             memo[source] = dataset
         found = _check_dataset(config, memo[source], simulated)
     else:
@@ -84,11 +86,12 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
         frames = data.episodes * data.frames_per_episode
         seen = simulated.observation
         found = _Data(seen["image"], frames, *simulated[1:], len(seen.get("proprio", ())))
-    _check_fits_start(config, run, found)
+    if start := starting_run(config, run):
+        check_fits_start(config, start, found.cameras, found.actions, found.proprio)
     architecture(config.backbone)
     check_dynamics(config)
     check_settings(config, config.analysis.after_training)
-    if local_file(config.backbone) and not (run and has_backbone(run)):
+    if local_file(config.backbone) and not ((run and has_backbone(run)) or lent_backbone(config)):
         find_weights(config.backbone)
     flat, workers = config.flat(), config.runtime.train_workers or 1
     for key in (
@@ -126,34 +129,6 @@ def check_dynamics(config: SwmConfig) -> None:
             kind.require_codes("planner.cost=route")
         except InputError as error:
             raise InputError(f"{error}, or set planner.cost=terminal") from None
-
-
-def _check_fits_start(config: SwmConfig, run: RunFolder | None, found: _Data) -> None:
-    if not (start := starting_run(config, run)):
-        return
-    cameras, ours = ([one.name for one in own] for own in (run_cameras(start), found.cameras))
-    swapped = (
-        one != other and same_camera(a, b)
-        for one, a in enumerate(cameras)
-        for other, b in enumerate(ours)
-    )
-    if len(cameras) != len(ours) or any(swapped):
-        raise InputError(
-            f"--init: {start.path} was trained with {','.join(cameras) or 'one camera'}, and this "
-            f"run has {','.join(ours) or 'one camera'}. Name the same, in order, in env.camera"
-        )
-    sizes = read_bundle(start.weights("dynamics"))["settings"]["sizes"]
-    width, first = sizes["action"], sizes.get("first_choice")
-    actions = Actions(
-        [[0.0] * width] * 2, None if first is None else [*range(first, first + width)]
-    )
-    proprio = [f"{n} numbers of proprioception" for n in (sizes["proprio"], found.proprio)]
-    for theirs, own in [(str(actions), str(found.actions)), *[proprio] * config.dynamics.proprio]:
-        if theirs != own:
-            raise InputError(
-                f"--init: {start.path} was trained with {theirs}, and this run has {own}. "
-                "Train without --init"
-            )
 
 
 def _make_env(config: SwmConfig) -> Env:

@@ -11,7 +11,7 @@ from swm_ray.cameras import Cameras
 from swm_ray.config.layers import make_layer, merge
 from swm_ray.config.run import RunConfig
 from swm_ray.data.mixture import Mixture
-from swm_ray.engine.collect import recorded_data
+from swm_ray.engine.collect import pictured_data
 from swm_ray.envs.checks import tried
 from swm_ray.envs.frames import cameras_in, resized
 from swm_ray.envs.loading import build_env
@@ -73,7 +73,7 @@ def _measured(config: SwmConfig) -> dict[str, Any]:
     longest = max(given, _COLLECTED_MODEL_STEPS * _LONGEST_SKIP, 2 * config.eval.goal_steps)
     looked_at, path = (config.model_dump_json(include=_LOOKED_AT), longest), config.data.path
     if first := looked_at not in _seen:
-        _seen[looked_at] = _recorded(recorded_data(config)) if path else _played(config, longest)
+        _seen[looked_at] = _recorded(pictured_data(config)) if path else _played(config, longest)
     seen, backbone = _seen[looked_at], config.backbone
     if "backbone.crop" in config.fit:
         crop = None if seen.cameras else moving_part(seen.close + seen.far)

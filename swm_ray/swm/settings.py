@@ -43,7 +43,7 @@ _VIT_SIZES = ("heads", "head_width", "mlp_width", "action_width", "proprio_width
 VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
 SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
 SHAPING_KEYS = (
-    *(f"backbone.{key}" for key in ("name", "options", "weights", "layer", "image_size")),
+    *(f"backbone.{key}" for key in ("name", "options", "layer", "image_size")),
     *("sae.latents", "sae.top_k", "proposal.horizon", "proposal.hidden", "proposal.blocks"),
     *(f"compress.{key}" for key in ("width", "components", "patch_width", "points", "hidden")),
     *(f"dynamics.{key}" for key in ("model", "regime", "history", "frameskip", "width", "depth")),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from swm_ray.buckets.path import AnyPath, as_path
 from swm_ray.data.excerpts import keep_excerpts
 from swm_ray.engine.collect import COLLECT, run_cameras, set_names
 from swm_ray.engine.context import Context, device_fact
@@ -42,7 +43,21 @@ def _backbone_digest(config: SwmConfig, run: RunFolder) -> str:
     bundle, file = run.weights("backbone"), local_file(config.backbone)
     if has_backbone(run) and usable(bundle) and not (file and file.exists()):
         return read_bundle(bundle)["source_sha256"]
+    if lent := lent_backbone(config):
+        return read_bundle(lent)["source_sha256"]
     return source_digest(config.backbone)
+
+
+def lent_backbone(config: SwmConfig) -> AnyPath | None:
+    """That of the run of `--init`, where the file that it was made from has gone."""
+    file = local_file(config.backbone)
+    if not (config.init.run and file) or file.exists():
+        return None
+    start = RunFolder(as_path(config.init.run))
+    same = (
+        has_backbone(start) and start.config().flat()["backbone.weights"] == config.backbone.weights
+    )
+    return start.weights("backbone") if same else None
 
 
 def _restore_backbone(context: Context) -> None:
@@ -50,10 +65,12 @@ def _restore_backbone(context: Context) -> None:
     if not (usable(bundle) and used.endswith(read_bundle(bundle)["source_sha256"])):
         from swm_ray.swm.jobs.backbone import convert_backbone
 
-        if not used.endswith(source := source_digest(config := context.config.backbone)):
+        config, lent = context.config.backbone, lent_backbone(context.config)
+        source = read_bundle(lent)["source_sha256"] if lent else source_digest(config)
+        if not used.endswith(source):
             raise InputError(f"backbone.weights: {config.weights} is not what this run used")
         remove_bundle(bundle)
-        convert_backbone(config, bundle, source, run_cameras(context.run))
+        convert_backbone(config, bundle, source, run_cameras(context.run), lent)
 
 
 def _encode(context: Context) -> Measured:

@@ -11,6 +11,8 @@ from gymnasium import spaces
 from toy_cameras import CARD, EXAMPLES, BallInBox, recordings
 
 import swm_ray
+from swm_ray import InputError
+from swm_ray.bench.recordings import write_npz
 from swm_ray.config.resolve import resolve
 from swm_ray.dreamer.agent import DreamerAgent, sizes_of
 from swm_ray.dreamer.distributions import Categorical
@@ -39,6 +41,11 @@ def test_recorded_steps_carry_what_led_to_them_in_the_agents_units(cli, tmp_path
         recordings(cli, tmp_path / n / "s", 2, flags=["--reward", n]) for n in ("reward", "none")
     ]
     config = smoke(**{"data.path": [*map(str, sets)]})
+    with pytest.raises(InputError, match="2 RGB frames a step, and 'two_cameras' gives 1 image"):
+        RecordedSteps(config, Layout.of(FRAMES, spaces.Box(-2, 2, (3,))))
+    unordered = smoke(**{"data.path": str(sets[0]), "env.camera": None})
+    with pytest.raises(InputError, match="has the cameras front,top"):
+        RecordedSteps(unordered, layout)
     paid, unpaid, *_ = steps = RecordedSteps(config, layout)
     actions = steps.data.excerpt(0).actions
     np.testing.assert_allclose(paid["action"], np.pad(actions / 2, [(1, 0), (0, 0)]), atol=1e-6)
@@ -60,6 +67,27 @@ def test_data_that_does_not_fit_the_environment_is_refused(cli, tmp_path):
     scaled = recordings(cli, tmp_path / "far/s", 2, flags=["--action-scale", 100])
     assert "Import with --action-scale" in cli("train", *TASK, "--data", scaled).err
     assert "needs an environment beside --data" in cli("train", "dreamer", "--data", data).err
+
+
+def test_recordings_without_frames_serve_an_agent_that_sees_numbers(cli, tmp_path):
+    seen = np.random.default_rng(0).normal(size=(3, 21, 4)).astype(np.float32)
+    takes = [{"obs": one, "action": np.arange(20) % 2, "reward": np.ones(20)} for one in seen]
+    words = (
+        "dataset",
+        "import",
+        write_npz(tmp_path / "s", takes),
+        "--out",
+        (data := tmp_path / "set"),
+    )
+    assert "--image none --state KEY" in cli(*words).err
+    assert cli(*words, "--image", "none", "--state", "obs").status == 0
+    assert "none found" in cli("dataset", "inspect", data).out
+    assert "has no frames" in cli("train", "--data", data, "--dry-run").err
+    task = "--env", "gym:CartPole-v1", "--data", data, "--dry-run"
+    assert (ending := cli("train", "dreamer", *task)).status == 0, ending.err
+    config = resolve("gym:CartPole-v1", settings=[("method", "dreamer"), ("data.path", str(data))])
+    steps = RecordedSteps(config, Layout.of(spaces.Box(-9, 9, (4,)), spaces.Discrete(2)))
+    np.testing.assert_array_equal([one["vector"] for one in steps], seen)
 
 
 def test_pretraining_fine_tuning_and_export(cli, cluster, tmp_path):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from freeze import FOLDER, outputs
+from safetensors.torch import save_file
 
 import swm_ray
 from swm_ray import InputError
@@ -21,6 +22,7 @@ from swm_ray.storage.analysis_record import read_analysis
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.storage.sweep_folder import SweepFolder
+from swm_ray.swm.weights import StoredBackbone
 from swm_ray.training.learner import Learner
 from swm_ray.training.objective import Workers
 from swm_ray.training.tensors import load_tensors
@@ -169,6 +171,16 @@ READERS = {
     "compared/.comparison-files.json": lambda path: OutputFolder(path.parent),
     "sweep/sweep.json": lambda path: SweepFolder.open(path.parent),
 }
+
+
+def test_a_start_lends_its_backbone_once_the_file_has_gone(cli, cluster, frozen):
+    words = "train", "--init", frozen / "swm", "--data", frozen / "dataset", "--until", "encode"
+    assert (ending := cli(*words, "--out", frozen / "tuned")).status == 0, ending.err
+    old, new = (swm_ray.load(frozen / "swm").backbone, RunFolder(frozen / "tuned"))
+    lent = StoredBackbone(new.weights("backbone"), old.config).load()
+    torch.testing.assert_close(lent.state_dict(), old.state_dict())
+    save_file({"cls_token": torch.zeros(1, 1, old.width)}, other := frozen / "other.safetensors")
+    assert "other backbone weights" in cli(*words, f"backbone.weights={other}", "--dry-run").err
 
 
 def from_the_future(path):

@@ -93,6 +93,12 @@ def test_fine_tuning_starts_from_the_weights_and_outlives_their_run(mixed, cli, 
         old.id,
         ["compress", "sae"],
     )
+    slow, usual = (
+        json.loads(cli("evaluate", tuned, *words, "--json").out)["metrics"]
+        for words in (["env.kwargs.speed=0"], [])
+    )
+    assert slow["plan/final_distance"] == pytest.approx(slow["plan/start_distance"])
+    assert usual["plan/final_distance"] != pytest.approx(usual["plan/start_distance"])
     shutil.rmtree(start)
     assert "already done" in cli("train", "--config", new.config_path, "--out", tuned).err
 
@@ -102,6 +108,7 @@ def test_fine_tuning_starts_from_the_weights_and_outlives_their_run(mixed, cli, 
     [
         (["--env", CARD, "env.camera=top"], "trained with front,top, and this run has one camera"),
         (["--env", CARD, "env.camera=top,front"], "and this run has top,front"),
+        (["data.holdout=0.5"], "trained on episodes that this run would hold out"),
         (["sae.top_k=8"], "has sae.top_k=128, and its weights do not fit 8"),
         (["init.frozen=[compress]"], "so freeze that too"),
         (["dreamer"], "that run's method is swm"),
@@ -122,6 +129,9 @@ def test_the_export_acts_as_the_loaded_model_does(mixed, cli, tmp_path):
     goal, seen = (env.reset(seed=seed)[0] for seed in (1, 2))
     larger = {name: view.repeat(2, axis=0).repeat(3, axis=1) for name, view in seen.items()}
     np.testing.assert_allclose(exported.encode(larger), model.latent(seen), atol=1e-3)
+    for policy in (exported, loaded):
+        policy.reset({"top": goal["top"]})
+    assert exported.feed["shown"].tolist() == [0, 1]
     for policy in (exported, loaded):
         policy.reset(goal)
     for _ in range(15):

@@ -21,7 +21,7 @@ def declare(parser: Parser) -> None:
     )
     add("--out", metavar="DIR", required=True, help="a new folder for the data set")
     add("--format", help=f"{', '.join(FORMATS)} (default: as the layout shows)")
-    add("--image", dest="image_key", metavar="KEY,...", help="the frames, or the cameras")
+    add("--image", dest="image_key", metavar="KEY,...", help="the frames, the cameras, or none")
     add("--action", dest="action_key", metavar="KEY,...", help="the actions")
     add("--proprio", dest="proprio_key", metavar="KEY,...", help="the proprioception, or none")
     add("--state", dest="state_key", metavar="KEY,...", help="the true state, or none")
@@ -88,7 +88,7 @@ def run(arguments: Namespace) -> Answer:
     rows = [
         ("Data set", f"{out}{'' if imported else ', already imported'}"),
         ("Episodes", f"{record['episodes']}, from {record['source']}{validation}{skipped}"),
-        ("Frames", f"{record['frames']} of {sizes}, from {keys['image']}"),
+        ("Frames", f"{record['frames']} of {sizes}, from {keys['image'] or 'no key'}"),
         ("Actions", f"{actions}, from {', '.join(keys['action'])}"),
     ]
     for role in ("proprio", "state"):

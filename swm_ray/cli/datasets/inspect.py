@@ -45,11 +45,11 @@ def run(arguments: Namespace) -> Answer:
     sheet = _sheet_path(folder, arguments.out)
     with Progress("inspect", dataset.episodes, "episodes") as progress:
         found = inspect(dataset, needed, progress.update)
-    if found.lengths:
+    if found.pixels:
         write_bytes(sheet, contact_sheet(dataset, found))
     status = int(len(found.lengths) < dataset.episodes)
     if not arguments.json:
-        drawn = str(sheet) if found.lengths else "none, as no episode can be read"
+        drawn = str(sheet) if found.pixels else "none, as no frame can be read"
         return Answer.of_rows([*_rows(dataset, found), ("Sheet", drawn)], status)
     record = {name: value for name, value in vars(dataset).items() if name not in ("path", "store")}
     record |= {
@@ -58,7 +58,7 @@ def run(arguments: Namespace) -> Answer:
         "twins": found.twins,
         "ranges": {name: spread._asdict() for name, spread in found.ranges.items()},
         "faults": [fault._asdict() for fault in found.faults],
-        "contact_sheet": str(sheet) if found.lengths else None,
+        "contact_sheet": str(sheet) if found.pixels else None,
     }
     return Answer.of_json(record, status)
 
@@ -120,11 +120,12 @@ def _rows(dataset: "Dataset", found: "Inspection") -> Iterator[tuple[str, str]]:
         groups = counted(len(found.twins), "group")
         yield "Twins", f"{sum(map(len, found.twins))} episodes, in {groups} of equal ones"
     yield "Frames", f"{dataset.frames} of {described(dataset.cameras, dataset.frame_shape)}"
-    if (lengths := _lengths(found)) and found.pixels:
+    if lengths := _lengths(found):
         yield (
             "Lengths",
             f"{lengths['min']} to {lengths['max']} frames, median {lengths['median']:g}",
         )
+    if found.pixels:
         yield "Pixels", f"{found.pixels[0]} to {found.pixels[1]}"
     for name, spread in found.ranges.items():
         if name == "actions" and dataset.choices:

@@ -10,23 +10,26 @@ from swm_ray.data.importers.keys import Keys
 from swm_ray.data.importers.options import ImportOptions
 from swm_ray.data.importers.pixels import PixelRange, as_rgb
 from swm_ray.data.importers.source import Column, Columns, UnlikeError, blame
-from swm_ray.data.importers.steps import column
+from swm_ray.data.importers.steps import column, count_frames
 from swm_ray.errors import InputError
 
 
 class FrameReader:
     def __init__(self, keys: Keys, scales: Sequence[PixelRange], options: ImportOptions) -> None:
         self._scales, self._options = dict(zip(keys.image, scales, strict=True)), options
+        self._keys = keys
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._floats: dict[str, bool] = {}
 
     def frames(self, name: str, columns: Columns) -> Iterator[NDArray[np.uint8]]:
         with blame(name):
+            if not self._scales:
+                yield from np.empty((count_frames(columns, self._keys), 0, 0, 3), np.uint8)
             views = [self._views(name, key, column(columns, key)) for key in self._scales]
             yield from map(one_frame, zip(*views, strict=True))
 
     def cameras(self, name: str, columns: Columns) -> Cameras:
-        if len(self._scales) == 1:
+        if len(self._scales) <= 1:
             return ()
         firsts = (next(self._views(name, key, columns[key])) for key in self._scales)
         names = camera_names("--image", self._options.image)

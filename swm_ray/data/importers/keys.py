@@ -50,7 +50,9 @@ def refuse_pickles(columns: Columns, options: ImportOptions) -> None:
 
 def choose(columns: Columns, options: ImportOptions) -> Keys:
     pictures = [key for key in columns if _shows(columns, key) and not _FOLLOWING.fullmatch(key)]
-    if options.image:
+    if (options.image or "").lower() == "none":
+        images = []
+    elif options.image:
         images = [_find(columns, "image", name) for name in camera_names("--image", options.image)]
         for image in (image for image in images if not _shows(columns, image)):
             raise InputError(
@@ -66,12 +68,16 @@ def choose(columns: Columns, options: ImportOptions) -> Keys:
         )
     else:
         raise InputError(
-            f"has no pictures among {_listing(columns, columns)}. A world model needs frames: "
-            "record them, or name their key with --image"
+            f"has no pictures among {_listing(columns, columns)}. Name their key with --image. "
+            "Dreamer can learn from numbers alone: pass --image none --state KEY"
         )
     numeric = {key: column for key, column in columns.items() if not _shows(columns, key)}
     proprio = _role(numeric, "proprio", options.proprio)
     state = _role(numeric, "state", options.state)
+    if not (images or proprio or state):
+        raise InputError(
+            f"--image none needs --state to name the observation: {_listing(columns, numeric)}"
+        )
     action = _role(numeric, "action", options.action)
     if not action and options.action is None:
         taken = {*proprio, *state}

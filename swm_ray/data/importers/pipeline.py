@@ -81,7 +81,7 @@ def import_dataset(path: Path, out: AnyPath, options: ImportOptions, meters: Met
             if found.keys.reward or found.keys.terminal
             else None,
             "keys": found.keys._asdict() | {"image": ",".join(found.keys.image)},
-            "pixel_range": found.scales[0][:2],
+            "pixel_range": found.scales[0][:2] if found.scales else None,
             "skipped": len(found.short) + len(faults),
             "faults": faults,
         }

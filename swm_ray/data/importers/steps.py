@@ -23,6 +23,8 @@ class Steps(NamedTuple):
 
 
 def count_frames(columns: Columns, keys: Keys) -> int:
+    if not keys.image:
+        return column(columns, (keys.state or keys.proprio)[0]).length
     counts = {key: column(columns, key).length for key in keys.image}
     if len(set(counts.values())) > 1:
         listed = " and ".join(f"{count} frames of '{key}'" for key, count in counts.items())
@@ -79,8 +81,9 @@ def read_outcomes(columns: Columns, keys: Keys, dummy: str | None) -> NDArray[np
         # The last row leads to no stored frame. The step before takes its ending and sparse reward.
         earlier = ends[1:-1] if "is_terminal" in keys.terminal else ends[:-2]
         ends = np.append(earlier, ends[-2:].any())
-        if ends[-1] or not rewards[frames - 2]:
-            rewards[frames - 2] += np.nan_to_num(rewards[frames - 1 :]).sum()
+        last = np.nan_to_num(rewards[frames - 1 :]).sum()
+        if last and (ends[-1] or not rewards[frames - 2]):
+            rewards[frames - 2] = last
     outcomes = np.stack([_as_finite(rewards[: frames - 1], keys.reward), ends], axis=1)
     outcomes[:, 0] += 0 if keys.reward else np.nan
     return outcomes

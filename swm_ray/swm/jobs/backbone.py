@@ -13,15 +13,25 @@ from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.backbone_source import find_weights
 from swm_ray.swm.settings import BackboneConfig
+from swm_ray.swm.weights import StoredBackbone
 from swm_ray.training.tensors import save_model
 
 
 def convert_backbone(
-    config: BackboneConfig, target: AnyPath, source_digest: str, cameras: Cameras = ()
+    config: BackboneConfig,
+    target: AnyPath,
+    source_digest: str,
+    cameras: Cameras = (),
+    lent: AnyPath | None = None,
 ) -> None:
-    """Store pretrained weights as this project's own bundle, resampled to the image size."""
+    """Store pretrained weights as this project's own bundle, resampled to the image size.
+
+    `lent` is another run's bundle of the same weights at that size.
+    """
     backbone = Backbone(config, cameras)
-    if config.weights:
+    if lent:
+        backbone.network.load_state_dict(StoredBackbone(lent, config).load().network.state_dict())
+    elif config.weights:
         backbone.load_pretrained(_read_checkpoint(find_weights(config)))
     save_model(target, backbone, source_sha256=source_digest)
 

@@ -98,7 +98,8 @@ def test_a_wrong_flag_is_not_taken_for_faulty_episodes(cli, tmp_path):
     ("arrays", "flags", "expected"),
     [
         (dict(rewards=[1, 2, 3], terminations=[0, 0, 1]), (), [[1, 0], [2, 0], [3, 1]]),
-        (dict(rewards=[1, 2, 3, 4], terminals=[0, 0, 0, 1]), (), [[1, 0], [2, 0], [7, 1]]),
+        (dict(rewards=[1, 2, 3, 4], terminals=[0, 0, 0, 1]), (), [[1, 0], [2, 0], [4, 1]]),
+        (dict(rewards=[1, 1, 1, 1], terminals=[0, 0, 0, 1]), (), [[1, 0], [1, 0], [1, 1]]),
         (dict(rewards=[1, 2, 3, 4], dones=[0, 0, 0, 1]), (), [[1, 0], [2, 0], [3, 0]]),
         (
             dict(rewards=[0, 0, 0, 1], dones=[0, 0, 0, 1]),
