@@ -24,8 +24,11 @@ class BallInBox(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.place = self.np_random.uniform(0.1, 0.9, 3)
+        self.place = np.array((options or {}).get("state", self.np_random.uniform(0.1, 0.9, 3)))
         return self.views(), {"state": self.place}
+
+    def sample_task(self, rng):
+        return tuple(rng.uniform(0.1, 0.9, (2, 3)))
 
     def step(self, action):
         self.place = (self.place + self.motion @ action).clip(0.1, 0.9)

@@ -8,7 +8,7 @@ from swm_ray.cli.arguments import Answer, Parser
 def declare(parser: Parser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder")
-    add("words", nargs="*", metavar="key=value", help="planner.*, eval.* or runtime.* settings")
+    add("words", nargs="*", metavar="key=value", help="of planner, eval, runtime or env.kwargs")
     add("--config", metavar="FILE", help="YAML with such settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
     add("--fresh", action="store_true", help="reuse no stored episode, as for timing")
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.storage.run_folder import RunFolder
 
     folder = RunFolder.open(find_run(arguments.run))
-    config = revise(trained_config(folder), *given_settings(arguments))
+    config = revise(trained_config(folder), *given_settings(arguments), also=["env.kwargs"])
     config = require_trust(config, folder.config_path)
     check_evaluation(config, here=not arguments.dry_run)
     if arguments.dry_run:

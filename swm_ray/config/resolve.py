@@ -144,17 +144,18 @@ def revise(config: Config, *sources: tuple[str, Settings], also: Sequence[str] =
     """A trained run's config, with other values for keys that no weights depend on.
 
     The devices and worker counts of the cluster that trained it are left behind. `also` names
-    further sections that may change.
+    further sections that may change, and `env.kwargs` counts as one.
     """
     schema, stored = type(config), config.model_dump(mode="json", exclude={"runtime"})
     layers, current = [make_layer(schema, "the run", stored.items())], config.flat()
-    free = [section for section in (*also, *schema.revisable) if section in schema.model_fields]
+    free = [one for one in (*also, *schema.revisable) if one.split(".")[0] in schema.model_fields]
     for source, settings in sources:
         layers.append(make_layer(schema, source, settings))
         for key, value in layers[-1].values.items():
             dotted = ".".join(key)
             restyles = key[0] == "env" and key[1] in config.env.revisable
-            if key[0] not in free and not restyles and value != current.get(dotted):
+            is_free = key[0] in free or ".".join(key[:2]) in free
+            if not (is_free or restyles) and value != current.get(dotted):
                 raise InputError(
                     f"{source}: '{dotted}' was fixed when the run was trained. Only "
                     f"{'.*, '.join(free)}.* can change. Train another run to change the rest"
