@@ -24,17 +24,23 @@ export SWM_RAY_NODE_CACHE=${SWM_RAY_NODE_CACHE:-$RAY_TMPDIR/cache}  # HOME is us
 
 # A head with this file in its HOME does not ask the clouds' metadata services where it runs.
 mkdir -p "$RAY_TMPDIR/home"
+[ ! -d "$HOME/.config/gcloud" ] || { mkdir -p "$RAY_TMPDIR/home/.config"; ln -s "$HOME/.config/gcloud" "$RAY_TMPDIR/home/.config/"; }
 echo '{}' >"$RAY_TMPDIR/home/ray_bootstrap_config.yaml"
 sizes=(--num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}")
 any_port=(--min-worker-port=0 --max-worker-port=0 --dashboard-agent-listen-port=0)
 credentials=${AWS_SHARED_CREDENTIALS_FILE:-$HOME/.aws/credentials}
 settings=${AWS_CONFIG_FILE:-$HOME/.aws/config}
 steps=()
-trap 'kill "${steps[@]}" 2>/dev/null || true' EXIT
+finish() {
+  kill "${steps[@]}" 2>/dev/null || true
+  wait
+  srun --overlap --ntasks-per-node=1 rm -rf "$RAY_TMPDIR" || true
+}
+trap finish EXIT
 
 XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} PYTHONUSERBASE=$(python -m site --user-base || true) \
   HOME=$RAY_TMPDIR/home AWS_SHARED_CREDENTIALS_FILE=$credentials AWS_CONFIG_FILE=$settings \
-  ray start --block --head --include-dashboard=false \
+  ray start --block --head --include-dashboard=false --ray-client-server-port=$((port + 10000)) \
   --node-ip-address="$address" --port="$port" "${sizes[@]}" "${any_port[@]}" &
 steps+=($!)
 if [ "$SLURM_JOB_NUM_NODES" -gt 1 ]; then

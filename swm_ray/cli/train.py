@@ -92,7 +92,7 @@ def _resolve(arguments: Namespace) -> "RunConfig":
     from swm_ray.config.layers import parse_overrides
     from swm_ray.config.resolve import resolve
     from swm_ray.config.trust import require_trust
-    from swm_ray.storage.locations import find_run
+    from swm_ray.storage.locations import find_input, find_run
 
     words = list(arguments.words)
     method = words.pop(0) if words and re.fullmatch(r"[^=.]*|[^=]*:[^=]*", words[0]) else None
@@ -100,11 +100,11 @@ def _resolve(arguments: Namespace) -> "RunConfig":
         ("method", method),
         ("preset", arguments.preset),
         ("seed", arguments.seed),
-        ("data.path", arguments.data),
+        ("data.path", arguments.data and [*map(find_input, arguments.data)]),
         ("init.run", arguments.init and str(find_run(arguments.init))),
     ]
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
-    file = None if arguments.config is None else reached(arguments.config)
+    file = None if arguments.config is None else reached(find_input(arguments.config))
     return require_trust(resolve(arguments.env, file, settings), file)
 
 

@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.config.methods import find_method
     from swm_ray.config.trust import record_as_own, require_trust
     from swm_ray.engine.checks import fitted
-    from swm_ray.storage.locations import anchor, find_run
+    from swm_ray.storage.locations import anchor, find_input, find_run
     from swm_ray.sweep.driver import open_queue, run_sweep
     from swm_ray.sweep.planning import check_trials, listing
     from swm_ray.sweep.specs import find_spec, read_spec
@@ -56,11 +56,11 @@ def run(arguments: Namespace) -> Answer:
         "resources.gpus": arguments.gpus,
     }
     path = find_spec(arguments.spec)
-    file = None if arguments.config is None else reached(arguments.config)
+    file = None if arguments.config is None else reached(find_input(arguments.config))
     spec = read_spec(path, {key: value for key, value in flags.items() if value is not None}, file)
     overrides = parse_overrides(arguments.words)
     if arguments.data:
-        overrides.append(("data.path", arguments.data))
+        overrides.append(("data.path", [*map(find_input, arguments.data)]))
     if arguments.init:
         overrides.append(("init.run", str(find_run(arguments.init))))
     design = Design(path, spec, file, overrides, lambda one: fitted(require_trust(one, file)))

@@ -1,6 +1,7 @@
 """Which nodes there are or can be, and waiting for them."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -50,13 +51,6 @@ class NodeWait:
         self._lacking_since: float | None = None
         self._reason = ""
 
-    def first_of(self, calls: list[Any], stalled: bool, lent: bool) -> Any:
-        """The call that ends first. Resources that are `lent` need no room."""
-        while not (ready := ray.wait(calls, timeout=LOOK_SECONDS)[0]):
-            if not lent:
-                self.tick(stalled)
-        return ready[0]
-
     def tick(self, stalled: bool) -> None:
         """Called often. `stalled` is whether the caller knows that nothing of it runs."""
         if (now := time.monotonic()) - self._looked < LOOK_SECONDS / 2:
@@ -71,6 +65,7 @@ class NodeWait:
         if fitting([node for node in nodes if node.live], *self._need) >= self._count:
             self._lacking_since = None
             held = f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes"
+            held += ", or a new node may not reach the run's bucket"
             return self._tell(held if now - self._moved > _REMINDER_SECONDS else "", now)
         self._lacking_since = self._lacking_since or now
         if now - self._lacking_since > self._seconds:
@@ -87,6 +82,14 @@ class NodeWait:
             notice(reason)
             self._told = now
         self._reason = reason
+
+
+def first_of(calls: list[Any], waits: Sequence[NodeWait], stalled: bool) -> Any:
+    """The call that ends first."""
+    while not (ready := ray.wait(calls, timeout=LOOK_SECONDS)[0]):
+        for wait in waits:
+            wait.tick(stalled)
+    return ready[0]
 
 
 def resurveyed(resources: Resources) -> Resources:

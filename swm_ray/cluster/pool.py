@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from swm_ray.cluster.nodes import NodeWait, alive, on_node
+from swm_ray.cluster.nodes import NodeWait, alive, first_of, on_node
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.cluster.worker import Parcel, restore_home
 from swm_ray.envs.deadline import EnvTimeout
@@ -83,7 +83,10 @@ class ActorPool:
         losses: Counter[int | None] = Counter()
         calls: dict[Any, tuple[Any, int | None]] = {}
         hung = None
-        idle, wait = crew, NodeWait(shape.cpus, shape.gpu, self.node_seconds)
+        idle, waits = (
+            crew,
+            [] if shape.loan else [NodeWait(shape.cpus, shape.gpu, self.node_seconds)],
+        )
         if job is not self._ready:
             # Items go only to actors that have answered, so none waits on an unscheduled actor.
             calls = {actor.take_up.remote(Parcel(job)): (actor, None) for actor in crew}
@@ -93,7 +96,7 @@ class ActorPool:
                 actor, following = idle.pop(), waiting.popleft()
                 calls[actor.do.remote(following)] = actor, following
             stalled = all(held is None for _, held in calls.values())
-            actor, item = calls.pop(call := wait.first_of([*calls], stalled, bool(shape.loan)))
+            actor, item = calls.pop(call := first_of([*calls], waits, stalled))
             try:
                 put_off = ray.get(call) is False
             except RayTaskError as error:

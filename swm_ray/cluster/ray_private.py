@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from swm_ray.errors import RunError
+
 # Keys of an AlgorithmConfig that it stores under another name.
 _STORED_AS = {
     "model_config": "_model_config",
@@ -49,8 +51,11 @@ def kuberay_autoscaling(name: str, namespace: str) -> dict[str, Any]:
 
     try:
         cluster = node_provider.KubernetesHttpApiClient(namespace).get(f"rayclusters/{name}")
-    except OSError:
-        return {}
+    except OSError as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if isinstance(error, FileNotFoundError) or status in (401, 403, 404):
+            return {}
+        raise RunError(f"Kubernetes does not describe the RayCluster '{name}': {error}") from None
     scales = cluster["spec"].get("enableInTreeAutoscaling")
     return autoscaling_config._derive_autoscaling_config_from_ray_cr(cluster) if scales else {}
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from swm_ray.cluster.admission import Admission
+from swm_ray.cluster.worker import restore_home
 from swm_ray.config.variables import values_for_workers
 from swm_ray.dreamer.recorded import recorded_digest
 from swm_ray.dreamer.settings import DreamerConfig
@@ -50,6 +52,10 @@ def _metrics(config: DreamerConfig) -> Iterator[str]:
 class _Holder:
     """Only the actor imports RLlib, which takes seconds."""
 
+    def admit(self, admission: Admission) -> None:
+        restore_home()
+        admission.require()
+
     def call(self, method: str, *arguments: Any) -> Any:
         from swm_ray.dreamer.rllib.trainer import AlgorithmDriver
 
@@ -81,8 +87,9 @@ def _train(context: Context) -> Measured:
             config = config.model_copy(update={"runtime": fewer})
         holder, answer = _start_holder(shape, config), partial(_answer, shape, config)
         try:
+            answer(holder.admit.remote(shape.own.admission), runners=0, stalled=True)
             start = holder.call.remote("start", config, shape, run.path, lineage, watch, sources)
-            steps, curves, warnings = answer(start)
+            steps, curves, warnings = answer(start, runners=config.runtime.env_runners)
             for warning in warnings:
                 notice(f"warning: {warning}")
             tracker.log_curves(curves)
@@ -125,14 +132,19 @@ def _pretrain(updates: int, advance: Callable[[], int]) -> None:
             progress.update(done := advance())
 
 
-def _answer(shape: DreamerWorkers, config: DreamerConfig, call: Any) -> Any:
+def _answer(
+    shape: DreamerWorkers, config: DreamerConfig, call: Any, runners: int = 1, stalled: bool = False
+) -> Any:
+    """Meanwhile the nodes must have room for the learners, and for so many remote env runners."""
     import ray
 
-    from swm_ray.cluster.nodes import NodeWait
+    from swm_ray.cluster.nodes import NodeWait, first_of
 
-    each = shape.learner
-    wait = NodeWait(each.cpus, each.gpu, config.runtime.node_seconds, each.workers)
-    return ray.get(wait.first_of([call], stalled=False, lent=bool(each.loan)))
+    each, seconds = shape.learner, config.runtime.node_seconds
+    waits = [NodeWait(each.cpus, each.gpu, seconds, each.workers)]
+    if more := math.ceil(shape.runner_cpus * min(runners, config.runtime.env_runners)):
+        waits.append(NodeWait(1, 0, seconds, each.cpus * each.workers + more))
+    return ray.get(first_of([call], [] if each.loan else waits, stalled))
 
 
 def _start_holder(shape: DreamerWorkers, config: DreamerConfig) -> Any:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swm_ray.buckets.path import AnyPath, Named, reached
+from swm_ray.buckets.path import AnyPath, Named
 from swm_ray.cluster.session import Session
 from swm_ray.config.analyses import SECTIONS
 from swm_ray.config.data import listed_paths
@@ -26,7 +26,7 @@ from swm_ray.storage.analysis_record import read_analysis
 from swm_ray.storage.files import write_json, writing
 from swm_ray.storage.finding import Finding
 from swm_ray.storage.folders import held
-from swm_ray.storage.locations import Locations
+from swm_ray.storage.locations import Locations, find_run
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.tracking.tracker import Tracker, run_entry
 
@@ -47,7 +47,7 @@ def finished_config(
         return config
     if not config.flat().get("data.path"):
         raise InputError(f"--data: {run.path} was not trained on an imported data set. Drop it")
-    places = tuple(str(reached(one).absolute()) for one in listed_paths(data))
+    places = tuple(str(find_run(one)) for one in listed_paths(data))
     place = {"path": places if len(places) > 1 else places[0]}
     return config.model_copy(update={"data": config.data.model_copy(update=place)})
 

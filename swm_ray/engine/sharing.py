@@ -36,7 +36,8 @@ class Shared:
             if has_bundle(path):
                 return True
             work, lock = prepared(), Lock(self.store.root / ".locks" / path.name, guarded=path)
-            if not lock.acquire(_PATIENCE_SECONDS if shard in put_off else 0):
+            again = shard in put_off  # a dead run's lease ends only while it is watched
+            if not lock.acquire(_PATIENCE_SECONDS * again, outlast_dead=again):
                 put_off.add(shard)
                 return False
             try:

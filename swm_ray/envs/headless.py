@@ -23,6 +23,7 @@ GL_PACKAGES = "libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6"
 
 _HEADLESS = ("egl", "osmesa")
 _EGL_DEVICE = "MUJOCO_EGL_DEVICE_ID"
+_MATCHED = "SWM_RAY_EGL_MATCHED"  # the CUDA_VISIBLE_DEVICES for which that was found
 _PROBE_SECONDS = 120
 _PROBE = """
 import os
@@ -63,12 +64,15 @@ def prepare_mujoco() -> str:
 
 def _render_on_own_gpu() -> None:
     """Ray and SLURM say which GPU a worker holds in CUDA_VISIBLE_DEVICES."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") and _EGL_DEVICE not in os.environ:
+    held = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    if os.environ.get(_MATCHED, held) != held:  # the driver's match, and not the user's choice
+        os.environ.pop(_EGL_DEVICE, None)
+    if held and _EGL_DEVICE not in os.environ:
         command = [sys.executable, "-P", str(Path(__file__).with_name("egl_device.py"))]
         with suppress(subprocess.TimeoutExpired):
             found = subprocess.run(command, capture_output=True, text=True, timeout=_PROBE_SECONDS)
             if found.stdout.strip().isdigit():
-                os.environ[_EGL_DEVICE] = found.stdout.strip()
+                os.environ.update({_EGL_DEVICE: found.stdout.strip(), _MATCHED: held})
 
 
 def mend_renderers() -> None:

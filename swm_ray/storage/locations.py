@@ -34,6 +34,8 @@ def anchor(name: Named) -> AnyPath:
         return path
     if not path.is_absolute() and (base := os.environ.get(RUNS)):
         if isinstance(root := as_path(base), BucketPath):
+            if os.path.normpath(path).split("/")[0] == "..":
+                raise InputError(f"{name}: leads out of {RUNS} ({root}). Give the whole path")
             return reached(f"{root}/{os.path.normpath(path)}".removesuffix("/."))
         path = root / path
     here = Path.home() / "swm_ray" if is_temporary(Path.cwd()) else Path.cwd()
@@ -47,6 +49,13 @@ def find_run(name: str) -> AnyPath:
     """A run to read: as the path stands, or else where `anchor` put it."""
     given = reached(name).absolute()
     return given if given.exists() else anchor(name)
+
+
+def find_input(name: str) -> str:
+    """A data set or a config. It stays as it was given, unless it is only where `anchor` put it."""
+    if reached(name).exists() or ".." in Path(name).parts:
+        return name
+    return str(found) if (found := anchor(name)).exists() else name
 
 
 def shared_folder(run: AnyPath) -> AnyPath:
@@ -77,5 +86,6 @@ def locate(config: RunConfig, out: Named) -> Locations:
     cache = cache_folder(config, run)
     for name, path in (("--out", run), ("runtime.cache", cache)):
         if blocked := obstacle(path):
-            raise InputError(f"{name}: {blocked} is not a folder that can be written to")
+            keys = ". Check that the credentials may write" * isinstance(blocked, BucketPath)
+            raise InputError(f"{name}: {blocked} is not a folder that can be written to{keys}")
     return Locations(run, cache, tracking_folder(run))

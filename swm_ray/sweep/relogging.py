@@ -32,12 +32,16 @@ def log_again(top: AnyPath, tracking: Path) -> None:
 def _log_sweep(sweep: SweepFolder, tracking: Path) -> None:
     runs = [(RunFolder(sweep.path / trial.name), trial) for trial in sweep.trials if trial.nodes]
     if runs:
-        with Tracker(
-            sweep_entry(sweep, runs[0][0].config().runtime.experiment), tracking
-        ) as parent:
+        entry = sweep_entry(sweep, runs[0][0].config().runtime.experiment)
+        parent = Tracker(entry, tracking).start()
+        try:
             parent.log_files([*sweep.path.glob("comparison/[!.]*")])
             for run, trial in runs:
                 _log_run(run, tracking, parent, trial)
+        finally:
+            goes_on = any(trial.status == "pending" for trial in sweep.trials)
+            parent.close("RUNNING" if goes_on else "FINISHED")
+        parent.wait(patience(hurried=False), warn=True)
 
 
 def _log_run(
@@ -46,7 +50,7 @@ def _log_run(
     tracker = Tracker(run_entry(run, run.config()), tracking, parent)
     tracker.log_files([run.config_path])
     record_run(run, tracker)
-    if trial:
+    if trial and trial.status != "pending":
         close_trial(tracker, trial)
     else:
         tracker.close("FINISHED" if run.results_path.exists() else "RUNNING")

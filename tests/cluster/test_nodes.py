@@ -72,7 +72,8 @@ def test_a_wait_is_announced_with_its_reason(cluster_of, capsys):
     wanted = "1 worker with 1 CPU and 1 GPU"
     assert capsys.readouterr().err.splitlines() == [
         f"Waiting for the autoscaler to make room for {wanted}",
-        f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes",
+        f"Waiting for the cluster to start {wanted}. Other jobs may hold its nodes, or a new node "
+        "may not reach the run's bucket",
         f"Waiting for nodes with room for {wanted}. Too few are left",
     ]
 

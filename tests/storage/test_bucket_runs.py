@@ -53,7 +53,7 @@ def test_a_run_in_a_bucket_equals_a_local_one(cli, smoke_run, bucket, tmp_path, 
     assert "taken from" in done(cli, "evaluate", tmp_path / "copy")
 
 
-def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
+def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path, monkeypatch):
     for number, take in enumerate(smooth_takes((13, 21, 17))):
         np.savez(tmp_path / f"{number}.npz", **take._asdict())
         (bucket / f"raw/{number}.npz").upload(tmp_path / f"{number}.npz")
@@ -76,6 +76,9 @@ def test_a_data_set_goes_from_bucket_to_bucket(cli, bucket, s3, tmp_path):
         "--dry-run",
     )
     assert f"path: {bucket}/set\n" in dry
+    monkeypatch.setenv("SWM_RAY_RUNS", str(bucket))
+    relative = "--preset", "smoke", "--data", "set", "planner.horizon=1", "--dry-run"
+    assert f"path: {bucket}/set\n" in done(cli, "train", *relative)
 
 
 @pytest.mark.slow

@@ -2,9 +2,12 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from swm_ray.data.shards import Store
+from swm_ray.engine import sharing
 from swm_ray.errors import InputError, RunError
 from swm_ray.storage import leases
 from swm_ray.storage.downloads import download
@@ -93,3 +96,16 @@ def test_a_copy_of_a_held_folder_can_be_held_on_a_disk(bucket, tmp_path):
         download(bucket / "run", tmp_path)
     with held(tmp_path):
         assert (tmp_path / ".lock.lease").is_dir()
+
+
+def test_shards_are_taken_over_however_many_dead_leases_lie_between_two_looks(
+    s3, bucket, seldom_renewed, monkeypatch
+):
+    monkeypatch.setattr(sharing, "_PATIENCE_SECONDS", 0)
+    store, made = Store(bucket / "store", [range(1)]), []
+    assert Lock(store.root / ".locks" / store.path(0).name).acquire(0)
+    age_claims(s3, bucket)
+    make = sharing.Shared(SimpleNamespace(prepare=lambda shape: made.append), store).prepare(None)
+    assert not make(0)
+    leases._watched.clear()  # as after a round of the other shards
+    assert (make(0), made) == (True, [0])

@@ -8,7 +8,7 @@ from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.dreamer.workers import DreamerWorkers
 from swm_ray.engine.inputs import run_keys
 from swm_ray.envs.deadline import EnvTimeout
-from swm_ray.storage.checkpoints import CheckpointDir
+from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -32,7 +32,7 @@ def start_trainer(cluster, tmp_path, monkeypatch):
         while trainers:
             trainers.pop().stop()
         lineage = CheckpointDir(
-            run / "resume" / run_keys(RunFolder(run), config, {}).lineage("train")
+            run / "resume" / run_keys(RunFolder(run), config, {}).lineage("train"), PROGRESS
         )
         trainers.append(trainer := AlgorithmDriver())
         return trainer, trainer.start(config, shape, run, lineage, EnvTimeout(None, tmp_path), {})[

@@ -259,10 +259,12 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
 
     def _await_a_runner(self) -> None:
         """RLlib's probe takes a runner that is still restarting for a dead one."""
-        for actor in runner_actors(self.env_runner_group):
+        actors = runner_actors(self.env_runner_group)
+        pings = [actor.ping.options(max_task_retries=-1).remote() for actor in actors]
+        while pings:
+            ended, pings = ray.wait(pings, timeout=self.config.env_runner_restore_timeout_s)
             with suppress(ray.exceptions.RayError):
-                ping = actor.ping.options(max_task_retries=-1).remote()
-                ray.get(ping, timeout=self.config.env_runner_restore_timeout_s)
+                ray.get(ended)
                 return
 
     def _learn(self) -> None:

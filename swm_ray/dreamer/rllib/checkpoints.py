@@ -16,6 +16,7 @@ from swm_ray.storage.files import (
     DamagedError,
     file_digest,
     read_json,
+    remove_tree,
     temporary_name,
     write_json,
     writing,
@@ -34,7 +35,9 @@ _ARRAY_PARTS = {
 
 def save(algorithm: DreamerATC, lineage: CheckpointDir, progress: dict[str, Any]) -> None:
     """The two that are kept share the replay's files."""
-    path = mirror.local_checkpoint(lineage, algorithm.agent_steps)
+    early, step = _of_pretraining(lineage), algorithm.agent_steps
+    folder, number = (lineage, step) if step else (early, algorithm.updates)
+    path = mirror.local_checkpoint(folder, number)
     partial = temporary_name(path)
     try:
         with writing(path):
@@ -50,8 +53,15 @@ def save(algorithm: DreamerATC, lineage: CheckpointDir, progress: dict[str, Any]
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     algorithm.replay.moved(partial, path)
-    mirror.push(lineage, algorithm.agent_steps)
-    lineage.prune(algorithm.agent_steps)
+    mirror.push(folder, number)
+    folder.prune(number)
+    for done in {early, mirror.working_copy(early)} if step and algorithm.pretraining else ():
+        remove_tree(done.root)
+
+
+def _of_pretraining(lineage: CheckpointDir) -> CheckpointDir:
+    """These come before the first agent step, so they are numbered by their updates."""
+    return lineage._replace(root=lineage.root / "pretraining")
 
 
 def restore(
@@ -62,6 +72,7 @@ def restore(
     Checkpoints share the replay's files, so damage to one file can leave none of them whole.
     Training then goes on without that file's steps.
     """
+    lineage = lineage if lineage.checkpoint_steps() else _of_pretraining(lineage)
     steps, faults = lineage.checkpoint_steps(), list[str]()
     for salvage, step in product((False, True), reversed(steps)):
         path = mirror.pull(lineage, step)

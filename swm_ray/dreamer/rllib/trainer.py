@@ -10,7 +10,7 @@ import torch
 from ray.exceptions import RayError
 
 from swm_ray.buckets.path import AnyPath
-from swm_ray.cluster.worker import prepare_torch, restore_home
+from swm_ray.cluster.worker import prepare_torch
 from swm_ray.dreamer.agent import DreamerAgent
 from swm_ray.dreamer.imagination import held_out_metrics, imagined_frames, random_sequences
 from swm_ray.dreamer.recorded import RecordedSteps
@@ -74,8 +74,6 @@ class AlgorithmDriver:
 
         Returns the agent steps, the curves, and warnings for the driver to print.
         """
-        restore_home()
-        shape.own.admission.require()
         watch.begin()
         prepare_torch(shape.own)
         keep_freed_memory()
