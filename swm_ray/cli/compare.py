@@ -45,6 +45,7 @@ def declare(parser: Parser) -> None:
     add("--all-tasks", action="store_true", help="keep tasks that some methods lack")
     add("--raw", action="store_true", help="do not human-normalise Atari scores")
     add("--published", action="store_true", help="add the published Atari100k rows")
+    add("--curves", action="append", metavar="TABLE", help="learning curves to draw beside ours")
     add("--seed", type=int, default=0, help="seeds the bootstrap (default: 0)")
     parser.add_json()
 
@@ -56,8 +57,10 @@ def run(arguments: Namespace) -> Answer:
 
     if arguments.seed < 0:
         raise InputError(f"--seed: {arguments.seed} is negative. Give 0 or more")
-    if "" in (*arguments.sources, arguments.out):
+    if "" in (*arguments.sources, arguments.out, *(arguments.curves or ())):
         raise InputError("a path is empty, as from an unset variable. Write . for this folder")
+    if arguments.curves and not arguments.out:
+        raise InputError("--curves are drawn in a figure, so they need --out")
     options = CompareOptions(*(getattr(arguments, name) for name in CompareOptions._fields))
     out = anchor(arguments.out) if arguments.out else None
     written = write_comparison([find_run(path) for path in arguments.sources], out, options)

@@ -13,6 +13,7 @@ from swm_ray.compare.phrases import some
 from swm_ray.compare.ranking import Comparison, Standing
 from swm_ray.compare.runs import Run
 from swm_ray.data.labels import label
+from swm_ray.errors import InputError
 from swm_ray.storage.bundle import usable
 from swm_ray.storage.run_folder import RunFolder
 
@@ -120,6 +121,21 @@ class Curves:
         if not (weights and all(map(usable, weights))):
             self._unread.append(str(run.path))
         return dict(run.results.get("curves", {})) | RunFolder(run.path).curves()
+
+
+def table_bands(comparison: Comparison, task: str) -> dict[str, Band]:
+    """Those of `--curves`, by agent step."""
+    runs = (entry.run for entry in comparison.entries if entry.run and entry.task == task)
+    repeats, bands = {run.config.get("env.action_repeat", 1) for run in runs}, {}
+    for curve in (curve for curve in comparison.table_curves if curve.is_of(task)):
+        if curve.counts_frames and len(repeats) != 1:
+            raise InputError(
+                f"--curves: the runs on {task} have no one env.action_repeat by which to divide "
+                "its environment steps. Give the table a column `agent_steps`"
+            )
+        repeat = min(repeats) if curve.counts_frames else 1
+        bands[f"{curve.name} (table)"] = Band([x / repeat for x in curve.steps], curve.returns)
+    return bands
 
 
 def _common_steps(runs: Sequence[NDArray]) -> NDArray:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.buckets.path import AnyPath
+from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.compare import aggregates, coverage
 from swm_ray.compare.bootstrap import Estimate, Sample, bootstrap
+from swm_ray.compare.curve_tables import TableCurve, read_curves
 from swm_ray.compare.direction import Mode
 from swm_ray.compare.duplicates import drop_duplicates
 from swm_ray.compare.endings import without_short_curves
@@ -24,6 +25,7 @@ from swm_ray.compare.score_tables.header import TableHints, parse_columns
 from swm_ray.compare.sources import open_sources
 from swm_ray.data.labels import label
 from swm_ray.errors import InputError
+from swm_ray.storage.downloads import on_disk
 
 AGGREGATES = ("mean", "median", "iqm", "optimality_gap")
 LEADERS = 12  # methods that are set against each other in pairs, and drawn
@@ -44,6 +46,7 @@ class CompareOptions(NamedTuple):
     column: Sequence[str] | None = None  # each as ROLE=HEADING
     headings: str | None = None
     sheet: str | None = None
+    curves: Sequence[str] | None = None  # tables of learning curves
 
 
 @dataclass
@@ -83,6 +86,7 @@ class Comparison(NamedTuple):
     pairs: list[Pair]
     published: list[Published]
     warnings: list[str]
+    table_curves: Sequence[TableCurve] = ()
 
     @property
     def shown_pairs(self) -> tuple[list[Pair], bool]:
@@ -140,9 +144,18 @@ def compare(paths: Sequence[AnyPath], options: CompareOptions) -> Comparison:
         *coverage.published_warnings(entries if published else []),
     ]
     pairs = list(_pairs(standings[:LEADERS], scale, options.seed))
+    curves = [curve for name in options.curves or () for curve in _table_curves(name, tasks)]
     return Comparison(
-        options, scale, entries, tasks, standings, pairs, published, list(map(label, warnings))
+        options, scale, entries, tasks, standings, pairs, published, [*map(label, warnings)], curves
     )
+
+
+def _table_curves(name: str, tasks: Sequence[str]) -> list[TableCurve]:
+    with on_disk(reached(name)) as file:
+        curves = [curve for curve in read_curves(file) if any(map(curve.is_of, tasks))]
+    if not curves:
+        raise InputError(f"--curves: {name}: has no curve of {some(tasks) or 'a compared task'}")
+    return curves
 
 
 def _cells(entries: Sequence[Entry]) -> dict[str, dict[str, list[Entry]]]:

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from swm_ray.compare.bootstrap import Estimate
-from swm_ray.compare.curves import Curves, profiles
+from swm_ray.compare.curves import Curves, profiles, table_bands
 from swm_ray.compare.output.drawing import Panel, Row, draw_bands, draw_intervals, saved, style
 from swm_ray.compare.output.rules import TITLES, score_title, shown_aggregates
 from swm_ray.compare.ranking import LEADERS, Comparison
@@ -112,19 +113,8 @@ def _bands(comparison: Comparison, curves: Curves) -> Iterator[Planned]:
         caption = f"{_BANDS} Each covers the steps that all of its runs reached.{rest}"
         yield "learning", "Learning curves", caption, draw_bands(panels, methods)
 
-    tasks = comparison.tasks[:_MOST_PANELS] if len(comparison.tasks) > 1 else []
-    for name, title in _RETURNS.items():
-        each = [Panel(_short(t), curves.learning(name, t), "agent steps", "return") for t in tasks]
-        if panels := [panel for panel in each if panel.bands]:
-            cut = f" The first {len(tasks)} tasks." if len(tasks) < len(comparison.tasks) else ""
-            caption = f"{title}, not normalised.{cut}{rest}"
-            yield (
-                "learning_by_task",
-                "Learning curves by task",
-                caption,
-                draw_bands(panels, methods),
-            )
-            break
+    if len(comparison.tasks) > 1 or comparison.table_curves:
+        yield from _by_task(comparison, curves, methods)
 
     costs = [
         Panel(f"Success by {cost}", bands, f"mean {cost} an episode", "success", "log", share=True)
@@ -136,6 +126,25 @@ def _bands(comparison: Comparison, curves: Curves) -> Iterator[Planned]:
         timed = f"Seconds are from {' and '.join(sorted(devices))}."
         caption = f"One point for each number of plans. {_BANDS} {timed}{rest}"
         yield "cost", "Success against compute", caption, draw_bands(costs, methods)
+
+
+def _by_task(comparison: Comparison, curves: Curves, methods: list[str]) -> Iterator[Planned]:
+    tasks = comparison.tasks[:_MOST_PANELS]
+    ours = {title: [curves.learning(n, task) for task in tasks] for n, title in _RETURNS.items()}
+    title = max(ours, key=lambda title: any(ours[title]))
+    theirs = [table_bands(comparison, task) for task in tasks]
+    panels = [
+        Panel(_short(task), own | other, "agent steps", "return")
+        for task, own, other in zip(tasks, ours[title], theirs, strict=True)
+        if own or other
+    ]
+    caption = f"{title}, not normalised."
+    caption += " A table's band runs from its lowest seed to its highest." * any(theirs)
+    caption += f" The first {len(tasks)} tasks." if len(tasks) < len(comparison.tasks) else ""
+    if panels:
+        figure = draw_bands(panels, [*methods, *dict.fromkeys(chain(*theirs))])
+        caption += _leading(comparison, LEADERS)
+        yield "learning_by_task", "Learning curves by task", caption, figure
 
 
 def _short(name: str) -> str:

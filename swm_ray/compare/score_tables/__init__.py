@@ -43,7 +43,7 @@ def read_scores(path: Path, request: TableHints) -> ScoreTable:
 
 def _read(table: Cells, request: TableHints, stem: str) -> ScoreTable:
     header = find_header(table, request)
-    rows = _body(table, header)
+    rows = rows_below(table, header)
     empty = InputError("has no score below its header. Add one row for each run")
     if rows.empty:
         raise empty
@@ -59,7 +59,7 @@ def _read(table: Cells, request: TableHints, stem: str) -> ScoreTable:
     return ScoreTable(scores, layout.metric, layout.mode, header.mapped, notes)
 
 
-def _body(table: Cells, header: Header) -> pd.DataFrame:
+def rows_below(table: Cells, header: Header) -> pd.DataFrame:
     rows, width = table.cells.loc[header.line + 1 :], len(header.names)
     alone = ~rows.iloc[:, 1:].gt("").any(axis=1)
     rows = rows[~(alone & rows[0].str.startswith("#"))]
