@@ -11,7 +11,7 @@ from swm_ray.envs.pixel_noise import PixelNoise
 from swm_ray.envs.repeat import ActionRepeat
 from swm_ray.errors import InputError
 
-_FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds")
+_FORWARDED = ("action_repeat", "difficulty", "dynamic", "backgrounds", "eval_clips")
 
 
 @in_time()

@@ -39,7 +39,7 @@ SHAPING_KEYS = (
 
 class DreamerEnvConfig(EnvConfig):
     frame_sides = (128, 64)
-    revisable = ("path", "difficulty", "dynamic", "backgrounds", "p_shift", "noise")
+    revisable = ("path", "difficulty", "dynamic", "backgrounds", "eval_clips", "p_shift", "noise")
 
     action_repeat: Width = Field(1, description="Frames that one agent step lasts.")
     image_size: Side | None = Field(
@@ -51,6 +51,9 @@ class DreamerEnvConfig(EnvConfig):
     dynamic: bool | None = Field(None, description="Whether its distractions move.")
     backgrounds: Place | None = Field(
         None, description="DAVIS, or a folder of clips. Null: generated clips."
+    )
+    eval_clips: Literal["unseen", "training"] | None = Field(
+        None, description="The backgrounds that evaluation plays. Null: unseen."
     )
     p_shift: Unit = Field(0.0, description="Probability that noise replaces a pixel.")
     noise: Literal["neighbour", "colour"] = Field("neighbour", description="What replaces it.")
@@ -179,6 +182,7 @@ class DreamerConfig(RunConfig):
         **RunConfig.added,
         "data.path": None,
         "data.pretrain": 1000,
+        "env.eval_clips": None,
         "init.frozen": [],
         "init.run": None,
         "model.losses": {},

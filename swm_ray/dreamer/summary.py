@@ -32,7 +32,8 @@ def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         lines.append(("ATC", f"no held-out episode outlasted K = {config.atc.offset}. Lower it"))
     if config.env.difficulty:
         clips = config.env.backgrounds or "generated clips, not DAVIS"
-        lines.append(("Backdrop", f"{clips}; {config.env.difficulty}"))
+        judged = f"evaluated on {config.env.eval_clips or 'unseen'} clips"
+        lines.append(("Backdrop", f"{clips}; {config.env.difficulty}; {judged}"))
     return lines
 
 

@@ -6,6 +6,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
+from swm_ray.config.resolve import resolve
+from swm_ray.dreamer.env import build_agent_env
 from swm_ray.envs.control import ControlEnv
 from swm_ray.envs.distracting import DistractingEnv
 from swm_ray.envs.distracting.camera import WanderingCamera
@@ -81,6 +83,14 @@ def test_distractions_advance_inside_action_repeat():
         triple.reset(seed=0)
         images = [single.step(np.ones(1))[0]["image"] for _ in range(3)]
         np.testing.assert_array_equal(triple.step(np.ones(1))[0]["image"], images[-1])
+
+
+def test_evaluation_can_play_the_training_clips(ramps):
+    settings = {"env.backgrounds": str(ramps), "env.eval_clips": "training"}
+    config = resolve("distracting/cheetah_run", settings=settings.items())
+    with build_agent_env(config.env, "eval") as env:
+        expected = dict(split="eval", eval_clips="training", clips=["a"])
+        assert expected.items() < env.unwrapped.protocol().items()
 
 
 @pytest.mark.parametrize(("split", "clip", "blue"), [("train", "a", 0), ("eval", "b", 200)])

@@ -35,6 +35,7 @@ class DistractingEnv(ControlEnv):
 
     They change the picture alone: a seed gives the states and rewards that it gives `ControlEnv`.
     `backgrounds` is DAVIS or another folder of clips. Without it, the clips are generated.
+    The split `eval` plays `unseen` clips, or the `training` ones.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class DistractingEnv(ControlEnv):
         dynamic: bool = True,
         backgrounds: str | os.PathLike[str] | None = None,
         split: str = "train",
+        eval_clips: str = "unseen",
         render_mode: str | None = "rgb_array",
     ) -> None:
         task = choice("control task", task, TASKS)
@@ -54,7 +56,9 @@ class DistractingEnv(ControlEnv):
         self.dynamic = switch("dynamic", dynamic)
         self.split = choice("split", split, SPLITS)
         scale, clips = DIFFICULTIES[self.difficulty]
-        self._selection = select_clips(backgrounds, self.split, clips)
+        self.eval_clips = choice("eval_clips", eval_clips, ("unseen", "training"))
+        played = self.split if self.eval_clips == "unseen" else "train"
+        self._selection = select_clips(backgrounds, played, clips)
         super().__init__(task, size, action_repeat, fast_render, render_mode)
 
         self._floor_alpha = _FLOOR_ALPHA.get(self.domain, _USUAL_FLOOR_ALPHA)
@@ -80,6 +84,7 @@ class DistractingEnv(ControlEnv):
             "backgrounds": self._selection.source,
             "davis": self._selection.davis,
             "split": self.split,
+            "eval_clips": self.eval_clips,
             "clips": [clip.name for clip in self._selection.clips],
         }
 

@@ -1,4 +1,4 @@
-"""Which clips an environment plays. Training and evaluation never share one."""
+"""Which clips an environment plays. The two splits never share one."""
 
 import os
 from pathlib import Path
