@@ -101,18 +101,17 @@ class Survey:
     def _check_outcomes(self, name: str, columns: Columns) -> None:
         """SWM reads none, so those that no flag asked for stop no import."""
         options = self._options
-        for what, named, own, without in (
-            ("terminations", options.terminal, dict(reward=[]), dict(terminal=[])),
-            ("rewards", options.reward, {}, dict(reward=[])),
-        ):
+        for role, what in (("terminal", "terminations"), ("reward", "rewards")):
+            keys = self.keys if role == "reward" else self.keys._replace(reward=[])
+            named = getattr(options, role)
             try:
                 with blame(name):
-                    read_outcomes(columns, self.keys._replace(**own), options.dummy_action)
+                    read_outcomes(columns, keys, options.dummy_action)
             except BlamedError as error:
                 self.unpaid += not named
                 if named or (options.skip_bad and not self._lenient):
                     raise
-                self.keys, self.lost[what] = self.keys._replace(**without), str(error)
+                self.keys, self.lost[what] = self.keys._replace(**{role: []}), str(error)
 
 
 def survey(
