@@ -16,7 +16,6 @@ from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.dreamer.update import Update
 from swm_ray.training.allocator import keep_freed_memory
 from swm_ray.training.objective import Loss, Workers
-from swm_ray.training.precision import autocast
 
 Baseline = Callable[[DreamerConfig, Sequences, Machine], AbstractContextManager[Contender | None]]
 
@@ -96,7 +95,7 @@ def our_update(config: DreamerConfig, sizes: AgentSizes, device: torch.device) -
     model, steps = Dreamer(config.agent, sizes).to(device), _random_steps(config, sizes)
 
     def objective(batch: Sequences) -> Loss:
-        with autocast(model.device):
+        with model.autocast(config.precision):
             return model(batch, Workers(), config.train.batch)
 
     def on_device() -> Sequences:

@@ -41,7 +41,7 @@ class RunConfig(Section):
     preset: Literal["smoke", "cpu", "paper"] = Field("cpu", description="The preset underneath.")
     seed: Seed = Field(0, description="Seeds the data, the models and the evaluation.")
     precision: Precision = Field(
-        "mixed", description="On a GPU, `mixed` multiplies in bf16. A CPU always uses `float32`."
+        "mixed", description="`mixed` multiplies in bf16 on a GPU, and in Dreamer on a CPU with it."
     )
     env: EnvConfig
     if TYPE_CHECKING:

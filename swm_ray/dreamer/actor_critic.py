@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from swm_ray.dreamer.distributions import Categorical, Normal, two_hot_loss, two_hot_mean, unimix
 from swm_ray.dreamer.inputs import AgentSizes
-from swm_ray.dreamer.layers import head
+from swm_ray.dreamer.layers import head, product_dtype
 from swm_ray.dreamer.returns import ReturnScale, lambda_returns
 from swm_ray.dreamer.rssm import State
 from swm_ray.dreamer.settings import AgentConfig
@@ -51,7 +51,7 @@ class ActorCritic(nn.Module):
         """
         states, outputs, actions = [state], [], []
         for _ in range(self.config.horizon):
-            outputs.append(self.actor(world.rssm.read(state.detach())))
+            outputs.append(self.actor(state.detach().features))
             with torch.set_grad_enabled(self.through_dynamics):
                 actions.append(self._distribution(outputs[-1]).sample())
                 state = world.rssm.imagine(state, actions[-1])
@@ -71,18 +71,19 @@ class ActorCritic(nn.Module):
         size: int,
     ) -> dict[str, Tensor]:
         """Named terms [H, N], from this worker's [rows, T] states of `size` sequences."""
-        config, read = self.config, world.rssm.read
-        with _constant(world, self.critic):
+        config = self.config
+        # Autocast converts a weight once if it has a gradient, and at every use if it has none.
+        with _constant(world if self.through_dynamics else world.reward, self.critic):
             state = State(*(part.detach().flatten(0, 1) for part in starts))
             states, outputs, actions = self.imagine(world, state)
-            later = read(states.at(slice(1, None)))
+            features = states.features.to(product_dtype(terminal))
+            later = features[1:]
             rewards = two_hot_mean(world.reward(later))
             with torch.no_grad():
                 continues = world.continues(later)[..., 0] > 0
             # Under REINFORCE, the logits that train the critic give every value but the last.
-            valued = states if self.through_dynamics else states.at(slice(-1, None))
-            values = two_hot_mean(self.critic(read(valued)))
-        earlier = read(states.detach().at(slice(-1)))
+            values = two_hot_mean(self.critic(features if self.through_dynamics else features[-1:]))
+        earlier = features[:-1].detach()
         logits = self.critic(earlier).float()
         if not self.through_dynamics:
             values = torch.cat([two_hot_mean(logits.detach()), values])

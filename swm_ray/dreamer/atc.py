@@ -11,7 +11,6 @@ from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.networks import ObservationEncoder
 from swm_ray.dreamer.settings import AtcConfig
-from swm_ray.sparse.codes import is_exact_cpu
 from swm_ray.training.objective import Loss, Workers
 
 if TYPE_CHECKING:
@@ -20,7 +19,11 @@ if TYPE_CHECKING:
 
 def random_shift(images: Tensor, pixels: int, share: float = 1.0) -> Tensor:
     """Move a share of [..., height, width, channels] images up, down, left or right. Edges fill."""
-    return _shift(images, _random_moves(images, pixels, share))
+    moves = _random_moves(images, pixels, share)
+    if share == 1 or not images.is_cpu:  # a GPU needs fixed shapes
+        return _shift(images, moves)
+    moved = moves.any(dim=-1)
+    return images.index_put((moved,), _shift(images[moved], moves[moved]))
 
 
 def _random_moves(images: Tensor, pixels: int, share: float) -> Tensor:
@@ -134,7 +137,7 @@ class Atc(nn.Module):
         config, (image, vector) = self.config, observations
         if image is None or not config.shift:
             return unshifted
-        if config.shift_share == 1 or not is_exact_cpu(unshifted):  # a GPU needs fixed shapes
+        if config.shift_share == 1 or not unshifted.is_cpu:  # a GPU needs fixed shapes
             return encoder(self._augment(observations))
         moves = _random_moves(image, config.shift, config.shift_share)
         moved = moves.any(dim=-1).nonzero(as_tuple=True)
@@ -142,7 +145,7 @@ class Atc(nn.Module):
             return unshifted
         shifted = _shift(image[moved], moves[moved])
         fresh = encoder(Observations(shifted, None if vector is None else vector[moved]))
-        return unshifted.index_put(moved, fresh)
+        return unshifted.index_put(moved, fresh.to(unshifted.dtype))
 
     def _augment(self, observations: Observations) -> Observations:
         if observations.image is None or not self.config.shift:

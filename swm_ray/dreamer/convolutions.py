@@ -1,4 +1,7 @@
-"""The convolutions of kernel 4 and stride 2, each by the form that is fastest for its sizes."""
+"""The convolutions of kernel 4 and stride 2, which halve or double an image's sides.
+
+Images are [N, height, width, channels]. Weights are [coarse channels, fine channels, 4, 4].
+"""
 
 from typing import Any
 
@@ -7,16 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
-from swm_ray.dreamer import winograd
-from swm_ray.sparse.codes import is_exact_cpu
+from swm_ray.dreamer.layers import product_dtype, suits_cpu_kernels
 
-# With fewer, Winograd's transforms of the images and of the kernel cost more than they save.
-FEWEST_CHANNELS, FEWEST_TILES = 32, 128
-_COLOURS = 4
+FEWEST_IMAGES = 8  # with fewer, as in acting, rearranging the kernel costs more than it saves
+MOST_CHANNELS = 16  # of the fine image. With more, torch's own form fills the vectors
 
 
 class Pixelwise(nn.Module):
-    """Applies a convolution to [N, height, width, channels]. The permutations copy nothing."""
+    """Applies one of torch's convolutions with the channels last. The permutations copy nothing."""
 
     def __init__(self, convolution: nn.Conv2d | nn.ConvTranspose2d) -> None:
         super().__init__()
@@ -24,49 +25,55 @@ class Pixelwise(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         layer = self.convolution
-        if is_exact_cpu(images) and not any(layer.output_padding):
-            if self._suits_winograd(images):
-                return winograd.convolve(images, layer.weight, layer.transposed)
-            if layer.transposed and layer.out_channels <= _COLOURS and layer.bias is not None:
-                return _SubPixel.apply(images, layer.weight, layer.bias)
+        odd = layer.output_padding if layer.transposed else [side % 2 for side in images.shape[1:3]]
+        pays = len(images) >= FEWEST_IMAGES and layer.weight.shape[1] <= MOST_CHANNELS
+        if pays and suits_cpu_kernels(images) and not any(odd):
+            kind = product_dtype(images)
+            bias = None if layer.bias is None else layer.bias.to(kind)
+            return _Adjoints.apply(images.to(kind), layer.weight.to(kind), bias, layer.transposed)
         return layer(images.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
 
-    def _suits_winograd(self, images: Tensor) -> bool:
-        layer, (count, height, width, _) = self.convolution, images.shape
-        side = winograd.TILE * (1 if layer.transposed else 2)
-        return (
-            layer.bias is None
-            and layer.weight.shape[1] >= FEWEST_CHANNELS
-            and height % side == width % side == 0
-            and count * height * width >= FEWEST_TILES * side**2
-        )
+
+def _halve(fine: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return functional.conv2d(fine.permute(0, 3, 1, 2), weight, bias, 2, 1).permute(0, 2, 3, 1)
 
 
-class _SubPixel(torch.autograd.Function):
+def _double(coarse: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A transposed convolution as a plain one, whose channels are the pixels of a 2 x 2 block.
 
-    Three colours alone fill few of a vector's lanes. The backward pass has no such trouble.
+    A few channels alone fill few of a vector's lanes. The blocks start one row above the image.
     """
+    count, height, width, channels = coarse.shape
+    taps = functional.pad(weight, (1, 1)).unflatten(3, (3, 2)).unflatten(2, (2, 2)).flip(2, 4)
+    kernel = taps.permute(3, 5, 1, 0, 2, 4).reshape(-1, channels, 2, 3)
+    bias = None if bias is None else bias.repeat(4)
+    blocks = functional.conv2d(coarse.permute(0, 3, 1, 2), kernel, bias, padding=1)
+    upper, lower = blocks.permute(0, 2, 3, 1).chunk(2, dim=-1)
+    fine = coarse.new_empty(count, height, 2, width, upper.shape[-1])
+    fine[:, :, 0], fine[:, :, 1] = lower[:, :-1], upper[:, 1:]
+    return fine.view(count, 2 * height, 2 * width, -1)
+
+
+class _Adjoints(torch.autograd.Function):
+    """Each of the two convolutions carries the other's gradient back."""
 
     @staticmethod
-    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        context: Any, images: Tensor, weight: Tensor, bias: Tensor | None, doubles: bool
+    ) -> Tensor:
         context.save_for_backward(images, weight)
-        count, height, width, channels = images.shape
-        by_block = weight.unflatten(3, (2, 2)).unflatten(2, (2, 2)).flip(2, 4)
-        kernel = by_block.permute(3, 5, 1, 0, 2, 4).reshape(-1, channels, 2, 2)
-        blocks = functional.conv2d(images.permute(0, 3, 1, 2), kernel, bias.repeat(4), padding=1)
-        pixels = blocks.permute(0, 2, 3, 1).reshape(-1, len(bias))
-        # The blocks start one pixel above and to the left of the image.
-        order = torch.arange(4 * (height + 1) * (width + 1)).view(height + 1, width + 1, 2, 2)
-        order = order.transpose(1, 2).reshape(2 * height + 2, -1)[1:-1, 1:-1]
-        index = (order[..., None] * len(bias) + torch.arange(len(bias))).flatten()
-        outputs = pixels.view(count, -1).gather(1, index.expand(count, -1))
-        return outputs.view(count, 2 * height, 2 * width, -1)
+        context.doubles = doubles
+        return (_double if doubles else _halve)(images, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images, weight = context.saved_tensors
-        fine, coarse = gradient.permute(0, 3, 1, 2), images.permute(0, 3, 1, 2)
-        to_images = functional.conv2d(fine, weight, stride=2, padding=1)
-        to_weight = conv2d_weight(fine, weight.shape, coarse, stride=2, padding=1)
-        return to_images.permute(0, 2, 3, 1), to_weight, gradient.sum(dim=0).sum(dim=(0, 1))
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (images, weight), wanted = context.saved_tensors, context.needs_input_grad
+        back = _halve if context.doubles else _double
+        pair = (gradient, images) if context.doubles else (images, gradient)
+        fine, coarse = (part.permute(0, 3, 1, 2) for part in pair)
+        return (
+            back(gradient, weight) if wanted[0] else None,
+            conv2d_weight(fine, weight.shape, coarse, 2, 1) if wanted[1] else None,
+            gradient.sum(dim=0).sum(dim=(0, 1)) if wanted[2] else None,
+            None,
+        )

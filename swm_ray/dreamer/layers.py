@@ -5,12 +5,23 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
-
-from swm_ray.dreamer.products import Linear
+from torch.nn import Linear
 
 Layer = TypeVar("Layer", Linear, nn.Conv2d, nn.ConvTranspose2d)
 
+NORM_EPSILON = 1e-3
 _TRUNCATED_SPREAD = 0.8796  # of a unit normal that is cut at two standard deviations
+
+
+def suits_cpu_kernels(values: Tensor) -> bool:
+    """A GPU, `torch.compile` and `torch.export` take the plain form of every layer."""
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
+def product_dtype(values: Tensor) -> torch.dtype:
+    """What a layer would convert these to. Converting early spares passes over large inputs."""
+    kind = "cuda" if values.is_cuda else "cpu"
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
 
 
 def _fan_spread(weight: Tensor) -> float:
@@ -32,7 +43,7 @@ def output(layer: Layer, scale: float = 1.0) -> Layer:
 
 
 def norm(width: int) -> nn.LayerNorm:
-    return nn.LayerNorm(width, eps=1e-3)
+    return nn.LayerNorm(width, eps=NORM_EPSILON)
 
 
 def mlp(inputs: int, units: int, layers: int) -> nn.Sequential:

@@ -1,10 +1,12 @@
 """All of an agent's networks, with their joint objective (Eq. 5) and their way of acting."""
 
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
 
+from swm_ray.config.section import Precision
 from swm_ray.dreamer.actor_critic import ActorCritic
 from swm_ray.dreamer.atc import Atc
 from swm_ray.dreamer.inputs import AgentSizes, DreamerStep, Observations, Sequences
@@ -14,6 +16,9 @@ from swm_ray.dreamer.settings import AgentConfig
 from swm_ray.dreamer.world_model import RecurrentWorldModel
 from swm_ray.training.auxiliary import AuxiliaryLosses
 from swm_ray.training.objective import Loss, Workers
+from swm_ray.training.precision import autocast
+
+_WIDE_UNITS = 256  # narrower layers take as long to convert to bf16 as they save on a CPU
 
 
 class Memory(NamedTuple):
@@ -41,6 +46,10 @@ class Dreamer(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.world.rssm.start.device
+
+    def autocast(self, precision: Precision = "mixed") -> AbstractContextManager[Any]:
+        """The precision of an update. Acting is always in float32."""
+        return autocast(self.device, precision, cpu_too=self.config.model.units >= _WIDE_UNITS)
 
     def forward(self, batch: Sequences, workers: Workers, size: int) -> Loss:
         """The sum of three losses, each of which reaches one optimiser's weights alone."""

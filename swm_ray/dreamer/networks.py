@@ -4,13 +4,13 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn import Linear
 
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import symlog
 from swm_ray.dreamer.inputs import AgentSizes, Observations
-from swm_ray.dreamer.layers import head, hidden, mlp, norm, output
-from swm_ray.dreamer.products import Linear, Parts
+from swm_ray.dreamer.layers import head, hidden, mlp, output, product_dtype
+from swm_ray.dreamer.pixel_norm import PixelNorm
 from swm_ray.dreamer.settings import ModelConfig
 
 _SMALLEST_SIDE = 4
@@ -25,6 +25,11 @@ def pyramid(image: tuple[int, int, int], depth: int) -> list[tuple[int, int, int
     return shapes
 
 
+def _centred(image: Tensor) -> Tensor:
+    """From 0..255 to -0.5..0.5. The subtraction is exact in bf16 too, so it comes first."""
+    return image.to(product_dtype(image), copy=True).sub_(127.5).div_(255)
+
+
 class ObservationEncoder(nn.Module):
     """Observations [...] -> embeddings [..., E]."""
 
@@ -36,7 +41,7 @@ class ObservationEncoder(nn.Module):
             self.image = nn.Sequential()
             for (*_, inputs), (*_, outputs) in pairwise(shapes):
                 convolution = hidden(nn.Conv2d(inputs, outputs, 4, 2, 1, bias=False))
-                self.image.extend([Pixelwise(convolution), norm(outputs), nn.SiLU()])
+                self.image.extend([Pixelwise(convolution), PixelNorm(outputs), nn.SiLU()])
             self.width += torch.Size(shapes[-1]).numel()
         if sizes.vector:
             self.vector = mlp(sizes.vector, config.vector_units, config.vector_layers)
@@ -46,7 +51,7 @@ class ObservationEncoder(nn.Module):
         image, vector = observations
         parts = []
         if image is not None:
-            pixels = (image.reshape(-1, *image.shape[-3:]) / 255).sub_(0.5)
+            pixels = _centred(image.reshape(-1, *image.shape[-3:]))
             parts.append(self.image(pixels).reshape(*image.shape[:-3], -1))
         if vector is not None:
             parts.append(self.vector(symlog(vector)))
@@ -68,15 +73,14 @@ class ConvDecoder(nn.Module):
             if last:
                 self.stack.append(Pixelwise(output(layer)))
             else:
-                self.stack.extend([Pixelwise(hidden(layer)), norm(shape[2]), nn.SiLU()])
+                self.stack.extend([Pixelwise(hidden(layer)), PixelNorm(shape[2]), nn.SiLU()])
 
-    def forward(self, features: Tensor | Parts) -> Tensor:
-        first, *rest = self.stack
-        smallest = first(features)
-        images = smallest.flatten(0, -2)
-        for layer in rest:
-            images = layer(images)
-        return images.unflatten(0, smallest.shape[:-1]).float() + 0.5
+    def forward(self, features: Tensor) -> Tensor:
+        return self.centred(features).float() + 0.5
+
+    def centred(self, features: Tensor) -> Tensor:
+        images = self.stack(features.reshape(-1, features.shape[-1]))
+        return images.reshape(*features.shape[:-1], *images.shape[1:])
 
 
 class Decoder(nn.Module):
@@ -87,13 +91,13 @@ class Decoder(nn.Module):
         if sizes.vector:
             self.vector = head(features, config.vector_units, config.vector_layers, sizes.vector)
 
-    def losses(self, features: Tensor | Parts, observations: Observations) -> dict[str, Tensor]:
+    def losses(self, features: Tensor, observations: Observations) -> dict[str, Tensor]:
         """Squared errors, summed over pixels and channels: [...] each."""
         image, vector = observations
         losses = {}
         if image is not None:
-            errors = functional.mse_loss(self.image(features), image / 255, reduction="none")
-            losses["image"] = errors.flatten(-3).sum(dim=-1)
+            errors = (self.image.centred(features) - _centred(image)).flatten(-3)
+            losses["image"] = errors.square().sum(dim=-1).float()
         if vector is not None:
             losses["vector"] = (self.vector(features) - symlog(vector)).square().sum(dim=-1)
         return losses

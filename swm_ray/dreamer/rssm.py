@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
-from torch.nn import functional
+from torch.nn import Linear, functional
 
 from swm_ray.dreamer.distributions import Categorical, unimix
-from swm_ray.dreamer.layers import head, hidden, norm, output
-from swm_ray.dreamer.products import Linear, Parts, join, looping, one_hot
+from swm_ray.dreamer.layers import head, hidden, norm, output, suits_cpu_kernels
 from swm_ray.dreamer.settings import ModelConfig
+from swm_ray.dreamer.through_time import filter_sequence
 
 
 class State(NamedTuple):
@@ -56,13 +56,9 @@ class Rssm(nn.Module):
         recurrent = self.start.tanh()
         return State(recurrent, Categorical(self.prior(recurrent)).mode().flatten(-2))
 
-    def read(self, state: State) -> Tensor | Parts:
-        """`state.features`, in the form that a head's first layer takes fastest."""
-        return join(state.recurrent, one_hot(state.latent, self.config.classes))
-
     def advance(self, state: State, action: Tensor) -> Tensor:
         """The sequence model: h' = f(h, z, a)."""
-        inputs = self.input(join(one_hot(state.latent, self.config.classes), action))
+        inputs = self.input(torch.cat([state.latent, action], dim=-1))
         gates = self.gates(torch.cat([state.recurrent, inputs], dim=-1))
         reset, candidate, update = gates.float().chunk(3, dim=-1)
         candidate = (reset.sigmoid() * candidate).tanh()
@@ -92,19 +88,21 @@ class Rssm(nn.Module):
         if state is None:
             first = functional.pad(first[:, 1:], (1, 0), value=True)
         initial, fresh = self.initial(), first[..., None]
-        state = state or initial
         seen = functional.linear(embeddings, self.from_embedding)
-        states, posteriors = [], []
-        steps = (part.unbind(dim=1) for part in (seen, clip_action(actions) * ~fresh, fresh))
-        layers = (self.input[0], self.gates[0], self.posterior_head[-1])
-        with looping(layers, steps=first.shape[1], rows=len(first)):
-            for evidence, action, restart in zip(*steps, strict=True):
-                state = State(
-                    *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))
-                )
-                state, posterior = self.filter(state, action, evidence, generator)
-                states.append(state)
-                posteriors.append(posterior)
+        given = (seen, clip_action(actions) * ~fresh, fresh)
+        trains = state is None and seen.requires_grad and not actions.requires_grad
+        if trains and suits_cpu_kernels(seen):
+            recurrent, latent, posterior = filter_sequence(self, initial, *given, generator)
+            return State(recurrent, latent), posterior
+        state, states, posteriors = state or initial, [], []
+        steps = (part.unbind(dim=1) for part in given)
+        for evidence, action, restart in zip(*steps, strict=True):
+            state = State(
+                *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))
+            )
+            state, posterior = self.filter(state, action, evidence, generator)
+            states.append(state)
+            posteriors.append(posterior)
         stacked = (torch.stack(parts, dim=1) for parts in zip(*states, strict=True))
         return State(*stacked), torch.stack(posteriors, dim=1)
 

@@ -33,7 +33,7 @@ class RecurrentWorldModel(nn.Module):
         """Named losses [B, T], with their weighted sum as `world_model`, and the states."""
         config = self.config
         states, posterior = self.rssm.observe(embeddings, batch.action, batch.first)
-        features = self.rssm.read(states)
+        features = states.features
         losses = self.decoder.losses(features, batch.observations)
         known, rewards = (
             ~batch.reward.isnan(),

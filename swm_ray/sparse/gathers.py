@@ -1,4 +1,4 @@
-"""The transposed gather behind both methods' sparse weight gradients on a CPU."""
+"""The transposed gather behind sparse weight gradients on a CPU."""
 
 import numpy as np
 import torch
@@ -6,8 +6,8 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def sum_by_unit(indices: Tensor, values: Tensor | None, rows: Tensor, units: int) -> Tensor:
-    """Z^T @ rows: [B, D] -> [units, D]. Z holds `values`, or else ones, at `indices` [B, K]."""
+def sum_by_unit(indices: Tensor, values: Tensor, rows: Tensor, units: int) -> Tensor:
+    """Z^T @ rows: [B, D] -> [units, D]. Z holds `values` at `indices` [B, K]."""
     narrow = indices.numpy().ravel().astype(np.min_scalar_type(units))  # NumPy sorts these by radix
     order = torch.from_numpy(np.argsort(narrow, kind="stable"))
     counts = torch.bincount(indices.flatten(), minlength=units)
@@ -15,6 +15,6 @@ def sum_by_unit(indices: Tensor, values: Tensor | None, rows: Tensor, units: int
         order // indices.shape[1],
         rows.detach().contiguous(),
         offsets=counts.cumsum(dim=0) - counts,
-        per_sample_weights=None if values is None else values.detach().take(order),
+        per_sample_weights=values.detach().take(order),
         mode="sum",
     )

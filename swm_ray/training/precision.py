@@ -1,4 +1,4 @@
-"""Arithmetic is float32 on a CPU, and by default bf16 on a GPU that has it."""
+"""By default products are in bf16 on a GPU that has it, and on such a CPU for models that ask."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -21,11 +21,20 @@ def choose_device(wanted: str, key: str) -> torch.device:
     return torch.device("cuda" if on_gpu else "cpu")
 
 
-def autocast(device: torch.device, precision: Precision = "mixed") -> AbstractContextManager[Any]:
-    lowers = device.type == "cuda" and precision == "mixed"
-    if lowers and torch.cuda.is_bf16_supported(including_emulation=False):
-        return torch.autocast("cuda", dtype=torch.bfloat16)
+def autocast(
+    device: torch.device, precision: Precision = "mixed", cpu_too: bool = False
+) -> AbstractContextManager[Any]:
+    wanted = precision == "mixed" and (cpu_too or device.type != "cpu")
+    if wanted and _has_bf16(device):
+        return torch.autocast(device.type, dtype=torch.bfloat16)
     return nullcontext()
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """As instructions. Emulated, it is slower than float32."""
+    if device.type == "cpu":
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def device_name(device: torch.device) -> str:

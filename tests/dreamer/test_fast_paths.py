@@ -3,32 +3,19 @@
 import platform
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 from toy_dreamer import random_sequences, tiny_dreamer
 
-from swm_ray.dreamer import atc, convolutions, products, winograd
+from swm_ray.dreamer import convolutions, pixel_norm, rssm
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import Categorical
 from swm_ray.dreamer.inputs import DreamerStep
-from swm_ray.dreamer.products import Linear, Parts, join, looping, one_hot
 from swm_ray.training.objective import Workers
-
-
-class Operators(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.counts = Counter()
-
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        self.counts[operator.overloadpacket.__name__] += 1
-        return operator(*args, **kwargs or {})
 
 
 def assert_twins(fast, plain, inputs, **tolerances):
@@ -37,12 +24,9 @@ def assert_twins(fast, plain, inputs, **tolerances):
     assert_close(*(torch.autograd.grad(y, inputs, upstream) for y in (fast, plain)), **tolerances)
 
 
-def lower_thresholds(monkeypatch):
-    for name in ("CLASSES", "WEIGHTS"):
-        monkeypatch.setattr(products, f"FEWEST_{name}", 1)
-    monkeypatch.setattr(products, "FEWEST_ROWS", 4)  # above the batch, as in a real time loop
-    for name in ("CHANNELS", "TILES"):
-        monkeypatch.setattr(convolutions, f"FEWEST_{name}", 1)
+def plainly(monkeypatch):
+    for module in (convolutions, pixel_norm, rssm):
+        monkeypatch.setattr(module, "suits_cpu_kernels", lambda _: False)
 
 
 @pytest.fixture(autouse=True)
@@ -50,21 +34,7 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("bias", [True, False])
-@pytest.mark.parametrize("dense_first", [True, False])
-def test_gathering_equals_the_product_with_one_hots(dense_first, bias):
-    layer, dense = Linear(5 + 3 * 16, 7, bias), torch.randn(2, 64, 5, requires_grad=True)
-    # No row picks the last class, whose column must get no gradient.
-    latent = torch.eye(16)[torch.randint(15, (2, 64, 3))].flatten(-2).requires_grad_()
-    order = 1 if dense_first else -1
-    parts = join(*(dense, one_hot(latent, 16))[::order])
-    assert isinstance(parts, Parts)
-    plain = functional.linear(torch.cat((dense, latent)[::order], -1), layer.weight, layer.bias)
-    assert_twins(layer(parts), plain, [dense, latent, *layer.parameters()])
-
-
-def test_a_diverged_latent_gives_a_loss_that_is_not_finite(monkeypatch):
-    lower_thresholds(monkeypatch)
+def test_a_diverged_latent_gives_a_loss_that_is_not_finite():
     model = tiny_dreamer()
     with torch.no_grad():
         next(model.world.encoder.parameters()).fill_(torch.nan)
@@ -72,44 +42,49 @@ def test_a_diverged_latent_gives_a_loss_that_is_not_finite(monkeypatch):
     assert model(batch, Workers(), len(batch.first)).value.isnan()
 
 
-def test_one_product_after_a_loop_equals_one_a_step():
-    layer, start = Linear(64, 64), torch.randn(3, 64, requires_grad=True)
+@pytest.mark.parametrize("discrete", [True, False])
+def test_the_written_gradient_through_time_equals_autograds(discrete, monkeypatch):
+    model = tiny_dreamer({"model.unimix": 0.2}, discrete=discrete)
+    batch, cell = random_sequences(model), model.world.rssm
+    for weight in cell.parameters():
+        nn.init.normal_(weight, std=0.5)
+    embeddings = torch.randn(*batch.first.shape, model.world.encoder.width, requires_grad=True)
 
-    def unrolled():
-        states = [start]
-        for _ in range(5):
-            states.append(layer(states[-1]).tanh())
-        return torch.stack(states)
+    def observed():
+        generator = torch.Generator().manual_seed(1)
+        states, posterior = cell.observe(embeddings, batch.action, batch.first, None, generator)
+        return torch.cat([*states, posterior.flatten(2)], dim=-1)
 
-    with looping([layer], steps=5, rows=3):
-        fast = unrolled()
-    with Operators() as seen:
-        torch.autograd.grad(fast.sum(), [start, layer.weight], retain_graph=True)
-    assert seen.counts["mm"] == 5 + 1
-    assert_twins(fast, unrolled(), [start, *layer.parameters()])
+    fast = observed()
+    plainly(monkeypatch)
+    assert_twins(fast, observed(), [embeddings, *cell.parameters()], rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("transposed", [True, False])
-@pytest.mark.parametrize("shape", [(3, 4, 4), (2, 8, 12), (19, 16, 16)])
-def test_winograd_equals_torchs_convolution(shape, transposed):
-    count, height, width = shape
-    sides = (height, width, 5) if transposed else (2 * height, 2 * width, 3)
-    images = torch.randn(count, *sides, dtype=torch.float64, requires_grad=True)
-    weight = torch.randn(5, 3, 4, 4, dtype=torch.float64, requires_grad=True)
-    convolve = functional.conv_transpose2d if transposed else functional.conv2d
-    plain = convolve(images.permute(0, 3, 1, 2), weight, None, 2, 1).permute(0, 2, 3, 1)
-    assert_twins(winograd.convolve(images, weight, transposed), plain, [images, weight])
+@pytest.mark.parametrize(
+    "shape", [(3, 4, 4, 4), (2, 8, 8, 8), (1, 2, 3, 16), (3, 3, 3, 8), (4, 12)]
+)
+def test_pixels_side_by_side_are_normalised_as_each_alone(shape):
+    layer = pixel_norm.PixelNorm(shape[-1])
+    for weight in layer.parameters():
+        nn.init.normal_(weight)
+    images = (torch.randn(shape) + torch.linspace(-3, 3, shape[-1])).bfloat16().requires_grad_()
+    plain = functional.layer_norm(images.float(), shape[-1:], *layer.parameters(), 1e-3)
+    inputs, upstream = [images, *layer.parameters()], torch.randn_like(plain)
+    ours, torchs = ((y, *torch.autograd.grad(y, inputs, upstream)) for y in (layer(images), plain))
+    for found, expected in zip(ours, torchs, strict=True):
+        assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 @pytest.mark.parametrize(
     ("layer", "shape", "path"),
     [
-        (lambda: nn.Conv2d(32, 64, 4, 2, 1, bias=False), (8, 32, 32, 32), "_Convolution"),
-        (lambda: nn.ConvTranspose2d(64, 32, 4, 2, 1, bias=False), (8, 16, 16, 64), "_Convolution"),
-        (lambda: nn.ConvTranspose2d(8, 3, 4, 2, 1), (2, 5, 7, 8), "_SubPixel"),
-        (lambda: nn.ConvTranspose2d(8, 1, 4, 2, 1), (1, 4, 4, 8), "_SubPixel"),
-        (lambda: nn.Conv2d(32, 64, 4, 2, 1, bias=False), (8, 36, 32, 32), "Permute"),
-        (lambda: nn.ConvTranspose2d(8, 3, 4, 2, 1, (1, 0)), (2, 4, 4, 8), "Permute"),
+        (lambda: nn.Conv2d(8, 16, 4, 2, 1, bias=False), (8, 12, 6, 8), "_Adjoints"),
+        (lambda: nn.ConvTranspose2d(16, 8, 4, 2, 1, bias=False), (8, 4, 4, 16), "_Adjoints"),
+        (lambda: nn.ConvTranspose2d(8, 3, 4, 2, 1), (8, 5, 7, 8), "_Adjoints"),
+        (lambda: nn.ConvTranspose2d(8, 1, 4, 2, 1), (9, 4, 4, 8), "_Adjoints"),
+        (lambda: nn.Conv2d(32, 64, 4, 2, 1, bias=False), (8, 8, 8, 32), "Permute"),
+        (lambda: nn.Conv2d(8, 16, 4, 2, 1, bias=False), (8, 9, 8, 8), "Permute"),
+        (lambda: nn.ConvTranspose2d(8, 3, 4, 2, 1, (1, 0)), (8, 4, 4, 8), "Permute"),
     ],
 )
 def test_each_size_takes_its_form_of_convolution_and_agrees_in_float32(layer, shape, path):
@@ -144,7 +119,7 @@ def test_atc_encodes_only_the_anchors_that_moved(share, encoded, monkeypatch):
     encoder.image.register_forward_hook(lambda *call: frames.append(len(call[2])))
     fast = loss()
     assert sum(frames[1:]) in encoded
-    monkeypatch.setattr(atc, "is_exact_cpu", lambda _: False)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
     assert_twins(fast, loss(), [*encoder.parameters()], rtol=1e-4, atol=1e-5)
     assert frames[-1] == 9
 
@@ -170,15 +145,42 @@ def test_the_whole_objective_equals_its_plain_form(discrete, monkeypatch):
             nodes += {before for before, _ in node.next_functions if before} - found
         return {node.name().removesuffix("Backward") for node in found if node.name()[0] == "_"}
 
-    lower_thresholds(monkeypatch)
     fast = objective()
-    for module in (products, convolutions):
-        monkeypatch.setattr(module, "is_exact_cpu", lambda _: False)
+    plainly(monkeypatch)
     plain = objective()
-    assert (fast[2], plain[2]) == ({"_Gather", "_Collect", "_Convolution", "_SubPixel"}, set())
+    assert (fast[2], plain[2]) == ({"_Filter", "_Adjoints"}, set())
     assert_close(fast[0], plain[0], rtol=1e-4, atol=1e-5)
     for name, found, expected in zip(weights, fast[1], plain[1], strict=True):
         assert (found - expected).norm() < 1e-3 * expected.norm(), name
+
+
+def test_the_world_models_gradient_in_bf16_points_as_in_float32(monkeypatch):
+    monkeypatch.setattr(Categorical, "sample", lambda self, _=None: self.probabilities)
+    model = tiny_dreamer({"model.cnn_depth": 8})
+    batch, gradients = random_sequences(model), []
+    weights = [*model.world.encoder.parameters(), *model.world.decoder.parameters()]
+    for lowered in (False, True):
+        torch.manual_seed(1)
+        with torch.autocast("cpu", torch.bfloat16, lowered):
+            loss = model.world_loss(batch, Workers(), len(batch.first))[0].value
+        gradients.append(torch.autograd.grad(loss, weights))
+    for exact, rounded in zip(*gradients, strict=True):
+        assert 0 < (rounded - exact).norm() < 0.1 * exact.norm()
+
+
+@pytest.mark.parametrize(
+    ("units", "precision", "has_it", "lowered"),
+    [
+        (256, "mixed", True, True),
+        (256, "float32", True, False),
+        (256, "mixed", False, False),
+        (128, "mixed", True, False),
+    ],
+)
+def test_a_cpu_takes_bf16_only_where_it_pays(units, precision, has_it, lowered, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_it})
+    with tiny_dreamer({"model.units": units}).autocast(precision):
+        assert torch.is_autocast_enabled("cpu") == lowered
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the options are glibc's")

@@ -16,7 +16,6 @@ from swm_ray.envs.layout import Layout
 from swm_ray.errors import InputError
 from swm_ray.seeds import derive_seed
 from swm_ray.training.objective import Workers
-from swm_ray.training.precision import autocast
 
 
 class DreamerModule(TorchRLModule):  # type: ignore[misc]
@@ -69,7 +68,7 @@ class DreamerModule(TorchRLModule):  # type: ignore[misc]
         precision: Precision = "mixed",
     ) -> dict[str, Any]:
         sequences = Sequences(*map(batch.get, Sequences._fields))  # type: ignore[arg-type]
-        with autocast(self.model.device, precision):
+        with self.model.autocast(precision):
             return dict(
                 self.model(sequences, workers or Workers(), size or len(sequences.first))._asdict()
             )
