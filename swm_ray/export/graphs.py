@@ -73,7 +73,8 @@ def write_export(export: Export, folder: Path, facts: Mapping[str, Any]) -> dict
 
 def _convert(name: str, module: nn.Module, graph: Graph, file: Path) -> None:
     free = tuple(dict(graph.free.get(key, {})) for key in graph.inputs)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talker in ("torch.onnx", "onnxscript"):
+        logging.getLogger(talker).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program = torch.onnx.export(

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import zipfile
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import torch
 from freeze import FOLDER, outputs
 from safetensors.torch import save_file
+from toy_cameras import EXAMPLES
 
 import swm_ray
 from swm_ray import InputError
@@ -227,3 +229,20 @@ def test_a_data_set_with_cameras_and_rewards(tmp_path):
     assert (wrist.shape, front.shape) == ((1, 8, 8, 3), (1, 12, 16, 3))
     assert (np.unique(wrist).tolist(), np.unique(front).tolist()) == ([11], [244])
     assert dataset.store.outcomes(1).tolist() == [[0.5, 0], [2, 1]]
+
+
+def test_the_example_runs_a_stored_export_as_it_runs_a_new_one(cli, frozen):
+    with zipfile.ZipFile(FOLDER / "export.zip") as archive:
+        archive.extractall(frozen / "stored")
+    assert (ending := cli("export", frozen / "dreamer", "--out", frozen / "new")).status == 0
+    assert "constant folding" not in ending.err
+    example, env = (
+        runpy.run_path(str(EXAMPLES / "exported.py")),
+        swm_ray.make_env(frozen / "dreamer"),
+    )
+    stored, new = (example["ExportedPolicy"](frozen / name) for name in ("stored", "new"))
+    for policy in (stored, new):
+        example["play"](env, policy, steps=5)
+    assert stored.feed["memory"].any()
+    np.testing.assert_allclose(stored.feed["memory"], new.feed["memory"], atol=1e-5)
+    np.testing.assert_allclose(stored.more, new.more, atol=1e-5)
