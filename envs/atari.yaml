@@ -12,5 +12,6 @@ dreamer:
 presets:
   cpu:
     dreamer:
+      model: {small_objects: true}
       # ATC's own share on Atari. With every frame shifted, it stays near chance at this budget.
       atc: {shift_share: 0.1}

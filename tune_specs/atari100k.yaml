@@ -1,5 +1,6 @@
 # Small Features Matter: the 26 games of Atari100k, with and without ATC.
 method: dreamer
+settings: {model.small_objects: false}  # the paper's
 env: [atari/alien, atari/amidar, atari/assault, atari/asterix, atari/bank_heist, atari/battle_zone,
   atari/boxing, atari/breakout, atari/chopper_command, atari/crazy_climber, atari/demon_attack,
   atari/freeway, atari/frostbite, atari/gopher, atari/hero, atari/jamesbond, atari/kangaroo,

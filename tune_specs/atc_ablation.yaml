@@ -1,6 +1,7 @@
 # Small Features Matter, Figure 7: ATC's loss and its shift, each taken away.
 # The shift reaches the ATC branch alone, so without the loss there is nothing to shift.
 method: dreamer
+settings: {model.small_objects: false}  # the paper's
 env: catch_hard
 variants:
   - {atc.enabled: true}

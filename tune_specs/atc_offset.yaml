@@ -1,5 +1,6 @@
 # Small Features Matter, section 5.5: the steps K from an anchor to its positive.
 method: dreamer
+settings: {model.small_objects: false}  # the paper's
 env: catch_hard
 grid:
   atc.offset: [4, 8, 12]

@@ -1,5 +1,6 @@
 # Small Features Matter: pixel noise, with and without ATC.
 method: dreamer
+settings: {model.small_objects: false}  # the paper's
 env: atari/breakout
 grid:
   env.p_shift: [0.01, 0.05]

@@ -11,19 +11,22 @@ from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.networks import ObservationEncoder
 from swm_ray.dreamer.settings import AtcConfig
+from swm_ray.dreamer.small_objects import Background
 from swm_ray.training.objective import Loss, Workers
 
 if TYPE_CHECKING:
     from swm_ray.dreamer.model import Dreamer
 
 
-def random_shift(images: Tensor, pixels: int, share: float = 1.0) -> Tensor:
+def random_shift(
+    images: Tensor, pixels: int, share: float = 1.0, background: Background | None = None
+) -> Tensor:
     """Move a share of [..., height, width, channels] images up, down, left or right. Edges fill."""
     moves = _random_moves(images, pixels, share)
     if share == 1 or not images.is_cpu:  # a GPU needs fixed shapes
-        return _shift(images, moves)
+        return _shift(images, moves, background)
     moved = moves.any(dim=-1)
-    return images.index_put((moved,), _shift(images[moved], moves[moved]))
+    return images.index_put((moved,), _shift(images[moved], moves[moved], background))
 
 
 def _random_moves(images: Tensor, pixels: int, share: float) -> Tensor:
@@ -36,7 +39,10 @@ def _random_moves(images: Tensor, pixels: int, share: float) -> Tensor:
     return distance * torch.cat([direction < 2, direction >= 2], dim=-1)
 
 
-def _shift(images: Tensor, moves: Tensor) -> Tensor:
+def _shift(images: Tensor, moves: Tensor, background: Background | None = None) -> Tensor:
+    if background:  # it stays in place, where the encoder subtracts it
+        still = background.levels()
+        return (_shift(images - still, moves) + still).clamp(0, 255).byte()
     flat = images.reshape(-1, *images.shape[-3:])
     count, height, width, _ = flat.shape
     down, across = moves.reshape(count, 2).chunk(2, dim=1)
@@ -143,13 +149,13 @@ class Atc(nn.Module):
         moved = moves.any(dim=-1).nonzero(as_tuple=True)
         if not len(moved[0]):
             return unshifted
-        shifted = _shift(image[moved], moves[moved])
+        shifted = _shift(image[moved], moves[moved], encoder.background)
         fresh = encoder(Observations(shifted, None if vector is None else vector[moved]))
         return unshifted.index_put(moved, fresh.to(unshifted.dtype))
 
     def _augment(self, observations: Observations) -> Observations:
         if observations.image is None or not self.config.shift:
             return observations
-        return observations._replace(
-            image=random_shift(observations.image, self.config.shift, self.config.shift_share)
-        )
+        config, background = self.config, self.target_encoder.background
+        image = random_shift(observations.image, config.shift, config.shift_share, background)
+        return observations._replace(image=image)

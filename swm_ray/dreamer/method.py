@@ -32,7 +32,7 @@ class DreamerWithAtc(Method):
     title = "DreamerV3"
     default_env = "catch"
     model_keys = ()
-    earlier_defaults: ClassVar = {"env.frames": "auto"}
+    earlier_defaults: ClassVar = {"env.frames": "auto", "model.small_objects": False}
     shaping_keys = SHAPING_KEYS
     inherited_keys = ("model.", "atc.", "policy.")
     templates = Path(__file__).with_name("templates")

@@ -13,6 +13,7 @@ from swm_ray.dreamer.inputs import AgentSizes, DreamerStep, Observations, Sequen
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.rssm import State, clip_action
 from swm_ray.dreamer.settings import AgentConfig
+from swm_ray.dreamer.small_objects import Background, ThumbnailLoss, mean_frame
 from swm_ray.dreamer.world_model import RecurrentWorldModel
 from swm_ray.training.auxiliary import AuxiliaryLosses
 from swm_ray.training.objective import Loss, Workers
@@ -39,6 +40,9 @@ class Dreamer(nn.Module):
         self.losses = AuxiliaryLosses("model.losses", config.model.losses, self)
         if self.atc:  # it stays an attribute, because the agent may act with its encoder
             self.losses.include("atc", config.atc.weight, self.atc)
+        if sizes.image and config.model.small_objects and config.model.thumbnail_weight:
+            self.losses.owned.append(term := ThumbnailLoss(self.world.rssm.features))
+            self.losses.include("thumbnail", config.model.thumbnail_weight, term)
         acts_with_target = config.atc.enabled and config.atc.act_with == "target"
         encoder = "atc.target_encoder" if acts_with_target else "world.encoder"
         self.acting_parts = (encoder, "world.rssm", "behaviour.actor")
@@ -53,6 +57,11 @@ class Dreamer(nn.Module):
 
     def forward(self, batch: Sequences, workers: Workers, size: int) -> Loss:
         """The sum of three losses, each of which reaches one optimiser's weights alone."""
+        if batch.image is not None and self.world.encoder.background:
+            frame = mean_frame(batch.image, workers, size)
+            for part in self.modules():  # each has its own, so that it is stored and sent whole
+                if isinstance(part, Background):
+                    part.include(frame)
         (world, metrics), states = self.world_loss(batch, workers, size)
         terms = self.behaviour.losses(self.world, states, batch.terminal, workers, size)
         terms = {name: term.mean() * len(batch.first) / size for name, term in terms.items()}

@@ -12,6 +12,7 @@ from swm_ray.dreamer.inputs import AgentSizes, Observations
 from swm_ray.dreamer.layers import head, hidden, mlp, output, product_dtype
 from swm_ray.dreamer.pixel_norm import PixelNorm
 from swm_ray.dreamer.settings import ModelConfig
+from swm_ray.dreamer.small_objects import Background, motion_loss
 
 _SMALLEST_SIDE = 4
 
@@ -25,9 +26,10 @@ def pyramid(image: tuple[int, int, int], depth: int) -> list[tuple[int, int, int
     return shapes
 
 
-def _centred(image: Tensor) -> Tensor:
-    """From 0..255 to -0.5..0.5. The subtraction is exact in bf16 too, so it comes first."""
-    return image.to(product_dtype(image), copy=True).sub_(127.5).div_(255)
+def _centred(image: Tensor, background: Background | None) -> Tensor:
+    """Less the background or mid-grey, in shares of white. The subtraction is exact in bf16 too."""
+    pixels = image.to(product_dtype(image), copy=True)
+    return pixels.sub_(background.levels().to(pixels.dtype) if background else 127.5).div_(255)
 
 
 class ObservationEncoder(nn.Module):
@@ -36,6 +38,7 @@ class ObservationEncoder(nn.Module):
     def __init__(self, config: ModelConfig, sizes: AgentSizes) -> None:
         super().__init__()
         self.width = 0
+        self.background = Background(sizes.image) if sizes.image and config.small_objects else None
         if sizes.image:
             shapes = pyramid(sizes.image, config.cnn_depth)
             self.image = nn.Sequential()
@@ -51,7 +54,7 @@ class ObservationEncoder(nn.Module):
         image, vector = observations
         parts = []
         if image is not None:
-            pixels = _centred(image.reshape(-1, *image.shape[-3:]))
+            pixels = _centred(image.reshape(-1, *image.shape[-3:]), self.background)
             parts.append(self.image(pixels).reshape(*image.shape[:-3], -1))
         if vector is not None:
             parts.append(self.vector(symlog(vector)))
@@ -61,22 +64,24 @@ class ObservationEncoder(nn.Module):
 class ConvDecoder(nn.Module):
     """Features [..., F] -> images [..., height, width, channels], meant to lie in [0, 1]."""
 
-    def __init__(self, features: int, image: tuple[int, int, int], depth: int) -> None:
+    def __init__(self, config: ModelConfig, features: int, image: tuple[int, int, int]) -> None:
         super().__init__()
-        shapes = pyramid(image, depth)[::-1]
+        shapes = pyramid(image, config.cnn_depth)[::-1]
+        self.background = Background(image) if config.small_objects else None
         self.stack = nn.Sequential(
             output(Linear(features, torch.Size(shapes[0]).numel())), nn.Unflatten(1, shapes[0])
         )
         for (*_, inputs), shape in pairwise(shapes):
             odd, last = (shape[0] % 2, shape[1] % 2), shape is shapes[-1]
             layer = nn.ConvTranspose2d(inputs, shape[2], 4, 2, 1, output_padding=odd, bias=last)
-            if last:
-                self.stack.append(Pixelwise(output(layer)))
+            if last:  # the background alone is a good first guess
+                self.stack.append(Pixelwise(output(layer, 0.03 if self.background else 1.0)))
             else:
                 self.stack.extend([Pixelwise(hidden(layer)), PixelNorm(shape[2]), nn.SiLU()])
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.centred(features).float() + 0.5
+        centre = self.background.levels() / 255 if self.background else 0.5
+        return self.centred(features).float() + centre
 
     def centred(self, features: Tensor) -> Tensor:
         images = self.stack(features.reshape(-1, features.shape[-1]))
@@ -86,8 +91,9 @@ class ConvDecoder(nn.Module):
 class Decoder(nn.Module):
     def __init__(self, config: ModelConfig, sizes: AgentSizes, features: int) -> None:
         super().__init__()
+        self.motion_weight = config.motion_weight if config.small_objects else 0.0
         if sizes.image:
-            self.image = ConvDecoder(features, sizes.image, config.cnn_depth)
+            self.image = ConvDecoder(config, features, sizes.image)
         if sizes.vector:
             self.vector = head(features, config.vector_units, config.vector_layers, sizes.vector)
 
@@ -96,8 +102,11 @@ class Decoder(nn.Module):
         image, vector = observations
         losses = {}
         if image is not None:
-            errors = (self.image.centred(features) - _centred(image)).flatten(-3)
-            losses["image"] = errors.square().sum(dim=-1).float()
+            frames = _centred(image, self.image.background).flatten(-3)
+            errors = (self.image.centred(features).flatten(-3) - frames).square()
+            losses["image"] = errors.sum(dim=-1).float()
+            if self.motion_weight:
+                losses["motion"] = self.motion_weight * motion_loss(errors, frames)
         if vector is not None:
             losses["vector"] = (self.vector(features) - symlog(vector)).square().sum(dim=-1)
         return losses

@@ -32,7 +32,7 @@ Layers = Annotated[int, Field(ge=1, le=64)]
 
 SHAPING_KEYS = (
     *(f"model.{key}" for key in ("recurrent", "latents", "classes", "units", "layers", "bins")),
-    *("model.cnn_depth", "model.vector_units", "model.vector_layers"),
+    *("model.cnn_depth", "model.vector_units", "model.vector_layers", "model.small_objects"),
     *(f"atc.{key}" for key in ("enabled", "projection", "predictor", "standardise", "bilinear")),
 )
 
@@ -75,6 +75,11 @@ class ModelConfig(Section):
     free_bits: Weight = Field(1.0, description="Floor of each step's KL, in nats.")
     dynamics_weight: Weight = Field(0.5, description="Weight of Eq. 3.")
     representation_weight: Weight = Field(0.1, description="Weight of Eq. 4.")
+    small_objects: bool = Field(
+        False, description="Subtract the background, and add the next two losses."
+    )
+    thumbnail_weight: Weight = Field(1.0, description="Of the error on blurred thumbnails.")
+    motion_weight: Weight = Field(0.2, description="Of the error on the pixels that move.")
     learning_rate: Positive = Field(1e-4, description="Of the world model and ATC.")
     clip: Positive = Field(1000.0, description="Their largest gradient norm.")
     losses: dict[Label, LossConfig] = losses_field()
@@ -186,6 +191,9 @@ class DreamerConfig(RunConfig):
         "init.frozen": [],
         "init.run": None,
         "model.losses": {},
+        "model.motion_weight": 0.2,
+        "model.small_objects": False,
+        "model.thumbnail_weight": 1.0,
     }
 
     method: Literal["dreamer"] = Field("dreamer", description="The method.")
@@ -215,6 +223,9 @@ class DreamerConfig(RunConfig):
                 yield f"{key} has no effect without --init"
             if key == "data.pretrain" and not self.data.path:
                 yield f"{key} has no effect without --data"
+            weighs = key in ("model.thumbnail_weight", "model.motion_weight")
+            if weighs and not self.model.small_objects:
+                yield f"{key} has no effect without model.small_objects=true"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

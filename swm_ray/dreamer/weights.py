@@ -26,6 +26,7 @@ def save_agent(path: AnyPath, agent: DreamerAgent, **facts: Any) -> None:
 def load_agent(run: RunFolder, config: DreamerConfig, device: torch.device) -> DreamerAgent:
     stored = read_bundle(path := run.weights("agent"))["settings"]
     layout = Layout.from_json(stored["layout"])
-    stored["config"]["model"].pop("losses", None)  # a manifest never names code that runs
+    # The auxiliary losses have no weights here, and a manifest never names code that runs.
+    stored["config"]["model"] |= {"losses": {}, "thumbnail_weight": 0}
     model = load_weights(path, lambda _: Dreamer(AgentConfig(**stored["config"]), sizes_of(layout)))
     return DreamerAgent(model.to(device), layout, config.eval.actions == "sample")

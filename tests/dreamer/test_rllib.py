@@ -80,7 +80,7 @@ def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(
 
 @pytest.mark.slow
 def test_two_learners_and_two_runners_hold_one_set_of_weights(tmp_path):
-    config = smoke(train__batch=5, atc__standardise=True).env_runners(
+    config = smoke(train__batch=5, atc__standardise=True, model__small_objects=True).env_runners(
         num_env_runners=2, num_cpus_per_env_runner=0
     )
     config.fault_tolerance(delay_between_env_runner_restarts_s=0)

@@ -74,6 +74,9 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         with file.open("rb") as handle:
             stored = _FirstRelease(handle).load()
         arguments, keywords = stored["ctor_args_and_kwargs"]
+        config = arguments[0] if arguments else keywords["config"]
+        # It names a card and a preset, whose networks have changed since.
+        config["settings"] = {"model.small_objects": False} | config["settings"]
         (algorithm := stored["class"](*arguments, **keywords)).restore_from_path(folder)
         return algorithm
 
