@@ -13,8 +13,9 @@ _NEEDED = ("ray", "swm_ray.dreamer.rllib", "ray.rllib.algorithms.dreamerv3", "al
 _DIFFERENCES = (
     "Each rival updates the world model, actor and critic once, on the same random steps. RLlib's "
     "has no ATC, is given float32 frames, also computes its logged statistics, and stays in "
-    "float32 on a GPU. It runs as shipped, in a process of its own. On a CPU, "
-    "speedup_same_allocator is from a second race, in which it keeps freed memory as ours does. "
+    "float32 where ours takes bf16. It runs as shipped, in a process of its own. On a CPU, "
+    "speedup_same_allocator is from a second race, in which both keep freed memory and use "
+    "float32. "
     "Agent steps use the same threads, whatever a card's runtime.threads."
 )
 

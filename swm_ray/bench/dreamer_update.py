@@ -46,8 +46,9 @@ def time_updates(request: Request, host: Machine, baseline: Baseline | None) -> 
         figures["speedup_same_allocator"] = None
         if theirs and host.device == "cpu":
             theirs.call(keep_freed_memory)
+            exact = plain.model_copy(update={"precision": "float32"})
             pair = {
-                "atc_off_again": rivals["atc_off"]._replace(warm_ups=0),
+                "atc_off_again": our_update(exact, _SIZES[BREAKOUT], device),
                 "rllib_our_allocator": theirs,
             }
             again = race(

@@ -208,4 +208,8 @@ class PlannerConfig(Section):
             f"planner.mpc.execute ({self.mpc.execute}) cannot exceed planner.horizon "
             f"({self.horizon})",
         )
+        require(
+            self.search != "follow" or self.proposal != "none",
+            "the planner 'follow' needs a planner.proposal to follow. Set one, or search with cem",
+        )
         return self

@@ -116,6 +116,7 @@ def timing(config: SwmConfig, episodes: Sequence[NDArray], lasts: float) -> dict
 
     length = int(np.median([len(frames) - 1 for frames in episodes]))
     cut = not ("data.steps" in config.fit or config.data.path)
+    length = max(length, int(lasts)) if length == _STEPS else length  # the look was cut short
     length = min(length, config.data.steps) if cut else length
     unit = 1 if "data.frame_stride" in config.fit else config.data.frame_stride
     change = change_by_lag(episodes, max(1, min(length, _STEPS // 2)))

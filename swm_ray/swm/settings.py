@@ -328,6 +328,10 @@ class SwmConfig(RunConfig):
                 yield f"{key} is for `vit`. Your model's own settings go in dynamics.options"
             if key == "dynamics.regime" and self.compact and self.dynamics.regime == "full":
                 yield f"{key}=full is the same as topk, because dynamics.model is compact"
+            if key == "eval.budget" and (self.eval.budget or 0) > (steps := sum(self.schedule)):
+                yield f"{key} is not used up: one plan has {steps} steps. Set planner.name=mpc"
+            if key == "eval.state_entries" and not self.eval.success_distance:
+                yield f"{key} changes the distance alone. Add eval.success_distance to judge by it"
             if key == "init.frozen" and not self.init.run:
                 yield f"{key} has no effect without --init"
             if key.startswith("proposal.") and not self.proposes:
@@ -344,10 +348,13 @@ class SwmConfig(RunConfig):
                 stage not in self.init.frozen or not earlier or earlier in self.init.frozen,
                 f"init.frozen: '{stage}' reads what '{earlier}' gives, so freeze that too",
             )
+        entries = self.eval.state_entries or ()
+        require(len({*entries}) == len(entries), "eval.state_entries: names an entry twice")
         require({*self.fit} <= {*FITTED}, f"fit: takes some of {', '.join(FITTED)}")
         require(
             not (self.compact and dynamics.proprio),
-            "dynamics.proprio needs dynamics.model=vit. The compact model reads images alone",
+            "dynamics.proprio needs dynamics.model=vit. The compact model reads images alone, so "
+            "for that set dynamics.proprio=false planner.proprio_weight=0",
         )
         require(
             dynamics.proprio or self.planner.proprio_weight == 0,

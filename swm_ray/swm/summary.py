@@ -16,7 +16,7 @@ def _planner(config: SwmConfig) -> str:
         search = f"MPC around {name}, at most {len(config.schedule)} plans"
     if planner.proposal != "none":
         search += f", {planner.proposal} proposal"
-    if config.eval.budget and config.env.entry_point:
+    if config.env.entry_point:
         search += f", {sum(config.schedule)} steps"
     return f"{search}, {planner.cost} cost, {senses}"
 

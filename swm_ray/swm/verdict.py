@@ -1,11 +1,13 @@
 """Whether a planner clearly beats random actions, and if not, the likeliest cause."""
 
+import math
 from collections.abc import Mapping
 
 from swm_ray.evaluation.statistics import wilson_interval
 from swm_ray.swm.settings import SwmConfig
 
 _CLEARLY_NEARER = 0.8  # of the distance or error that random actions leave
+_FAR_NEARER = 0.25
 _POOR_ROLLOUT = 0.6  # of the error of predicting no change
 _MANY = 0.25  # of the attempts
 
@@ -52,6 +54,16 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         return "They solve most tasks. Tighten the success rule, or raise eval.goal_steps"
     if metrics.get("plan/cut_short", 0) > _MANY * metrics["plan/episodes"]:
         return "Many attempts end because their episode does. Lower eval.goal_steps"
+    away = metrics.get("plan/goal_steps", 0)
+    if config.env.entry_point and (steps := sum(config.schedule)) < away:
+        more = "eval.budget" if planner.name == "mpc" else "planner.horizon"
+        return f"An attempt has {steps} steps, and goals lie {away:.0f} away. Raise {more}"
+    left = metrics.get("plan/final_distance", math.inf)
+    if left < _FAR_NEARER * metrics.get("plan/random_final_distance", 0):
+        return (
+            "It ends far nearer than they do, so the success rule may be too tight, or read a "
+            "speed. Raise eval.success_distance, or choose eval.state_entries"
+        )
     if metrics["dynamics/rollout_error"] > _POOR_ROLLOUT:
         if dynamics.history == 1:
             return "The model predicts poorly, and one frame shows no speed. Try dynamics.history=2"
@@ -60,7 +72,7 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         return "The model predicts poorly. Raise data.episodes and dynamics.steps"
     # The compact latent's distance leads to goals that lie twice as far as the search looks.
     reach = planner.horizon * dynamics.frameskip * (2 if config.compact else 1)
-    if metrics.get("plan/goal_steps", 0) > reach:
+    if away > reach:
         return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"
     if config.env.entry_point and not (planner.name == "mpc" and planner.mpc.on_time):
         return (
@@ -69,6 +81,10 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         )
     if not config.compact:
         return "The codes may not place things finely enough. Try dynamics.model=compact"
+    if config.backbone.layer is None and ":" not in config.backbone.name:
+        return "The backbone's last block blurs where things are. Try backbone.layer=3"
+    if not config.proposes:
+        return "A search from nothing may miss the way. Try planner.proposal=learned"
     coarse = "If things jump, lower dynamics.frameskip and data.frame_stride. "
     return (
         "The model predicts its latent well, so that likely misplaces things. See imagination.png. "

@@ -23,6 +23,7 @@ POINTS = {
     "atc_offset": 3,
     "atc_ablation": 3,
     "pixel_noise": 4,
+    "small_objects": 4,
     "distracting": 6,
     "atari100k": 2,
 }

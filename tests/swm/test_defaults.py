@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from toy_datasets import smooth_takes
 
+from swm_ray import InputError
 from swm_ray.cli.train import _default_out
 from swm_ray.config.resolve import resolve
 from swm_ray.swm.fitting import change_by_lag, fitted, moving_part, timing
@@ -158,3 +159,32 @@ def test_a_sweep_never_changes_the_model_unasked(cli, tmp_path):
     )
     assert "differ in dynamics.model" in cli("tune", spec, "--dry-run").err
     assert cli("tune", spec, "dynamics.model=vit", "--dry-run").status == 0
+
+
+def test_the_horizon_reaches_past_the_steps_that_were_looked_at():
+    settings = {"eval.goal_steps": 100, "dynamics.frameskip": 5}
+    assert fit(circling(0.01, 50), **settings)[3] == 13
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"planner.name": "cem", "eval.budget": 100}, "one plan has 25 steps"),
+        ({"eval.state_entries": [0, 1]}, "changes the distance alone"),
+    ],
+)
+def test_an_evaluation_key_that_does_less_than_it_seems_to_is_named(settings, said, capsys):
+    resolve("pusht", settings=settings.items())
+    assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ({"planner.mpc.inner": "follow", "planner.proposal": "none"}, "needs a planner.proposal"),
+        ({"eval.state_entries": [0, 0]}, "twice"),
+    ],
+)
+def test_senseless_evaluations_are_refused(settings, said):
+    with pytest.raises(InputError, match=said):
+        resolve("pusht", settings=settings.items())

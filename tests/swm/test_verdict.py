@@ -19,11 +19,19 @@ LOST |= {"plan/episodes": 24, "dynamics/rollout_error": 0.3}
         ({"dynamics/rollout_error": 0.9}, {"dynamics.history": 2}, "dynamics.steps"),
         ({"plan/goal_steps": 50}, {}, "planner.horizon"),
         ({}, {}, "planner.mpc.on_time"),
+        ({"plan/goal_steps": 25}, {"eval.budget": 5}, "has 5 steps, and goals lie 25 away"),
+        ({"plan/final_distance": 1, "plan/random_final_distance": 50}, {}, "success_distance"),
+        ({}, {"dynamics.model": "compact", "backbone.layer": None}, "backbone.layer=3"),
+        ({}, {"dynamics.model": "compact", "planner.proposal": "none"}, "proposal=learned"),
         ({}, {"planner.mpc.on_time": True}, "dynamics.model=compact"),
         ({}, {"dynamics.model": "compact"}, "backbone.image_size"),
         ({}, {"dynamics.model": "compact"}, "If things jump, lower dynamics.frameskip"),
         ({"plan/goal_steps": 50}, {"dynamics.model": "compact"}, "imagination.png"),
-        ({"plan/goal_steps": 51}, {"dynamics.model": "compact"}, "planner.horizon"),
+        (
+            {"plan/goal_steps": 51},
+            {"dynamics.model": "compact", "eval.budget": 99},
+            "planner.horizon",
+        ),
     ],
 )
 def test_each_cause_names_its_key(metrics, settings, key):
