@@ -7,9 +7,8 @@ from torch import Generator, Tensor, nn
 from torch.nn import Linear, functional
 
 from swm_ray.dreamer.distributions import Categorical, unimix
-from swm_ray.dreamer.layers import head, hidden, norm, output, suits_cpu_kernels
+from swm_ray.dreamer.layers import head, hidden, norm, output
 from swm_ray.dreamer.settings import ModelConfig
-from swm_ray.dreamer.through_time import filter_sequence
 
 
 class State(NamedTuple):
@@ -88,14 +87,10 @@ class Rssm(nn.Module):
         if state is None:
             first = functional.pad(first[:, 1:], (1, 0), value=True)
         initial, fresh = self.initial(), first[..., None]
+        state = state or initial
         seen = functional.linear(embeddings, self.from_embedding)
-        given = (seen, clip_action(actions) * ~fresh, fresh)
-        trains = state is None and seen.requires_grad and not actions.requires_grad
-        if trains and suits_cpu_kernels(seen):
-            recurrent, latent, posterior = filter_sequence(self, initial, *given, generator)
-            return State(recurrent, latent), posterior
-        state, states, posteriors = state or initial, [], []
-        steps = (part.unbind(dim=1) for part in given)
+        states, posteriors = [], []
+        steps = (part.unbind(dim=1) for part in (seen, clip_action(actions) * ~fresh, fresh))
         for evidence, action, restart in zip(*steps, strict=True):
             state = State(
                 *(torch.where(restart, *pair) for pair in zip(initial, state, strict=True))

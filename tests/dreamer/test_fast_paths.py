@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 from toy_dreamer import random_sequences, tiny_dreamer
 
-from swm_ray.dreamer import convolutions, pixel_norm, rssm
+from swm_ray.dreamer import convolutions, pixel_norm
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import Categorical
 from swm_ray.dreamer.inputs import DreamerStep
@@ -22,11 +22,6 @@ def assert_twins(fast, plain, inputs, **tolerances):
     assert_close(fast, plain, **tolerances)
     upstream = torch.randn_like(plain)
     assert_close(*(torch.autograd.grad(y, inputs, upstream) for y in (fast, plain)), **tolerances)
-
-
-def plainly(monkeypatch):
-    for module in (convolutions, pixel_norm, rssm):
-        monkeypatch.setattr(module, "suits_cpu_kernels", lambda _: False)
 
 
 @pytest.fixture(autouse=True)
@@ -40,24 +35,6 @@ def test_a_diverged_latent_gives_a_loss_that_is_not_finite():
         next(model.world.encoder.parameters()).fill_(torch.nan)
     batch = random_sequences(model)
     assert model(batch, Workers(), len(batch.first)).value.isnan()
-
-
-@pytest.mark.parametrize("discrete", [True, False])
-def test_the_written_gradient_through_time_equals_autograds(discrete, monkeypatch):
-    model = tiny_dreamer({"model.unimix": 0.2}, discrete=discrete)
-    batch, cell = random_sequences(model), model.world.rssm
-    for weight in cell.parameters():
-        nn.init.normal_(weight, std=0.5)
-    embeddings = torch.randn(*batch.first.shape, model.world.encoder.width, requires_grad=True)
-
-    def observed():
-        generator = torch.Generator().manual_seed(1)
-        states, posterior = cell.observe(embeddings, batch.action, batch.first, None, generator)
-        return torch.cat([*states, posterior.flatten(2)], dim=-1)
-
-    fast = observed()
-    plainly(monkeypatch)
-    assert_twins(fast, observed(), [embeddings, *cell.parameters()], rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -146,9 +123,9 @@ def test_the_whole_objective_equals_its_plain_form(discrete, monkeypatch):
         return {node.name().removesuffix("Backward") for node in found if node.name()[0] == "_"}
 
     fast = objective()
-    plainly(monkeypatch)
+    monkeypatch.setattr(convolutions, "suits_cpu_kernels", lambda _: False)
     plain = objective()
-    assert (fast[2], plain[2]) == ({"_Filter", "_Adjoints"}, set())
+    assert (fast[2], plain[2]) == ({"_Adjoints"}, set())
     assert_close(fast[0], plain[0], rtol=1e-4, atol=1e-5)
     for name, found, expected in zip(weights, fast[1], plain[1], strict=True):
         assert (found - expected).norm() < 1e-3 * expected.norm(), name
