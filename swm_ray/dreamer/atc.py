@@ -11,7 +11,7 @@ from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.networks import ObservationEncoder
 from swm_ray.dreamer.settings import AtcConfig
-from swm_ray.dreamer.small_objects import Background
+from swm_ray.dreamer.small_objects import StillScene
 from swm_ray.training.objective import Loss, Workers
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def random_shift(
-    images: Tensor, pixels: int, share: float = 1.0, background: Background | None = None
+    images: Tensor, pixels: int, share: float = 1.0, background: StillScene | None = None
 ) -> Tensor:
     """Move a share of [..., height, width, channels] images up, down, left or right. Edges fill."""
     moves = _random_moves(images, pixels, share)
@@ -39,7 +39,7 @@ def _random_moves(images: Tensor, pixels: int, share: float) -> Tensor:
     return distance * torch.cat([direction < 2, direction >= 2], dim=-1)
 
 
-def _shift(images: Tensor, moves: Tensor, background: Background | None = None) -> Tensor:
+def _shift(images: Tensor, moves: Tensor, background: StillScene | None = None) -> Tensor:
     if background:  # it stays in place, where the encoder subtracts it
         still = background.levels()
         return (_shift(images - still, moves) + still).clamp(0, 255).byte()

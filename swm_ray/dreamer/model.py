@@ -13,7 +13,7 @@ from swm_ray.dreamer.inputs import AgentSizes, DreamerStep, Observations, Sequen
 from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.rssm import State, clip_action
 from swm_ray.dreamer.settings import AgentConfig
-from swm_ray.dreamer.small_objects import Background, ThumbnailLoss, mean_frame
+from swm_ray.dreamer.small_objects import StillScene, ThumbnailLoss, mean_frame
 from swm_ray.dreamer.world_model import RecurrentWorldModel
 from swm_ray.training.auxiliary import AuxiliaryLosses
 from swm_ray.training.objective import Loss, Workers
@@ -60,7 +60,7 @@ class Dreamer(nn.Module):
         if batch.image is not None and self.world.encoder.background:
             frame = mean_frame(batch.image, workers, size)
             for part in self.modules():  # each has its own, so that it is stored and sent whole
-                if isinstance(part, Background):
+                if isinstance(part, StillScene):
                     part.include(frame)
         (world, metrics), states = self.world_loss(batch, workers, size)
         terms = self.behaviour.losses(self.world, states, batch.terminal, workers, size)

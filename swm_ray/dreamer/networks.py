@@ -12,7 +12,7 @@ from swm_ray.dreamer.inputs import AgentSizes, Observations
 from swm_ray.dreamer.layers import head, hidden, mlp, output, product_dtype
 from swm_ray.dreamer.pixel_norm import PixelNorm
 from swm_ray.dreamer.settings import ModelConfig
-from swm_ray.dreamer.small_objects import Background, motion_loss
+from swm_ray.dreamer.small_objects import StillScene, motion_loss
 
 _SMALLEST_SIDE = 4
 
@@ -26,7 +26,7 @@ def pyramid(image: tuple[int, int, int], depth: int) -> list[tuple[int, int, int
     return shapes
 
 
-def _centred(image: Tensor, background: Background | None) -> Tensor:
+def _centred(image: Tensor, background: StillScene | None) -> Tensor:
     """Less the background or mid-grey, in shares of white. The subtraction is exact in bf16 too."""
     pixels = image.to(product_dtype(image), copy=True)
     return pixels.sub_(background.levels().to(pixels.dtype) if background else 127.5).div_(255)
@@ -38,7 +38,7 @@ class ObservationEncoder(nn.Module):
     def __init__(self, config: ModelConfig, sizes: AgentSizes) -> None:
         super().__init__()
         self.width = 0
-        self.background = Background(sizes.image) if sizes.image and config.small_objects else None
+        self.background = StillScene(sizes.image) if sizes.image and config.small_objects else None
         if sizes.image:
             shapes = pyramid(sizes.image, config.cnn_depth)
             self.image = nn.Sequential()
@@ -67,7 +67,7 @@ class ConvDecoder(nn.Module):
     def __init__(self, config: ModelConfig, features: int, image: tuple[int, int, int]) -> None:
         super().__init__()
         shapes = pyramid(image, config.cnn_depth)[::-1]
-        self.background = Background(image) if config.small_objects else None
+        self.background = StillScene(image) if config.small_objects else None
         self.stack = nn.Sequential(
             output(Linear(features, torch.Size(shapes[0]).numel())), nn.Unflatten(1, shapes[0])
         )

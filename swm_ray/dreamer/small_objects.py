@@ -28,7 +28,7 @@ _FAINTEST = 3e-4  # spread of a cell, as a share of white
 _LARGEST = 10.0  # standard deviations
 
 
-class Background(nn.Module):
+class StillScene(nn.Module):
     """The mean of the first updates' frames."""
 
     def __init__(self, image: tuple[int, int, int]) -> None:

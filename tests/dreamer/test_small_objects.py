@@ -10,7 +10,7 @@ from swm_ray.dreamer.atc import random_shift
 from swm_ray.dreamer.inputs import DreamerStep, Observations
 from swm_ray.dreamer.small_objects import (
     BACKGROUND_UPDATES,
-    Background,
+    StillScene,
     ThumbnailLoss,
     motion_loss,
     thumbnails,
@@ -22,7 +22,7 @@ ON = {"model.small_objects": True}
 
 
 def test_the_background_is_the_mean_of_the_first_updates_and_then_stays():
-    background = Background((1, 1, 1))
+    background = StillScene((1, 1, 1))
     for level in range(2 * BACKGROUND_UPDATES):
         background.include(torch.full((1, 1, 1), float(level)))
     assert background.mean.item() == pytest.approx((BACKGROUND_UPDATES - 1) / 2, abs=1e-3)
@@ -50,7 +50,7 @@ def test_held_out_frames_change_no_statistic():
 
 def test_a_shift_moves_the_object_and_leaves_the_background():
     torch.manual_seed(0)
-    background, scene = Background((9, 9, 1)), torch.randint(100, (9, 9, 1))
+    background, scene = StillScene((9, 9, 1)), torch.randint(100, (9, 9, 1))
     background.include(scene.float())
     frames = scene.byte().repeat(40, 1, 1, 1)
     frames[:, 4, 4] += 50

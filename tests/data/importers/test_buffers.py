@@ -87,7 +87,7 @@ def test_rlds_comes_back_equal_with_its_split(cli, tmp_path):
     folder = write_rlds(tmp_path / "robot/1.0.0", val=episodes[18:], train=episodes[:18])
     assert_holds(dataset := imported(cli, folder.parent), episodes)
     assert (dataset.source, dataset.validation) == ("rlds", [18, 19])
-    assert dataset.store.outcomes(2).tolist() == [[0, 0], [1, 0], [2 + 3, 1]]
+    assert dataset.store.outcomes(2).tolist() == [[0, 0], [1, 0], [3, 1]]
     assert "tensorflow" not in sys.modules
 
 
