@@ -2,7 +2,7 @@
 
 Squared error hardly rewards a rough idea of where a few pixels are, so a decoder alone never
 begins to draw them. Thumbnails do reward it, and the weight on motion then makes them sharp.
-Neither helps while a still scene fills the encoder, so that is subtracted first.
+Thumbnails do not help while a still scene fills the encoder, so that is subtracted first.
 """
 
 from typing import TYPE_CHECKING

@@ -43,16 +43,12 @@ def as_dense(visual: Visual) -> Tensor:
     return visual.to_dense() if isinstance(visual, SparseCodes) else visual
 
 
-def is_exact_cpu(tensor: Tensor) -> bool:
-    """Whether this is eager arithmetic on a CPU, in the tensor's own precision."""
-    return tensor.is_cpu and not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
-
-
 def in_cpu_floats(values: Tensor) -> bool:
     """Where selecting and gathering beat dense arithmetic. A GPU's tensor cores prefer that,
     and `torch.export` can follow nothing else.
     """
-    return is_exact_cpu(values) and values.dtype == torch.float32
+    exact = not (torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling())
+    return exact and values.is_cpu and values.dtype == torch.float32
 
 
 def select_top_k(activations: Tensor, top_k: int) -> SparseCodes:
