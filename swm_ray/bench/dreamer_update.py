@@ -88,6 +88,7 @@ def _random_steps(config: DreamerConfig, sizes: AgentSizes) -> Sequences:
         torch.randn(shape, generator=generator),
         first,
         first.roll(-1, dims=1),
+        torch.arange(first.numel()).view(shape),
     )
 
 

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from swm_ray.dreamer.distributions import Categorical, Normal, two_hot_loss, two_hot_mean, unimix
-from swm_ray.dreamer.inputs import AgentSizes
+from swm_ray.dreamer.inputs import AgentSizes, Sequences
 from swm_ray.dreamer.layers import head, product_dtype
-from swm_ray.dreamer.returns import ReturnScale, lambda_returns
+from swm_ray.dreamer.returns import ReturnScale, lambda_returns, replayed_returns
 from swm_ray.dreamer.rssm import State
 from swm_ray.dreamer.settings import AgentConfig
 from swm_ray.dreamer.world_model import RecurrentWorldModel
@@ -44,39 +44,35 @@ class ActorCritic(nn.Module):
     def policy(self, features: Tensor) -> Categorical | Normal:
         return self._distribution(self.actor(features))
 
-    def imagine(self, world: RecurrentWorldModel, state: State) -> tuple[State, Tensor, Tensor]:
-        """States [H + 1, N, ...], and the actor's outputs and actions [H, N, ...] between them.
+    def imagine(self, world: RecurrentWorldModel, state: State) -> tuple[Tensor, Tensor, Tensor]:
+        """Features [H + 1, N, ...], and the actor's outputs and actions [H, N, ...] between them.
 
         Under REINFORCE the actor's own layers are the only graph that is kept.
         """
-        states, outputs, actions = [state], [], []
+        kind = product_dtype(state.latent)
+        features, outputs, actions = [state.features.to(kind)], [], []
         for _ in range(self.config.horizon):
-            outputs.append(self.actor(state.detach().features))
+            outputs.append(self.actor(features[-1].detach()))
             with torch.set_grad_enabled(self.through_dynamics):
                 actions.append(self._distribution(outputs[-1]).sample())
                 state = world.rssm.imagine(state, actions[-1])
-            states.append(state)
-        return (
-            State(*map(torch.stack, zip(*states, strict=True))),
-            torch.stack(outputs),
-            torch.stack(actions),
-        )
+            features.append(state.features.to(kind))
+        return torch.stack(features), torch.stack(outputs), torch.stack(actions)
 
     def losses(
         self,
         world: RecurrentWorldModel,
         starts: State,
-        terminal: Tensor,
+        batch: Sequences,
         workers: Workers,
         size: int,
     ) -> dict[str, Tensor]:
         """Named terms [H, N], from this worker's [rows, T] states of `size` sequences."""
-        config = self.config
+        config, terminal = self.config, batch.terminal
         # Autocast converts a weight once if it has a gradient, and at every use if it has none.
         with _constant(world if self.through_dynamics else world.reward, self.critic):
             state = State(*(part.detach().flatten(0, 1) for part in starts))
-            states, outputs, actions = self.imagine(world, state)
-            features = states.features.to(product_dtype(terminal))
+            features, outputs, actions = self.imagine(world, state)
             later = features[1:]
             rewards = two_hot_mean(world.reward(later))
             with torch.no_grad():
@@ -102,13 +98,26 @@ class ActorCritic(nn.Module):
         error = two_hot_loss(predicted, returns) + config.slow_weight * two_hot_loss(
             predicted, slow
         )
+        critic = weights * error
+        if config.replay_weight:
+            starting = (part[0].unflatten(0, terminal.shape) for part in (predicted, returns))
+            critic = critic + config.replay_weight * self._replay_loss(batch, *starting)
         return {
             "actor_loss": -weights * (gain + config.entropy * entropy),
-            "critic_loss": weights * error,
+            "critic_loss": critic,
             "entropy": entropy,
             "imagined_return": returns,
             "return_scale": scale.expand_as(returns),
         }
+
+    def _replay_loss(self, batch: Sequences, predicted: Tensor, imagined: Tensor) -> Tensor:
+        """The critic's error [N] on the returns that really followed the starts."""
+        config = self.config
+        returns, counted = replayed_returns(
+            batch, imagined.detach(), config.discount, config.return_lambda
+        )
+        errors = counted * two_hot_loss(predicted[:, :-1], returns)
+        return nn.functional.pad(errors, (0, 1)).flatten()
 
     def _distribution(self, outputs: Tensor) -> Categorical | Normal:
         if self.discrete:

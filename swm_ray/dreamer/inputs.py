@@ -36,6 +36,7 @@ class Sequences(NamedTuple):
     reward: Tensor  # [B, T]
     first: Tensor  # bool [B, T]
     terminal: Tensor  # bool [B, T]. A time-out is not terminal
+    number: Tensor | None = None  # [B, T]: each step's own, counting up along its stream
 
     @property
     def observations(self) -> Observations:

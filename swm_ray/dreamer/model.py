@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Generator, Tensor, nn
+from torch.nn import functional
 
 from swm_ray.config.section import Precision
 from swm_ray.dreamer.actor_critic import ActorCritic
@@ -14,6 +15,7 @@ from swm_ray.dreamer.layers import follow
 from swm_ray.dreamer.rssm import State, clip_action
 from swm_ray.dreamer.settings import AgentConfig
 from swm_ray.dreamer.small_objects import StillScene, ThumbnailLoss, mean_frame
+from swm_ray.dreamer.stored_states import StoredStates
 from swm_ray.dreamer.world_model import RecurrentWorldModel
 from swm_ray.training.auxiliary import AuxiliaryLosses
 from swm_ray.training.objective import Loss, Workers
@@ -43,6 +45,8 @@ class Dreamer(nn.Module):
         if sizes.image and config.model.small_objects and config.model.thumbnail_weight:
             self.losses.owned.append(term := ThumbnailLoss(self.world.rssm.features))
             self.losses.include("thumbnail", config.model.thumbnail_weight, term)
+        shape = (config.model.recurrent, config.model.latents, config.model.classes)
+        self.stored = StoredStates(*shape) if config.model.stored_states else None
         acts_with_target = config.atc.enabled and config.atc.act_with == "target"
         encoder = "atc.target_encoder" if acts_with_target else "world.encoder"
         self.acting_parts = (encoder, "world.rssm", "behaviour.actor")
@@ -63,7 +67,7 @@ class Dreamer(nn.Module):
                 if isinstance(part, StillScene):
                     part.include(frame)
         (world, metrics), states = self.world_loss(batch, workers, size)
-        terms = self.behaviour.losses(self.world, states, batch.terminal, workers, size)
+        terms = self.behaviour.losses(self.world, states, batch, workers, size)
         terms = {name: term.mean() * len(batch.first) / size for name, term in terms.items()}
         loss = world + terms["actor_loss"] + terms["critic_loss"]
         return Loss(loss, {name: value.detach() for name, value in (metrics | terms).items()})
@@ -71,7 +75,14 @@ class Dreamer(nn.Module):
     def world_loss(self, batch: Sequences, workers: Workers, size: int) -> tuple[Loss, State]:
         """The world model's own, with the auxiliary ones."""
         embeddings = self.world.encoder(batch.observations)
-        losses, states = self.world.losses(batch, embeddings)
+        if self.stored and batch.number is not None:
+            start, known = self.stored.read(batch.number[:, 0])
+            first = batch.first | functional.pad(~known[:, None], (0, batch.first.shape[1] - 1))
+            losses, states = self.world.losses(batch._replace(first=first), embeddings, start)
+            found = (batch.number, states.features.detach())
+            self.stored.write(*(workers.gather(part, size) for part in found))
+        else:
+            losses, states = self.world.losses(batch, embeddings)
         metrics = {f"{name}_loss": loss.mean(dim=1).sum() / size for name, loss in losses.items()}
         step = DreamerStep(batch, embeddings, states.features, workers, size)
         own = Loss(metrics["world_model_loss"], metrics)

@@ -16,7 +16,9 @@ from swm_ray.storage.files import DamagedError, read_json, write_json
 
 Steps = dict[str, NDArray]
 
+RECORDED = "recorded"  # the stream of a data set, whose later steps are no newer
 _INDEX = "replay.json"
+_STREAM_STRIDE = 0x9E3779B97F  # its low bits too keep the streams' numbers far apart
 
 
 @dataclass
@@ -51,7 +53,7 @@ class _Stream:
 
 
 class Replay:
-    """Uniform windows, which may cross an episode's end. Images stay uint8."""
+    """Windows of steps, which may cross an episode's end. Images stay uint8."""
 
     def __init__(self, capacity: int, chunk: int = 1024) -> None:
         self.capacity, self.chunk = capacity, chunk
@@ -76,16 +78,28 @@ class Replay:
     def windows(self, length: int) -> int:
         return sum(max(0, s.stop - s.start - length + 1) for s in self._streams.values())
 
-    def sample(self, count: int, length: int, rng: np.random.Generator) -> Steps:
-        """Arrays [count, length, ...]."""
-        streams = list(self._streams.values())
+    def sample(
+        self, count: int, length: int, rng: np.random.Generator, recency: float = 0.0
+    ) -> Steps:
+        """Arrays [count, length, ...], with each step's `number`.
+
+        A window is drawn in proportion to its place in its stream, to the power of `recency`.
+        """
+        names, streams = list(self._streams), list(self._streams.values())
         ends = np.cumsum([max(0, stream.stop - stream.start - length + 1) for stream in streams])
         layout = next(stream.chunks[0].arrays for stream in streams if stream.chunks)
         batch = {k: np.empty((count, length, *v.shape[1:]), v.dtype) for k, v in layout.items()}
+        batch["number"] = np.empty((count, length), np.int64)
         for row, window in enumerate(rng.integers(ends[-1], size=count)):
             which = int(np.searchsorted(ends, window, side="right"))
             stream, done = streams[which], 0
-            first = stream.start + int(window - (ends[which - 1] if which else 0))
+            before = ends[which - 1] if which else 0
+            place, places = int(window - before), int(ends[which] - before)
+            if recency and names[which] != RECORDED:
+                share = ((place + rng.random()) / places) ** (1 / (1 + recency))
+                place = min(int(share * places), places - 1)
+            first = stream.start + place
+            batch["number"][row] = which * _STREAM_STRIDE + first + np.arange(length)
             while done < length:
                 number, place = divmod(first + done, self.chunk)
                 taken = min(length - done, self.chunk - place)

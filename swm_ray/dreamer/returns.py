@@ -2,9 +2,14 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from swm_ray.dreamer.inputs import Sequences
 
 
-def lambda_returns(rewards: Tensor, values: Tensor, discounts: Tensor, mix: float) -> Tensor:
+def lambda_returns(
+    rewards: Tensor, values: Tensor, discounts: Tensor, mix: Tensor | float
+) -> Tensor:
     """R_t = r_{t+1} + d_{t+1} ((1 - λ) v_{t+1} + λ R_{t+1}), with R_H = v_H.
 
     Each argument is [H, N], for the states after the first. Returns are of those before the last.
@@ -14,6 +19,20 @@ def lambda_returns(rewards: Tensor, values: Tensor, discounts: Tensor, mix: floa
     for now, share in zip(immediate.unbind()[::-1], carried.unbind()[::-1], strict=True):
         returns.append(torch.addcmul(now, share, returns[-1]))
     return torch.stack(returns[:0:-1])
+
+
+def replayed_returns(
+    batch: Sequences, values: Tensor, discount: float, mix: float
+) -> tuple[Tensor, Tensor]:
+    """λ-returns of the real rewards, from the values [B, T] of the steps, and which of them count.
+
+    Both are [B, T - 1]. A return stops, at the value there, where its episode or its rewards do.
+    """
+    rewards = batch.reward[:, 1:]
+    counted = ~(batch.first[:, 1:] | rewards.isnan())
+    goes_on = functional.pad(counted[:, 1:], (0, 1))
+    parts = (rewards.nan_to_num(), values[:, 1:], discount * ~batch.terminal[:, 1:], mix * goes_on)
+    return lambda_returns(*(part.T for part in parts)).T, counted
 
 
 class ReturnScale(nn.Module):

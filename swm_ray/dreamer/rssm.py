@@ -22,9 +22,6 @@ class State(NamedTuple):
     def at(self, steps: int | slice) -> "State":
         return State(self.recurrent[steps], self.latent[steps])
 
-    def detach(self) -> "State":
-        return State(self.recurrent.detach(), self.latent.detach())
-
 
 def clip_action(action: Tensor) -> Tensor:
     """To [-1, 1] by a detached factor, so that a clipped action still has a gradient."""
@@ -58,7 +55,7 @@ class Rssm(nn.Module):
     def advance(self, state: State, action: Tensor) -> Tensor:
         """The sequence model: h' = f(h, z, a)."""
         inputs = self.input(torch.cat([state.latent, action], dim=-1))
-        gates = self.gates(torch.cat([state.recurrent, inputs], dim=-1))
+        gates = self.gates(torch.cat([state.recurrent.to(inputs.dtype), inputs], dim=-1))
         reset, candidate, update = gates.float().chunk(3, dim=-1)
         candidate = (reset.sigmoid() * candidate).tanh()
         return torch.lerp(state.recurrent, candidate, (update - 1).sigmoid())

@@ -75,6 +75,10 @@ class ModelConfig(Section):
     free_bits: Weight = Field(1.0, description="Floor of each step's KL, in nats.")
     dynamics_weight: Weight = Field(0.5, description="Weight of Eq. 3.")
     representation_weight: Weight = Field(0.1, description="Weight of Eq. 4.")
+    reward_weight: Weight = Field(1.0, description="Weight of the reward's loss.")
+    stored_states: bool = Field(
+        False, description="Start a replayed sequence from the state that an earlier update found."
+    )
     small_objects: bool = Field(
         False, description="Subtract the background, and add the next two losses."
     )
@@ -119,6 +123,7 @@ class PolicyConfig(Section):
     scale_decay: Share = Field(0.99, description="Decay of the return percentiles of Eq. 7.")
     slow_rate: Rate = Field(0.02, description="The slow critic's move an update.")
     slow_weight: Weight = Field(1.0, description="Pull of the critic toward the slow one.")
+    replay_weight: Weight = Field(0.0, description="Of the critic's loss on replayed rewards.")
     learning_rate: Positive = Field(3e-5, description="Of the actor and the critic.")
     clip: Positive = Field(100.0, description="Their largest gradient norm.")
 
@@ -130,6 +135,10 @@ class TrainConfig(Section):
     length: Annotated[int, Field(ge=2, le=4096)] = Field(64, description="Steps a sequence.")
     ratio: Positive = Field(1024.0, description="Replayed steps an agent step.")
     capacity: Count = Field(1_000_000, description="Steps that the replay keeps.")
+    recency: Weight = Field(
+        0.0,
+        description="A step is replayed in proportion to its place in the replay to this power.",
+    )
     envs: Annotated[int, Field(ge=1, le=1024)] = Field(1, description="Environments a runner.")
     collect: Width = Field(1, description="Steps of each environment between updates.")
     log_every: Count = Field(500, description="Agent steps between points of the curves.")
@@ -192,8 +201,12 @@ class DreamerConfig(RunConfig):
         "init.run": None,
         "model.losses": {},
         "model.motion_weight": 0.2,
+        "model.reward_weight": 1.0,
         "model.small_objects": False,
+        "model.stored_states": False,
         "model.thumbnail_weight": 1.0,
+        "policy.replay_weight": 0.0,
+        "train.recency": 0.0,
     }
 
     method: Literal["dreamer"] = Field("dreamer", description="The method.")

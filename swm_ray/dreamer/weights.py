@@ -27,6 +27,6 @@ def load_agent(run: RunFolder, config: DreamerConfig, device: torch.device) -> D
     stored = read_bundle(path := run.weights("agent"))["settings"]
     layout = Layout.from_json(stored["layout"])
     # The auxiliary losses have no weights here, and a manifest never names code that runs.
-    stored["config"]["model"] |= {"losses": {}, "thumbnail_weight": 0}
+    stored["config"]["model"] |= {"losses": {}, "thumbnail_weight": 0, "stored_states": False}
     model = load_weights(path, lambda _: Dreamer(AgentConfig(**stored["config"]), sizes_of(layout)))
     return DreamerAgent(model.to(device), layout, config.eval.actions == "sample")

@@ -29,18 +29,17 @@ class RecurrentWorldModel(nn.Module):
         self.reward = head(features, config.units, config.layers, config.bins, scale=0.0)
         self.continues = head(features, config.units, config.layers, 1)
 
-    def losses(self, batch: Sequences, embeddings: Tensor) -> tuple[dict[str, Tensor], State]:
+    def losses(
+        self, batch: Sequences, embeddings: Tensor, start: State | None = None
+    ) -> tuple[dict[str, Tensor], State]:
         """Named losses [B, T], with their weighted sum as `world_model`, and the states."""
         config = self.config
-        states, posterior = self.rssm.observe(embeddings, batch.action, batch.first)
+        states, posterior = self.rssm.observe(embeddings, batch.action, batch.first, start)
         features = states.features
         losses = self.decoder.losses(features, batch.observations)
-        known, rewards = (
-            ~batch.reward.isnan(),
-            batch.reward.nan_to_num(),
-        )  # recordings may have none
+        known = ~batch.reward.isnan()  # recordings may have none
         losses["reward"] = known * two_hot_loss(
-            self.reward(features).float().log_softmax(-1), rewards
+            self.reward(features).float().log_softmax(-1), batch.reward.nan_to_num()
         )
         losses["continue"] = functional.binary_cross_entropy_with_logits(
             self.continues(features)[..., 0].float(), (~batch.terminal).float(), reduction="none"
@@ -49,4 +48,5 @@ class RecurrentWorldModel(nn.Module):
         dynamics, representation = balanced_kl(posterior, prior, config.free_bits)
         divergence = config.dynamics_weight * dynamics
         divergence = divergence + config.representation_weight * representation
-        return losses | {"kl": dynamics, "world_model": sum(losses.values(), divergence)}, states
+        weighted = losses | {"reward": config.reward_weight * losses["reward"]}
+        return losses | {"kl": dynamics, "world_model": sum(weighted.values(), divergence)}, states

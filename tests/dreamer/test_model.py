@@ -8,6 +8,7 @@ from swm_ray.dreamer.distributions import two_hot_loss, two_hot_mean
 from swm_ray.dreamer.inputs import AgentSizes, Observations, Sequences
 from swm_ray.dreamer.model import Dreamer
 from swm_ray.dreamer.optimisers import Optimisers
+from swm_ray.dreamer.returns import replayed_returns
 from swm_ray.dreamer.rssm import State
 from swm_ray.training.objective import Workers
 from swm_ray.training.task import to_device
@@ -98,11 +99,11 @@ def test_the_actor_and_critic_losses_match_their_equations(kind):
     behaviour.return_scale.range[1] = 50
     starts = State(torch.randn(2, 3, 16), torch.rand(2, 3, 16))
     terminal = torch.tensor([[False, True, False]] * 2)
+    batch = random_sequences(model, 2, 3)._replace(terminal=terminal)
     torch.manual_seed(1)
-    terms = behaviour.losses(world, starts, terminal, Workers(), 2)
+    terms = behaviour.losses(world, starts, batch, Workers(), 2)
     torch.manual_seed(1)
-    states, _, actions = behaviour.imagine(world, State(*(s.flatten(0, 1) for s in starts)))
-    features = states.features
+    features, _, actions = behaviour.imagine(world, State(*(s.flatten(0, 1) for s in starts)))
 
     reward, value = (two_hot_mean(head(features)) for head in (world.reward, behaviour.critic))
     discount = 0.997 * (world.continues(features)[..., 0] > 0)
@@ -129,7 +130,7 @@ def test_each_loss_reaches_its_own_weights_alone(kind):
     model = with_actor(kind, **{"policy.entropy": 0})
     batch = random_sequences(model)
     (_, metrics), states = model.world_loss(batch, Workers(), BATCH)
-    terms = metrics | model.behaviour.losses(model.world, states, batch.terminal, Workers(), BATCH)
+    terms = metrics | model.behaviour.losses(model.world, states, batch, Workers(), BATCH)
     owners = {"world_model": "world.", "actor": "behaviour.actor.", "critic": "behaviour.critic."}
     for name, prefix in owners.items():
         model.zero_grad()
@@ -144,8 +145,8 @@ def test_each_loss_reaches_its_own_weights_alone(kind):
 @pytest.mark.parametrize("kind", ACTORS)
 def test_only_dynamics_gradients_keep_the_graph_of_imagination(kind):
     model = with_actor(kind)
-    states, _, _ = model.behaviour.imagine(model.world, State(*torch.zeros(2, 1, 16)))
-    assert states.features.requires_grad is (kind == "dynamics")
+    features, _, _ = model.behaviour.imagine(model.world, State(*torch.zeros(2, 1, 16)))
+    assert features.requires_grad is (kind == "dynamics")
 
 
 def test_gradients_through_the_dynamics_find_the_best_action():
@@ -201,3 +202,44 @@ def test_the_paper_preset_has_the_published_sizes_and_updates():
     assert (model.world.rssm.from_embedding - before).abs().max().item() == pytest.approx(
         1e-4, 0.01
     )
+
+
+def test_replayed_returns_stop_at_an_end_a_time_out_and_a_missing_reward():
+    batch = random_sequences(tiny_dreamer(), 3, 4)._replace(
+        reward=torch.tensor([[9.0, 1, 2, 3], [9, 1, 9, 3], [9, 1, torch.nan, 3]]),
+        first=torch.tensor([[0, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]).bool(),
+        terminal=torch.tensor([[0, 0, 0, 1], [0, 0, 0, 0], [0, 0, 0, 0]]).bool(),
+    )
+    values = torch.tensor([10.0, 20, 30, 40]).expand(3, 4)
+    returns, counted = replayed_returns(batch, values, discount=0.5, mix=0.8)
+    second = 2 + 0.5 * (0.2 * 30 + 0.8 * 3)
+    assert counted.tolist() == [[True] * 3, [True, False, True], [True, False, True]]
+    expected = [1 + 0.5 * (0.2 * 20 + 0.8 * second), second, 3, *[1 + 0.5 * 20, 3 + 0.5 * 40] * 2]
+    assert returns[counted].tolist() == pytest.approx(expected)
+
+
+def test_the_loss_on_replay_adds_the_critics_error_on_real_returns():
+    def terms(model):
+        torch.manual_seed(1)
+        return model.behaviour.losses(model.world, starts, batch, Workers(), BATCH)
+
+    model, plain = (with_actor("discrete", **{"policy.replay_weight": w}) for w in (0.3, 0))
+    batch, starts = random_sequences(model), State(*torch.rand(2, BATCH, LENGTH, 16))
+    found, without = terms(model), terms(plain)
+    imagined = found["imagined_return"][0].view(BATCH, LENGTH)
+    returns, counted = replayed_returns(batch, imagined, 0.997, 0.95)
+    predicted = model.behaviour.critic(starts.features[:, :-1]).log_softmax(dim=-1)
+    added = (found["critic_loss"] - without["critic_loss"]).mean(dim=0).view(BATCH, LENGTH)
+    assert_close(added[:, :-1], 0.3 * counted * two_hot_loss(predicted, returns))
+    assert_close(found["actor_loss"], without["actor_loss"])
+
+
+def test_the_reward_weight_scales_its_loss_and_not_its_metric():
+    def losses(model):
+        torch.manual_seed(1)
+        return model.world.losses(batch, model.world.encoder(batch.observations))[0]
+
+    batch = random_sequences(tiny_dreamer())
+    plain, heavy = (losses(tiny_dreamer({"model.reward_weight": weight})) for weight in (1, 10))
+    assert_close(heavy["reward"], plain["reward"])
+    assert_close(heavy["world_model"], plain["world_model"] + 9 * plain["reward"])

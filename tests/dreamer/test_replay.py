@@ -4,19 +4,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swm_ray import InputError
-from swm_ray.dreamer.replay import Replay
+from swm_ray.dreamer.replay import RECORDED, Replay
 
 
 def steps(first, count):
     numbers = np.arange(first, first + count)
-    return {"first": numbers % 5 == 0, "number": numbers, "image": np.uint8(numbers % 256)[:, None]}
+    return {"first": numbers % 5 == 0, "value": numbers, "image": np.uint8(numbers % 256)[:, None]}
 
 
 def windows(replay, length):
     drawn = replay.sample(3000, length, np.random.default_rng(0))
     assert drawn["image"].dtype == np.uint8
-    assert (np.diff(drawn["number"]) == 1).all()
-    return drawn["number"][:, 0]
+    assert (np.diff(drawn["value"]) == 1).all()
+    return drawn["value"][:, 0]
 
 
 @given(st.lists(st.integers(1, 9), min_size=3, max_size=12), st.integers(3, 40))
@@ -84,3 +84,24 @@ def test_a_damaged_chunk_is_named_and_nothing_is_replaced(tmp_path):
     with pytest.raises(InputError, match=r"0-1\.npz: is missing or damaged"):
         replay.load(tmp_path)
     assert len(replay) == 6
+
+
+@pytest.mark.parametrize(("name", "newer_half"), [("a", 3 / 4), (RECORDED, 1 / 2)])
+def test_recency_favours_newer_steps_but_not_a_data_sets_later_ones(name, newer_half):
+    replay = Replay(42, chunk=4)
+    replay.add(name, steps(0, 50))
+    firsts = replay.sample(6000, 3, np.random.default_rng(0), recency=1)["value"][:, 0]
+    assert set(firsts) == set(range(8, 48))
+    assert np.mean(firsts >= 28) == pytest.approx(newer_half, abs=0.02)
+
+
+def test_each_step_keeps_a_number_of_its_own_while_the_replay_moves_on():
+    replay, numbers = Replay(20, chunk=4), {}
+    for start in range(0, 40, 8):
+        replay.add("a", steps(start, 8))
+        replay.add("b", steps(1000 + start, 8))
+        drawn = replay.sample(200, 3, np.random.default_rng(start))
+        assert (np.diff(drawn["number"]) == 1).all()
+        for value, number in zip(drawn["value"].flat, drawn["number"].flat, strict=True):
+            assert numbers.setdefault(value, number) == number
+    assert len(set(numbers.values())) == len(numbers) == 80

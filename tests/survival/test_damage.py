@@ -37,14 +37,14 @@ def flip(file, place=0.5, bit=0):
 
 def numbered(first, count):
     numbers = np.arange(first, first + count)
-    return {"first": numbers % 1000 == 0, "number": numbers}
+    return {"first": numbers % 1000 == 0, "value": numbers}
 
 
 def contents(replay):
     """Each stream's rows of a number and whether it begins an episode."""
     rows = {}
     for name, (start, stop, chunks) in replay.get_state().items():
-        every = [row for one in chunks for row in zip(one["number"], one["first"], strict=True)]
+        every = [row for one in chunks for row in zip(one["value"], one["first"], strict=True)]
         rows[name] = every[start % replay.chunk :][: stop - start]
     return rows
 
@@ -99,7 +99,7 @@ def test_a_salvaged_replay_lacks_the_lost_steps_alone_and_marks_each_gap(adds, c
         files, gone = sorted(one.glob("*.npz")), set()
         for file in {files[choice % len(files)] for choice in doomed}:
             with np.load(file) as steps:
-                gone |= {*steps["number"]}
+                gone |= {*steps["value"]}
             file.unlink()
         lost = loaded.load(one, salvage=True)
         loaded.save(Path(root, "two"))
@@ -111,7 +111,7 @@ def test_a_salvaged_replay_lacks_the_lost_steps_alone_and_marks_each_gap(adds, c
         assert [n for n, _ in contents(loaded)[name]] == [*kept[name], counts[int(name)]]
     if loaded.windows(2):
         drawn = loaded.sample(200, 2, np.random.default_rng(0))
-        assert ((np.diff(drawn["number"])[:, 0] == 1) | drawn["first"][:, 1]).all()
+        assert ((np.diff(drawn["value"])[:, 0] == 1) | drawn["first"][:, 1]).all()
 
 
 def test_dreamer_goes_on_from_the_best_that_damage_leaves(frozen, start_trainer):

@@ -273,7 +273,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
     def _learn(self) -> None:
         train, learners = self.settings.train, max(1, self.config.num_learners)
         rng = np.random.default_rng(derive_seed(self.settings.seed, "replay", self.updates))
-        steps, batches = self.replay.sample(train.batch, train.length, rng), []
+        steps, batches = self.replay.sample(train.batch, train.length, rng, train.recency), []
         for rank in range(learners):
             rows = slice(train.batch * rank // learners, train.batch * (rank + 1) // learners)
             part = SampleBatch({name: values[rows] for name, values in steps.items()})

@@ -56,6 +56,8 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
             self.forget_updates()
         super().set_state(state)
         self.optimisers.reset_settings()
+        if stored := self.optimisers.model.stored:
+            stored.forget()  # its steps' numbers may now be other steps'
         self._descend.restart()
 
     def choose_device(self, proposed: torch.device) -> torch.device:

@@ -14,6 +14,7 @@ from swm_ray.cluster.worker import prepare_torch
 from swm_ray.dreamer.agent import DreamerAgent
 from swm_ray.dreamer.imagination import held_out_metrics, imagined_frames, random_sequences
 from swm_ray.dreamer.recorded import RecordedSteps
+from swm_ray.dreamer.replay import RECORDED
 from swm_ray.dreamer.rllib import checkpoints
 from swm_ray.dreamer.rllib.config import DreamerATCConfig
 from swm_ray.dreamer.settings import DreamerConfig
@@ -99,7 +100,7 @@ class AlgorithmDriver:
             if start := starting_weights(self.run, "agent"):
                 self.algorithm.start_from({k: v.numpy() for k, v in load_tensors(start)[0].items()})
             for episode in RecordedSteps(config, layout) if config.data.path else ():
-                self.algorithm.replay.add("recorded", episode)
+                self.algorithm.replay.add(RECORDED, episode)
             self._record(self._measure())
         self._saved_at = time.monotonic()
         return self.algorithm.agent_steps, self.curves, warnings
