@@ -13,7 +13,7 @@ presets:
               learning_rate: 2.0e-3}
       atc: {projection: 64, predictor: 128, standardise: false}
       policy: {horizon: 6, entropy: 3.0e-3, learning_rate: 5.0e-4, continuous_gradient: reinforce}
-      train: {steps: 29_000, prefill: 500, batch: 16, length: 8, ratio: 32,
+      train: {steps: 29_000, prefill: 500, batch: 16, length: 8, ratio: 32, collect: 4,
               evaluate_every: 1000, evaluate_episodes: 50}
       eval: {episodes: 200, animations: 4}
       runtime: {threads: 1}

@@ -16,7 +16,7 @@ presets:
               learning_rate: 2.0e-3}
       atc: {projection: 64, predictor: 128, standardise: false}
       policy: {horizon: 8, entropy: 0.02, learning_rate: 5.0e-4}
-      train: {steps: 30_000, prefill: 500, batch: 8, length: 16, ratio: 32,
+      train: {steps: 30_000, prefill: 500, batch: 8, length: 16, ratio: 32, collect: 4,
               evaluate_every: 2000, evaluate_episodes: 50}
       eval: {episodes: 200, animations: 4}
       runtime: {threads: 1}

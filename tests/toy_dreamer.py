@@ -7,6 +7,11 @@ from swm_ray.dreamer.inputs import AgentSizes, Sequences
 from swm_ray.dreamer.model import Dreamer
 
 BATCH, LENGTH = 3, 7
+# The parts that `cpu` has and `smoke` lacks.
+CPU_ADDS = {
+    "model": {"small_objects": True, "stored_states": True},
+    "policy": {"starts": 4, "replay_weight": 0.3},
+}
 
 
 def tiny_dreamer(settings=None, image=(16, 16, 3), vector=0, discrete=True):

@@ -1,7 +1,10 @@
 # Small Features Matter, Figure 7: ATC's loss and its shift, each taken away.
 # The shift reaches the ATC branch alone, so without the loss there is nothing to shift.
 method: dreamer
-settings: {model.small_objects: false}  # the paper's
+settings:  # DreamerV3 as the paper ran it, without what `cpu` adds
+  model: {small_objects: false, stored_states: false, dynamics_weight: 0.5, reward_weight: 1}
+  policy: {starts: null, discount: 0.997, replay_weight: 0}
+  train: {recency: 0}
 env: catch_hard
 variants:
   - {atc.enabled: true}

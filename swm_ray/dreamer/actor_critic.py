@@ -68,7 +68,10 @@ class ActorCritic(nn.Module):
         size: int,
     ) -> dict[str, Tensor]:
         """Named terms [H, N], from this worker's [rows, T] states of `size` sequences."""
-        config, terminal = self.config, batch.terminal
+        config = self.config
+        last = slice(-(config.starts or 0), None)
+        starts, batch = starts.at((slice(None), last)), batch.map(lambda part: part[:, last])
+        terminal = batch.terminal
         # Autocast converts a weight once if it has a gradient, and at every use if it has none.
         with _constant(world if self.through_dynamics else world.reward, self.critic):
             state = State(*(part.detach().flatten(0, 1) for part in starts))

@@ -5,7 +5,7 @@ Parts are imported as they are needed, so that settings resolve where no simulat
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from swm_ray.cluster.resources import Resources
 from swm_ray.config.cards import is_foreign
@@ -32,7 +32,6 @@ class DreamerWithAtc(Method):
     title = "DreamerV3"
     default_env = "catch"
     model_keys = ()
-    earlier_defaults: ClassVar = {"env.frames": "auto", "model.small_objects": False}
     shaping_keys = SHAPING_KEYS
     inherited_keys = ("model.", "atc.", "policy.")
     templates = Path(__file__).with_name("templates")
@@ -56,6 +55,15 @@ class DreamerWithAtc(Method):
         """Someone else's environment is not rendered, unless a setting speaks of frames."""
         of_frames = any(chosen.get(f"env.{key}") for key in ("image_size", "p_shift"))
         return {"env.frames": "observation"} if is_foreign(chosen) and not of_frames else {}
+
+    def earlier_defaults(self, config: DreamerConfig) -> Mapping[str, Any]:
+        return {"env.frames": "auto", **self.earlier_preset(config)}
+
+    def earlier_preset(self, config: DreamerConfig) -> Mapping[str, Any]:
+        if config.preset != "cpu":
+            return {}
+        then = self.preset("cpu-0.1.0")
+        return {**then["usual"], **then.get(config.env.name, {})}
 
     def make_env(self, config: DreamerConfig, split: str = "train") -> "Env":
         from swm_ray.dreamer.env import build_agent_env

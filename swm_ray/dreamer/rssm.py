@@ -19,7 +19,7 @@ class State(NamedTuple):
     def features(self) -> Tensor:
         return torch.cat(tuple(self), dim=-1)
 
-    def at(self, steps: int | slice) -> "State":
+    def at(self, steps: int | slice | tuple[slice, slice]) -> "State":
         return State(self.recurrent[steps], self.latent[steps])
 
 

@@ -114,6 +114,9 @@ class AtcConfig(Section):
 
 class PolicyConfig(Section):
     horizon: Annotated[int, Field(ge=1, le=1024)] = Field(15, description="Imagined steps.")
+    starts: Width | None = Field(
+        None, description="Imagine from the last so many steps of each sequence. Null: from all."
+    )
     discount: Rate = Field(0.997, description="Gamma.")
     return_lambda: Unit = Field(0.95, description="Lambda of the returns.")
     entropy: Weight = Field(3e-4, description="Weight of the entropy bonus.")
@@ -206,6 +209,7 @@ class DreamerConfig(RunConfig):
         "model.stored_states": False,
         "model.thumbnail_weight": 1.0,
         "policy.replay_weight": 0.0,
+        "policy.starts": None,
         "train.recency": 0.0,
     }
 
@@ -237,7 +241,7 @@ class DreamerConfig(RunConfig):
             if key == "data.pretrain" and not self.data.path:
                 yield f"{key} has no effect without --data"
             weighs = key in ("model.thumbnail_weight", "model.motion_weight")
-            if weighs and not self.model.small_objects:
+            if weighs and not self.model.small_objects and self.flat()[key] != self.added[key]:
                 yield f"{key} has no effect without model.small_objects=true"
 
     @model_validator(mode="after")

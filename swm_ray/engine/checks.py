@@ -34,7 +34,7 @@ def fitted(
 def as_begun(config: RunConfig, earlier: RunConfig, given: Collection[str]) -> RunConfig:
     """With those defaults of 0.1.0 under which that run began, unless the user gave others."""
     before, now = earlier.flat(), config.flat()
-    defaults = find_method(config.method).earlier_defaults.items()
+    defaults = find_method(config.method).earlier_defaults(config).items()
     kept = [(k, v) for k, v in defaults if k not in given and before.get(k) == v != now[k]]
     return revised_section(config, "the run", kept) if kept else config
 

@@ -115,8 +115,6 @@ class Method:
     default_env: ClassVar[str] = "wall"
     model_keys: ClassVar[tuple[str, ...]] = ("",)  # beginnings of those whose code `load` runs
     implied_keys: ClassVar[tuple[str, ...]] = ()  # which other keys may decide under a preset
-    # Where a preset now differs from 0.1.0's, the value then. A run that began with it keeps it.
-    earlier_defaults: ClassVar[Mapping[str, Any]] = {}
     shaping_keys: ClassVar[tuple[str, ...]] = ()  # beginnings of those that `--init` must keep
     inherited_keys: ClassVar[tuple[str, ...]] = ()  # and of others that it takes over unless set
     templates: ClassVar[Path | None] = None  # a folder whose run.html joins the report
@@ -136,6 +134,10 @@ class Method:
 
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """More of the preset, from the dotted keys that the card or the user has set."""
+        return {}
+
+    def earlier_defaults(self, config: Any) -> Mapping[str, Any]:
+        """Where a preset now differs from 0.1.0's, the value then. A run begun with it keeps it."""
         return {}
 
     def fit(self, config: Any, earlier: Any) -> Any:

@@ -5,7 +5,7 @@ Parts are imported as they are needed, so that settings resolve where no simulat
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
@@ -27,11 +27,6 @@ class SparseWorldModel(Method):
     title = "Sparse World Models"
     model_keys = ("backbone.", "dynamics.model", "dynamics.options", "planner.")
     implied_keys = ("dynamics.model",)
-    earlier_defaults: ClassVar = {
-        "backbone.aspect": "stretch",
-        "env.goal_keys": False,
-        "env.keep_aspect": False,
-    }
     shaping_keys = SHAPING_KEYS
     inherited_keys = (
         *("backbone.", "sae.", "route.", "compress.", "dynamics.", "proposal.", "planner."),
@@ -56,6 +51,9 @@ class SparseWorldModel(Method):
 
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         return defaults.implied_settings(name, chosen)
+
+    def earlier_defaults(self, config: SwmConfig) -> Mapping[str, Any]:
+        return {"backbone.aspect": "stretch", "env.goal_keys": False, "env.keep_aspect": False}
 
     def fit(self, config: SwmConfig, earlier: RunConfig | None) -> SwmConfig:
         from swm_ray.swm.fitting import fitted

@@ -243,3 +243,16 @@ def test_the_reward_weight_scales_its_loss_and_not_its_metric():
     plain, heavy = (losses(tiny_dreamer({"model.reward_weight": weight})) for weight in (1, 10))
     assert_close(heavy["reward"], plain["reward"])
     assert_close(heavy["world_model"], plain["world_model"] + 9 * plain["reward"])
+
+
+def test_imagination_starts_from_the_last_steps_of_each_sequence():
+    def terms(model, starts, batch):
+        torch.manual_seed(1)
+        return model.behaviour.losses(model.world, starts, batch, Workers(), BATCH)
+
+    some, every = (
+        with_actor("discrete", policy={"starts": count, "replay_weight": 1}) for count in (3, None)
+    )
+    batch, starts = random_sequences(some), State(*torch.rand(2, BATCH, LENGTH, 16))
+    last = State(*(part[:, -3:] for part in starts)), batch.map(lambda part: part[:, -3:])
+    assert_close(terms(some, starts, batch), terms(every, *last))

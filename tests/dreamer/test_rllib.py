@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import ray
 from ray import tune
+from toy_dreamer import CPU_ADDS
 
 from swm_ray import InputError
 from swm_ray.rllib import DreamerATC, DreamerATCConfig
@@ -58,8 +59,16 @@ def test_one_seed_gives_one_result():
     assert not np.array_equal(*(w["model.world.rssm.start"] for w in weights[1:]))
 
 
+def test_a_checkpoint_keeps_the_settings_of_a_card_that_changes_later(tmp_path):
+    text = "env: {entry_point: 'swm_ray.envs.catch:CatchEnv'}\ndreamer: {atc: {offset: %d}}"
+    (card := tmp_path / "mine.yaml").write_text(text % 2)
+    smoke(str(card)).build_algo().save_to_path(tmp_path / "checkpoint")
+    card.write_text(text % 3)
+    assert DreamerATC.from_checkpoint(str(tmp_path / "checkpoint")).settings.atc.offset == 2
+
+
 def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(tmp_path):
-    algorithm = smoke().build_algo()
+    algorithm = smoke(model__stored_states=True).build_algo()
     algorithm.train()
     saved, counters, length = learner_states(algorithm), algorithm.counters, len(algorithm.replay)
     saved = ray.cloudpickle.loads(ray.cloudpickle.dumps(saved))
@@ -69,7 +78,7 @@ def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(
     algorithm.train()
     for _ in range(3):
         algorithm.restore_from_path(tmp_path / "checkpoint")
-    (from_state := smoke().build_algo()).set_state(ray.cloudpickle.loads(state))
+    (from_state := algorithm.config.build_algo()).set_state(ray.cloudpickle.loads(state))
     others = [DreamerATC.from_checkpoint(str(tmp_path / "checkpoint")), from_state]
     for restored in (algorithm, *others):
         np.testing.assert_equal(learner_states(restored), saved)
@@ -80,7 +89,7 @@ def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(
 
 @pytest.mark.slow
 def test_two_learners_and_two_runners_hold_one_set_of_weights(tmp_path):
-    config = smoke(train__batch=5, atc__standardise=True, model__small_objects=True).env_runners(
+    config = smoke(train__batch=5, atc__standardise=True, **CPU_ADDS).env_runners(
         num_env_runners=2, num_cpus_per_env_runner=0
     )
     config.fault_tolerance(delay_between_env_runner_restarts_s=0)

@@ -15,7 +15,6 @@ from swm_ray.dreamer.small_objects import (
     motion_loss,
     thumbnails,
 )
-from swm_ray.engine.checks import as_begun
 from swm_ray.training.objective import Workers
 
 ON = {"model.small_objects": True}
@@ -97,8 +96,6 @@ def test_a_vector_has_no_small_objects():
     assert same(random_sequences(same), Workers(), BATCH).value.isfinite()
 
 
-def test_atari_has_it_under_cpu_alone_and_a_run_begun_without_goes_on_without():
+def test_atari_has_it_under_cpu_alone():
     now, paper = (resolve("atari/pong", settings=[("preset", name)]) for name in ("cpu", "paper"))
-    earlier = resolve("atari/pong", settings=[("model.small_objects", False)])
     assert (now.model.small_objects, paper.model.small_objects) == (True, False)
-    assert as_begun(now, earlier, ()).model == earlier.model

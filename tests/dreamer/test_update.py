@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
-from toy_dreamer import BATCH, random_sequences, tiny_dreamer
+from toy_dreamer import BATCH, CPU_ADDS, LENGTH, random_sequences, tiny_dreamer
 
 from swm_ray.dreamer.compiling import Compiled
 from swm_ray.dreamer.graphs import WARM_UPS
@@ -66,11 +66,12 @@ def test_replaying_one_captured_update_equals_running_each(discrete, monkeypatch
     fakes = {"CUDAGraph": Tape, "graph": capturing, "stream": nullcontext}
     for name, fake in (fakes | {"Stream": object, "synchronize": object}).items():
         monkeypatch.setattr(torch.cuda, name, fake)
-    model = tiny_dreamer(discrete=discrete)
+    model = tiny_dreamer(CPU_ADDS, discrete=discrete)
     twin, python_calls = copy.deepcopy(model), []
     model.register_forward_hook(lambda *_: python_calls.append(1))
     found = []
-    batches = [random_sequences(model) for _ in range(WARM_UPS + 3)]
+    numbers = torch.arange(BATCH * LENGTH).view(BATCH, LENGTH)
+    batches = [random_sequences(model)._replace(number=numbers + n) for n in range(WARM_UPS + 3)]
     graphed = updater(model)
     graphed._graphed = True  # as on a GPU
     for step in (graphed, updater(twin)):

@@ -1,13 +1,18 @@
 """A run or a sweep that began under a default of 0.1.0 goes on under it."""
 
 import json
+from pathlib import Path
 
 import pytest
 from toy_runs import make_run
 
 from swm_ray.config.resolve import resolve
+from swm_ray.engine.checks import as_begun
+from swm_ray.rllib import DreamerATCConfig
 from swm_ray.storage.sweep_folder import SweepFolder, TrialRecord
 
+# As 0.1.0 resolved them.
+DREAMER_THEN = json.loads(Path(__file__).with_name("cpu-0.1.0.json").read_text())
 CASES = [
     ("gym:CartPole-v1", {"method": "dreamer", "preset": "smoke"}, "env.frames", "auto"),
     ("gym:toy_spaces:Reach-v0", {"method": "swm", "preset": "smoke"}, "env.goal_keys", False),
@@ -41,3 +46,24 @@ def test_a_sweep(cli, tmp_path):
         "finished",
         "pending",
     ]
+
+
+@pytest.mark.parametrize("env", DREAMER_THEN)
+def test_dreamers_runs_and_rllib_checkpoints_keep_all_of_the_cpu_preset(env):
+    now = resolve(env, settings=[("method", "dreamer")])
+    stored = {name: type(getattr(now, name))(**part) for name, part in DREAMER_THEN[env].items()}
+    then = now.model_copy(update=stored)
+    assert as_begun(now, then, ()) == then != now
+    config = DreamerATCConfig().environment(env)
+    config.training(settings=config.first_release_settings())
+    assert {name: getattr(config.dreamer, name) for name in stored} == stored
+
+
+def test_an_rllib_checkpoint_keeps_what_the_user_and_their_card_set(tmp_path):
+    (card := tmp_path / "mine.yaml").write_text(
+        "env: {entry_point: 'swm_ray.envs.catch:CatchEnv'}\n"
+        "presets: {cpu: {dreamer: {train: {batch: 12}}}}"
+    )
+    config = DreamerATCConfig().environment(str(card)).training(settings={"train.ratio": 64})
+    train = config.training(settings=config.first_release_settings()).dreamer.train
+    assert (train.batch, train.ratio, train.length) == (12, 64, 24)

@@ -231,3 +231,16 @@ def test_a_folder_of_other_files_is_refused_and_left_as_it_was(cli, spec, tmp_pa
 @pytest.mark.parametrize("verb", [["train"], ["tune", "planners"]])
 def test_an_empty_folder_name_is_refused(cli, verb, flag):
     assert f"{flag} is empty" in cli(*verb, flag, "", "--dry-run").err
+
+
+@pytest.mark.parametrize(
+    "name", ["atari100k", "atc_ablation", "atc_offset", "distracting", "pixel_noise"]
+)
+def test_the_papers_sweeps_keep_its_objective_under_cpu(name):
+    found, published = (
+        trials(find_spec(name), preset=preset)[0].config.flat() for preset in ("cpu", "paper")
+    )
+    words = ("weight", "small_objects", "stored_states", "starts", "discount", "recency")
+    keys = [key for key in published if key.endswith(words)]
+    assert len(keys) > len(words)
+    assert {key: found[key] for key in keys} == {key: published[key] for key in keys}

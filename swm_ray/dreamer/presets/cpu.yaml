@@ -8,21 +8,28 @@ model:
   vector_units: 128
   vector_layers: 2
   learning_rate: 1.0e-3
+  dynamics_weight: 1.0
+  reward_weight: 10.0
+  stored_states: true
 atc:
   projection: 128
   predictor: 256
   standardise: true
 policy:
   horizon: 10
+  starts: 8
+  discount: 0.99  # with so few updates, a critic of 0.997 is still rising when the run ends
   entropy: 3.0e-3  # a faster actor than the published one needs more, or it stops exploring
-  learning_rate: 1.0e-4
+  replay_weight: 0.3
+  learning_rate: 3.0e-4
 train:
   steps: 8000
   prefill: 1000
-  batch: 8
-  length: 24
-  ratio: 48
-  collect: 4
+  batch: 12
+  length: 16
+  ratio: 64
+  recency: 1.0
+  collect: 3
   evaluate_every: 1000
   evaluate_episodes: 1
 eval:

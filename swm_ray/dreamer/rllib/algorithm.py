@@ -74,9 +74,8 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         with file.open("rb") as handle:
             stored = _FirstRelease(handle).load()
         arguments, keywords = stored["ctor_args_and_kwargs"]
-        config = arguments[0] if arguments else keywords["config"]
-        # It names a card and a preset, whose networks have changed since.
-        config["settings"] = {"model.small_objects": False} | config["settings"]
+        state = arguments[0] if arguments else keywords["config"]
+        state["settings"] = DreamerATCConfig.from_state(dict(state)).first_release_settings()
         (algorithm := stored["class"](*arguments, **keywords)).restore_from_path(folder)
         return algorithm
 
@@ -157,6 +156,14 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         spec = self.config.get_rl_module_spec(spaces=self.spaces)
         (module := spec.build()).set_state(self.weights())
         return DreamerAgent(module.model, module.layout, self.settings.eval.actions == "sample")
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """With the values that the card and the preset gave, since a release may change those."""
+        learning = self.settings.model_dump(
+            mode="json", include={"model", "atc", "policy", "train"}
+        )
+        config = self.config.copy(copy_frozen=False).training(settings=learning)
+        return (config.get_state(),), {}
 
     def get_checkpointable_components(self) -> list[tuple[str, Any]]:
         return [(COMPONENT_LEARNER_GROUP, self.learner_group)]

@@ -10,9 +10,10 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.util.debug import log_once
 
 from swm_ray.cluster.ray_private import ConfigHooks, given_setting
-from swm_ray.config.cards import is_shipped
+from swm_ray.config.cards import Card, is_shipped
 from swm_ray.config.resolve import resolve
 from swm_ray.config.variables import ARGUMENT
+from swm_ray.dreamer.method import DreamerWithAtc
 from swm_ray.dreamer.rllib.learner import DreamerLearner
 from swm_ray.dreamer.rllib.module import DreamerModule
 from swm_ray.dreamer.rllib.runner import FOREIGN_ENV, DreamerEnvRunner
@@ -98,6 +99,14 @@ class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
             own["eval.actions"] = "mode"
         given |= {key: value for key, value in own.items() if value is not None}
         return _resolved(card, json.dumps(given, default=_plain))
+
+    def first_release_settings(self) -> dict[str, Any]:
+        """The settings under which this config means what it meant in 0.1.0."""
+        then = dict(DreamerWithAtc().earlier_preset(self.dreamer))
+        if isinstance(self.env, str) and _is_card(self.env) and not is_shipped(self.env):
+            _, own = Card(self.env).layers("dreamer", self.preset)
+            then = {key: value for key, value in then.items() if own.get(key) is None}
+        return then | self.settings
 
     def validate(self) -> None:
         if not (self.enable_rl_module_and_learner and self.enable_env_runner_and_connector_v2):
