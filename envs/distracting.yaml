@@ -12,6 +12,7 @@ presets:
   cpu:
     dreamer:
       env: {kwargs: {fast_render: true}}
+      policy: {entropy: 3.0e-4}
   paper:
     dreamer:
       train: {steps: 500_000, envs: 4, ratio: 512, prefill: 1280}
