@@ -13,5 +13,6 @@ presets:
   cpu:
     dreamer:
       model: {small_objects: true}
+      policy: {starts: 12}
       # ATC's own share on Atari. With every frame shifted, it stays near chance at this budget.
       atc: {shift_share: 0.1}
