@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swm_ray.buckets.path import reached
+from swm_ray.buckets.path import AnyPath, reached
 from swm_ray.cli.arguments import Answer, Parser, refuse_empty_folders
 from swm_ray.errors import InputError, suggest
 
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.cluster.lasting import warn_if_it_dies_with_the_node
     from swm_ray.config.layers import COMMAND_LINE, make_layer, parse_overrides
     from swm_ray.config.methods import find_method
-    from swm_ray.config.resolve import config_text
+    from swm_ray.config.resolve import config_text, keys_in
     from swm_ray.config.trust import record_as_own
     from swm_ray.engine import disk
     from swm_ray.engine.checks import check_machine, check_training, fitted
@@ -57,7 +57,8 @@ def run(arguments: Namespace) -> Answer:
     given = make_layer(
         type(config), COMMAND_LINE, parse_overrides([w for w in arguments.words if "=" in w])
     )
-    config = fitted(config, folder := RunFolder(places.run), [*map(".".join, given.values)])
+    keys = [*map(".".join, given.values), *keys_in(_config_file(arguments), type(config))]
+    config = fitted(config, folder := RunFolder(places.run), keys, arguments.env)
     if arguments.out or not arguments.dry_run:
         check_accepts(folder, config)
     sizes = check_training(config, folder).disk
@@ -104,8 +105,14 @@ def _resolve(arguments: Namespace) -> "RunConfig":
         ("init.run", arguments.init and str(find_run(arguments.init))),
     ]
     settings = [flag for flag in flags if flag[1] is not None] + parse_overrides(words)
-    file = None if arguments.config is None else reached(find_input(arguments.config))
+    file = _config_file(arguments)
     return require_trust(resolve(arguments.env, file, settings), file)
+
+
+def _config_file(arguments: Namespace) -> AnyPath | None:
+    from swm_ray.storage.locations import find_input
+
+    return None if arguments.config is None else reached(find_input(arguments.config))
 
 
 def _default_out(config: "RunConfig", env: str | None) -> Path:

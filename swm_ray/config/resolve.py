@@ -116,6 +116,15 @@ def resolve(
     return _with_warnings(config, given)
 
 
+def keys_in(file: AnyPath | None, schema: type[Section]) -> list[str]:
+    """Those that a `--config` file sets."""
+    tree = read_yaml(file) if file else {}
+    pairs = [
+        (k, v) for k, v in tree.items() if k.strip().lower() != "env" or isinstance(v, Mapping)
+    ]
+    return [*map(".".join, make_layer(schema, str(file), pairs).values)]
+
+
 def _starting_config(sources: Sources) -> RunConfig | None:
     """Of the run that `init.run` names. A stored config has all that it took from there already."""
     given, saved = (

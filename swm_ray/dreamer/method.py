@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swm_ray.cluster.resources import Resources
-from swm_ray.config.cards import is_foreign
+from swm_ray.config.cards import Card, is_foreign, is_shipped
 from swm_ray.config.yaml_text import read_yaml
 from swm_ray.dreamer.settings import SHAPING_KEYS, DreamerConfig
 from swm_ray.dreamer.summary import CHARTS, summary
@@ -25,6 +25,11 @@ if TYPE_CHECKING:
     from swm_ray.dreamer.agent import DreamerAgent
     from swm_ray.envs.factories import Env
     from swm_ray.export.graphs import Export
+
+
+# These suit a task more than a machine, so any part of a card beats them. With so few updates, a
+# critic at the published discount is still rising when the run ends.
+_CPU_UNLESS_SET = {"policy.discount": 0.99, "model.dynamics_weight": 1.0}
 
 
 class DreamerWithAtc(Method):
@@ -54,16 +59,19 @@ class DreamerWithAtc(Method):
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """Someone else's environment is not rendered, unless a setting speaks of frames."""
         of_frames = any(chosen.get(f"env.{key}") for key in ("image_size", "p_shift"))
-        return {"env.frames": "observation"} if is_foreign(chosen) and not of_frames else {}
+        more = {"env.frames": "observation"} if is_foreign(chosen) and not of_frames else {}
+        return more | {
+            k: v for k, v in _CPU_UNLESS_SET.items() if name == "cpu" and k not in chosen
+        }
 
-    def earlier_defaults(self, config: DreamerConfig) -> Mapping[str, Any]:
-        return {"env.frames": "auto", **self.earlier_preset(config)}
-
-    def earlier_preset(self, config: DreamerConfig) -> Mapping[str, Any]:
-        if config.preset != "cpu":
-            return {}
-        then = self.preset("cpu-0.1.0")
-        return {**then["usual"], **then.get(config.env.name, {})}
+    def earlier_defaults(self, preset: str, env: str, card: str | None) -> Mapping[str, Any]:
+        then = self.preset("cpu-0.1.0") if preset == "cpu" else {}
+        defaults = {"env.frames": "auto", **then.get("usual", {})}
+        if not card or is_shipped(card):
+            return defaults | then.get(env, {})
+        below, above = Card(card).layers("dreamer", preset)
+        theirs = {key for key in ("env.frames", *_CPU_UNLESS_SET) if below.get(key) is not None}
+        return {k: v for k, v in defaults.items() if k not in theirs and above.get(k) is None}
 
     def make_env(self, config: DreamerConfig, split: str = "train") -> "Env":
         from swm_ray.dreamer.env import build_agent_env

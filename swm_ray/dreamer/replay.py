@@ -18,7 +18,7 @@ Steps = dict[str, NDArray]
 
 RECORDED = "recorded"  # the stream of a data set, whose later steps are no newer
 _INDEX = "replay.json"
-_STREAM_STRIDE = 0x9E3779B97F  # its low bits too keep the streams' numbers far apart
+_STREAM_STRIDE = 2**40 + 81_007  # a golden section of the stored states' slots parts the streams
 
 
 @dataclass

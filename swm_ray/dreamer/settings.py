@@ -258,6 +258,11 @@ class DreamerConfig(RunConfig):
             not atc.enabled or candidates.get(atc.negatives, max(candidates.values())) > 1,
             f"atc.negatives={atc.negatives} leaves no negatives. Raise train.batch or train.length",
         )
+        require(
+            self.policy.starts != 1 or not self.policy.replay_weight,
+            "policy.starts=1 leaves no replayed reward for policy.replay_weight. Raise the "
+            "first, or set the second to 0",
+        )
         needed = self.total_envs * train.length
         for key, steps in (("prefill", train.prefill), ("capacity", train.capacity)):
             require(

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from swm_ray.dreamer.rssm import State
 
-_SLOTS = 2**17  # more than Atari100k's steps. In a longer run, a step may take another's slot
+_SLOTS = 2**17  # more than Atari100k's steps. Beyond them, or across streams, steps share slots
 
 
 class StoredStates(nn.Module):

@@ -19,7 +19,10 @@ from swm_ray.storage.run_folder import RunFolder
 
 
 def fitted(
-    config: RunConfig, run: RunFolder | None = None, given: Collection[str] = ()
+    config: RunConfig,
+    run: RunFolder | None = None,
+    given: Collection[str] = (),
+    card: str | None = None,
 ) -> RunConfig:
     """It may run the user's code, so it comes after the question of trust."""
     method, earlier = find_method(config.method), None
@@ -28,14 +31,19 @@ def fitted(
     if start := starting_run(config, run):
         config = require_trust(config, start.config_path)
     check_components(config)
-    return method.fit(as_begun(config, earlier, given) if earlier else config, earlier)
+    if run and earlier and run.first_release:
+        before, then = earlier.flat(), as_first_release(config, given, card).flat()
+        kept = [(k, v) for k, v in then.items() if before.get(k) == v != config.flat()[k]]
+        if kept:
+            notice(f"{run.path}: keeps the defaults of 0.1.0, which began it")
+            config = revised_section(config, "the run", kept)
+    return method.fit(config, earlier)
 
 
-def as_begun(config: RunConfig, earlier: RunConfig, given: Collection[str]) -> RunConfig:
-    """With those defaults of 0.1.0 under which that run began, unless the user gave others."""
-    before, now = earlier.flat(), config.flat()
-    defaults = find_method(config.method).earlier_defaults(config).items()
-    kept = [(k, v) for k, v in defaults if k not in given and before.get(k) == v != now[k]]
+def as_first_release(config: RunConfig, given: Collection[str], card: str | None) -> RunConfig:
+    """With the defaults of 0.1.0, for the keys that the user did not give."""
+    defaults = find_method(config.method).earlier_defaults(config.preset, config.env.name, card)
+    kept = [(key, value) for key, value in defaults.items() if key not in given]
     return revised_section(config, "the run", kept) if kept else config
 
 

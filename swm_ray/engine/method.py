@@ -136,8 +136,8 @@ class Method:
         """More of the preset, from the dotted keys that the card or the user has set."""
         return {}
 
-    def earlier_defaults(self, config: Any) -> Mapping[str, Any]:
-        """Where a preset now differs from 0.1.0's, the value then. A run begun with it keeps it."""
+    def earlier_defaults(self, preset: str, env: str, card: str | None) -> Mapping[str, Any]:
+        """Where a default now differs from 0.1.0's, the value then. `env` is the `env.name`."""
         return {}
 
     def fit(self, config: Any, earlier: Any) -> Any:

@@ -108,6 +108,7 @@ class RunFolder:
     def read_state(self) -> None:
         state = read_json(self.state_path) if self.state_path.is_file() else {}
         self.id: str = state.get("id") or secrets.token_hex(8)
+        self.first_release: bool = state.get("first_release", bool(state))  # begun by 0.1.0
         self.inputs: dict[str, str | None] = state.get("inputs", {})
         self.started: dict[str, dict[str, Any]] = hide_in_settings(state.get("started", {}))
         self.revisions: dict[str, int] = state.get("revisions", {})
@@ -124,4 +125,5 @@ class RunFolder:
         finished = {stage: asdict(record) for stage, record in self.finished.items()}
         inputs = {"inputs": self.inputs, "revisions": self.revisions, "sources": self.sources}
         stages = {"started": self.started, "finished": finished}
-        write_json(self.state_path, {"id": self.id, **inputs, **stages})
+        origin = {"id": self.id, "first_release": self.first_release}
+        write_json(self.state_path, origin | inputs | stages)

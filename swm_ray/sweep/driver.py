@@ -42,9 +42,10 @@ def open_queue(design: Design, listed: list[Trial], ranking: Ranking, out: AnyPa
         raise InputError(f"{out}: holds a sweep of another method. Choose another --out")
     folder.metric, folder.mode, folder.spec = *ranking, spec
     for record in folder.trials:
-        with suppress(InputError):  # it has not begun, or the queue names its damage
-            if record.env not in design.begun:
-                design.begun[record.env] = RunFolder(out / record.name).config()
+        with suppress(InputError):  # the queue names a trial's damage
+            design.first_release = (
+                design.first_release or RunFolder(out / record.name).first_release
+            )
     return Queue(design, folder, [*map(design.as_begun, listed)])
 
 

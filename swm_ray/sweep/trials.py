@@ -12,11 +12,11 @@ from swm_ray.buckets.path import AnyPath
 from swm_ray.config.cards import is_shipped
 from swm_ray.config.layers import COMMAND_LINE, make_layer, merge
 from swm_ray.config.methods import find_method
-from swm_ray.config.resolve import Settings, resolve
+from swm_ray.config.resolve import Settings, keys_in, resolve
 from swm_ray.config.run import RunConfig
 from swm_ray.config.section import plain_name, takes_whole_numbers
 from swm_ray.config.variables import hide_in_settings
-from swm_ray.engine.checks import as_begun
+from swm_ray.engine.checks import as_first_release
 from swm_ray.engine.keys import StageKeys, stages_of
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
@@ -81,7 +81,8 @@ class Design:
         vet: Callable[[RunConfig], RunConfig] = lambda config: config,
     ) -> None:
         self.spec, self._file, self._source, self._vet = spec, file, str(path), vet
-        self.begun: dict[str, RunConfig] = {}  # a trial in the sweep's folder, by environment
+        self.first_release = False  # whether 0.1.0 began a trial in the sweep's folder
+        self._cards: dict[str, str | None] = {}  # by env.name
         beside = (path.parent / name for name in spec.env)
         self._envs: list[str | None] = [
             str(card) if not is_shipped(name) and card.is_file() else name
@@ -153,7 +154,7 @@ class Design:
             point = variant | dict(zip(self._grid, values, strict=True)) | sample
             settings = self._base | self._fixed | point
             config = self._vet(resolve(env, self._file, settings.items(), self._origin, point))
-            flat = config.flat()
+            flat, self._cards[config.env.name] = config.flat(), env
             point = {key: flat.get(key, value) for key, value in point.items()}
             names = {seed: _name(config.env.name, point, seed) for seed in self.spec.seeds}
             if repeated := trials.keys() & names.values():
@@ -169,9 +170,11 @@ class Design:
 
     def as_begun(self, trial: Trial) -> Trial:
         """So that all trials of a sweep that 0.1.0 began stay comparable."""
-        if not (earlier := self.begun.get(trial.config.env.name)):
+        if not self.first_release:
             return trial
-        return trial._replace(config=as_begun(trial.config, earlier, trial.settings | self._fixed))
+        given = [*trial.settings, *self._fixed, *keys_in(self._file, type(trial.config))]
+        card = self._cards[trial.config.env.name]
+        return trial._replace(config=as_first_release(trial.config, given, card))
 
     def draw(self, rng: random.Random) -> Point:
         space = sorted(self.space.items())

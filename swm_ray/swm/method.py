@@ -52,7 +52,7 @@ class SparseWorldModel(Method):
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         return defaults.implied_settings(name, chosen)
 
-    def earlier_defaults(self, config: SwmConfig) -> Mapping[str, Any]:
+    def earlier_defaults(self, preset: str, env: str, card: str | None) -> Mapping[str, Any]:
         return {"backbone.aspect": "stretch", "env.goal_keys": False, "env.keep_aspect": False}
 
     def fit(self, config: SwmConfig, earlier: RunConfig | None) -> SwmConfig:

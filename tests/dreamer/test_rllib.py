@@ -62,7 +62,7 @@ def test_one_seed_gives_one_result():
 def test_a_checkpoint_keeps_the_settings_of_a_card_that_changes_later(tmp_path):
     text = "env: {entry_point: 'swm_ray.envs.catch:CatchEnv'}\ndreamer: {atc: {offset: %d}}"
     (card := tmp_path / "mine.yaml").write_text(text % 2)
-    smoke(str(card)).build_algo().save_to_path(tmp_path / "checkpoint")
+    smoke(str(card), Model__Free_Bits=2).build_algo().save_to_path(tmp_path / "checkpoint")
     card.write_text(text % 3)
     assert DreamerATC.from_checkpoint(str(tmp_path / "checkpoint")).settings.atc.offset == 2
 

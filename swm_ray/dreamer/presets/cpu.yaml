@@ -8,7 +8,6 @@ model:
   vector_units: 128
   vector_layers: 2
   learning_rate: 1.0e-3
-  dynamics_weight: 1.0
   reward_weight: 10.0
   stored_states: true
 atc:
@@ -18,7 +17,6 @@ atc:
 policy:
   horizon: 10
   starts: 8
-  discount: 0.99  # with so few updates, a critic of 0.997 is still rising when the run ends
   entropy: 3.0e-3  # a faster actor than the published one needs more, or it stops exploring
   replay_weight: 0.3
   learning_rate: 3.0e-4

@@ -158,12 +158,7 @@ class DreamerATC(Algorithm):  # type: ignore[misc]
         return DreamerAgent(module.model, module.layout, self.settings.eval.actions == "sample")
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """With the values that the card and the preset gave, since a release may change those."""
-        learning = self.settings.model_dump(
-            mode="json", include={"model", "atc", "policy", "train"}
-        )
-        config = self.config.copy(copy_frozen=False).training(settings=learning)
-        return (config.get_state(),), {}
+        return (self.config.get_state() | {"settings": self.config.lasting_settings()},), {}
 
     def get_checkpointable_components(self) -> list[tuple[str, Any]]:
         return [(COMPONENT_LEARNER_GROUP, self.learner_group)]

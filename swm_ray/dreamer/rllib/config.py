@@ -10,7 +10,8 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.util.debug import log_once
 
 from swm_ray.cluster.ray_private import ConfigHooks, given_setting
-from swm_ray.config.cards import Card, is_shipped
+from swm_ray.config.cards import is_shipped
+from swm_ray.config.layers import make_layer
 from swm_ray.config.resolve import resolve
 from swm_ray.config.variables import ARGUMENT
 from swm_ray.dreamer.method import DreamerWithAtc
@@ -81,7 +82,7 @@ class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
     @property
     def dreamer(self) -> DreamerConfig:
         """The checked settings. RLlib's own keys win where it has one."""
-        card = self.env if isinstance(self.env, str) and _is_card(self.env) else None
+        card = self._card
         given = {"method": "dreamer", "preset": self.preset}
         if card:
             given |= {f"env.kwargs.{key}": value for key, value in self.env_config.items()}
@@ -102,11 +103,19 @@ class DreamerATCConfig(ConfigHooks, AlgorithmConfig):  # type: ignore[misc]
 
     def first_release_settings(self) -> dict[str, Any]:
         """The settings under which this config means what it meant in 0.1.0."""
-        then = dict(DreamerWithAtc().earlier_preset(self.dreamer))
-        if isinstance(self.env, str) and _is_card(self.env) and not is_shipped(self.env):
-            _, own = Card(self.env).layers("dreamer", self.preset)
-            then = {key: value for key, value in then.items() if own.get(key) is None}
-        return then | self.settings
+        name = (self._card or "").strip().lower()
+        then = DreamerWithAtc().earlier_defaults(self.preset, name, self._card)
+        kept = {key: value for key, value in then.items() if self._card or key != "env.frames"}
+        return kept | _checked(self.settings)
+
+    def lasting_settings(self) -> dict[str, Any]:
+        """With how the card and the preset have the agent learn, since those may change."""
+        learning = self.dreamer.model_dump(mode="json", include={"model", "atc", "policy", "train"})
+        return _checked(self.settings) | _checked(learning)
+
+    @property
+    def _card(self) -> str | None:
+        return self.env if isinstance(self.env, str) and _is_card(self.env) else None
 
     def validate(self) -> None:
         if not (self.enable_rl_module_and_learner and self.enable_env_runner_and_connector_v2):
@@ -160,6 +169,12 @@ def _dotted(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, Mapping) and "grid_search" not in value and not is_argument
         flat |= _dotted(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
     return flat
+
+
+def _checked(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Each key in its one spelling, so that two sets of settings can be joined."""
+    layer = make_layer(DreamerConfig, "settings", settings.items())
+    return {".".join(key): value for key, value in layer.values.items()}
 
 
 def _is_card(name: str) -> bool:
