@@ -16,7 +16,7 @@ presets:
               learning_rate: 2.0e-3}
       atc: {projection: 64, predictor: 128, standardise: false}
       policy: {horizon: 6, entropy: 0.01, learning_rate: 1.0e-3}
-      train: {steps: 9000, prefill: 500, batch: 16, length: 8, ratio: 32, collect: 4,
+      train: {steps: 16_000, prefill: 500, batch: 16, length: 8, ratio: 32, collect: 4,
               evaluate_every: 1000, evaluate_episodes: 50}
       eval: {episodes: 200, animations: 4}
       runtime: {threads: 1}  # these networks are too small to gain from more

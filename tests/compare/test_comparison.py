@@ -117,7 +117,7 @@ def test_a_setting_names_a_run_even_if_each_task_has_one_value_of_it(tmp_path):
         ("wall", {"planner.max_replans": 9}, {}, "planner.max_replans is 5 or 9"),
         ("wall", {"eval.episodes": 5}, {}, "protocols on wall: eval.episodes is 5 or 50"),
         ("wall", {"preset": "smoke"}, {}, "preset is cpu or smoke"),
-        ("catch", {"train.steps": 900}, {}, "train.steps is 900 or 9000"),
+        ("catch", {"train.steps": 900}, {}, "train.steps is 900 or 16000"),
         ("catch", {"env.kwargs.grid": 4}, {}, "env.kwargs.grid is 4 or unset"),
         ("catch", {"env.backgrounds": "/clips"}, {}, "env.backgrounds is null or /clips"),
         ("catch", {"atc.offset": 2}, {"protocol": {"clips": ["b"]}}, 'clips is ["a"] or ["b"]'),
