@@ -32,8 +32,9 @@ def fitted(
         config = require_trust(config, start.config_path)
     check_components(config)
     if run and earlier and run.first_release:
-        before, then = earlier.flat(), as_first_release(config, given, card).flat()
-        kept = [(k, v) for k, v in then.items() if before.get(k) == v != config.flat()[k]]
+        before, now = earlier.flat(), config.flat()
+        then = as_first_release(config, given, card).flat()
+        kept = [(k, v) for k, v in then.items() if before.get(k) == v != now[k]]
         if kept:
             notice(f"{run.path}: keeps the defaults of 0.1.0, which began it")
             config = revised_section(config, "the run", kept)

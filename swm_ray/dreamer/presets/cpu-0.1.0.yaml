@@ -21,6 +21,5 @@ catch: &catch
   train.batch: 16
   train.length: 8
   train.ratio: 32
-  train.steps: 16_000
-catch_continuous: {<<: *catch, policy.entropy: 3.0e-3, train.steps: 29_000}
-catch_hard: {<<: *catch, train.batch: 8, train.length: 16, train.steps: 30_000}
+catch_continuous: {<<: *catch, policy.entropy: 3.0e-3}
+catch_hard: {<<: *catch, train.batch: 8, train.length: 16}
