@@ -15,6 +15,7 @@ from swm_ray.planning.route import Route, RouteSizes
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.compact.compressor import Compressor, CompressorSizes
 from swm_ray.swm.compact.proposal import LearnedProposal, ProposalSizes
+from swm_ray.swm.compact.subgoals import Subgoals, SubgoalSizes
 from swm_ray.swm.dynamics.base import DynamicsSizes
 from swm_ray.swm.model import WorldModel
 from swm_ray.swm.sae import SparseAutoencoder
@@ -56,6 +57,7 @@ def untrained(discrete=False, **settings):
     sizes = DynamicsSizes(backbone.patches, 32, 4, 3, 2, 0 if discrete else None, width)
     read = CompressorSizes(*backbone.grid, 32, 4, 8, 3 * dynamics.frameskip, 2)
     proposed = ProposalSizes(width, dynamics.history, dynamics.frameskip, 3, discrete)
+    segments = SubgoalSizes(width, 100, dynamics.frameskip, 3)
     model = WorldModel(
         backbone,
         SparseAutoencoder(backbone.width, 32, 4),
@@ -66,7 +68,11 @@ def untrained(discrete=False, **settings):
         budget=config.eval.budget,
         compressor=(compressor := Compressor(config.compress, read)),
         proposal=LearnedProposal(config.proposal, proposed),
+        subgoals=Subgoals(config.subgoals, segments) if config.planner.subgoals else None,
     )
+    if config.planner.subgoals:
+        model.subgoals.starts.normal_()
+        model.subgoals.actions.uniform_()
     fitted = compressor.components.table, route.projection, route.places, route.lengths
     for weights in (*fitted, *compressor.parameters(), *model.proposal.parameters()):
         weights.add_(0.1 * torch.randn_like(weights))

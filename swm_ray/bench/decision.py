@@ -45,6 +45,7 @@ def untrained(config: SwmConfig, device: torch.device) -> WorldModel:
 def decision(model: str, preset: str, device: torch.device) -> Contender:
     """At the whole horizon, which is the slowest, and with a goal that it has seen before."""
     settings = {"preset": preset, "dynamics.model": model, "planner.mpc.on_time": False}
+    settings["planner.subgoals"] = False  # a plan to one is shorter, and so faster
     config = resolve("pusht", settings=settings.items())
     assert isinstance(config, SwmConfig)
     policy, numbers = untrained(config, device).policy(), count()

@@ -7,8 +7,8 @@ from scipy.stats import bootstrap
 
 from swm_ray.api import make_env
 from swm_ray.bench.results import Rows
-from swm_ray.envs.factories import Env
 from swm_ray.errors import InputError
+from swm_ray.evaluation.playing import random_return
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -21,18 +21,10 @@ def survey(words: Sequence[str]) -> Rows:
     with make_env(words[0]) as env:
         returns = {
             "agent": [episode["return"] for episode in episodes],
-            "random": [_random_return(env, episode["seed"]) for episode in episodes],
+            "random": [random_return(env, episode["seed"]) for episode in episodes],
         }
+    if None in returns["random"]:
+        raise InputError(f"{words[0]}: random actions never end an episode. Set env.time_limit")
     for name, values in returns.items():
         low, high = bootstrap([values], np.mean, method="percentile", rng=0).confidence_interval
         yield name, {"mean": np.mean(values), "low": low, "high": high, "episodes": len(values)}
-
-
-def _random_return(env: Env, seed: int) -> float:
-    env.reset(seed=seed)
-    env.action_space.seed(seed)
-    total, ended = 0.0, False
-    while not ended:
-        _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-        total, ended = total + float(reward), terminated or truncated
-    return total

@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> Answer:
     method = find_method((config := _resolve(arguments)).method)
     until, stages = arguments.until and arguments.until.lower(), [s.name for s in method.stages]
     if until is not None and until not in stages:
-        raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages)}")
+        raise InputError(f"--until: unknown stage '{until}'. {suggest(until, stages_of(config))}")
     places = locate(config, arguments.out or _default_out(config, arguments.env))
     given = make_layer(
         type(config), COMMAND_LINE, parse_overrides([w for w in arguments.words if "=" in w])
@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> Answer:
     config = fitted(config, folder := RunFolder(places.run), keys, arguments.env)
     if arguments.out or not arguments.dry_run:
         check_accepts(folder, config)
-    sizes = check_training(config, folder).disk
+    sizes = (forecast := check_training(config, folder)).disk
     if arguments.dry_run:
         if arguments.json:
             return Answer.of_json({"config": config.model_dump(mode="json"), "disk_bytes": sizes})
@@ -74,7 +74,7 @@ def run(arguments: Namespace) -> Answer:
     from swm_ray.engine.pipeline import train
 
     warn_if_it_dies_with_the_node(arguments.out, places.run)
-    folder = train(config, places, until)
+    folder = train(config, places, until, frames=forecast.frames)
     warn_if_it_dies_with_the_node(arguments.out, places.run)
     if arguments.json:
         return Answer.of_json({"out": str(folder.path), "metrics": folder.metrics()})
@@ -82,7 +82,7 @@ def run(arguments: Namespace) -> Answer:
     import shlex
 
     rows = method.summary(folder.metrics(), config)
-    if folder.report_path.exists():
+    if folder.results_path.exists():
         rows += [("Results", str(folder.results_path)), ("Report", str(folder.report_path))]
     else:
         rows.append(("Stopped", f"after {until}. The same command without --until goes on"))

@@ -1,6 +1,6 @@
 """Settings of the episodes that a method trains on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -25,6 +25,17 @@ COLLECTORS = {
     "maze_legs": "swm_ray.envs.maze:maze_legs",
     "pusht_pusher": "swm_ray.envs.pusher:pusht_pusher",
 }
+
+
+def collector(
+    key: str,
+    name: str,
+    shipped: Mapping[str, str] = COLLECTORS,
+    options: Mapping[str, Any] = {},
+    options_key: str = "",
+) -> Component:
+    offered = "observation", "model", "rare_goal"
+    return Component(key, name, shipped, options, options_key, given=3, offered=offered)
 
 
 def _one_or_several(given: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
@@ -70,10 +81,15 @@ class DataConfig(Section):
     @property
     def policy(self) -> Component:
         options = self.collector_options, "data.collector_options"
-        return Component("data.collector", self.collector, COLLECTORS, *options, given=3)
+        return collector("data.collector", self.collector, COLLECTORS, *options)
 
     def plug_ins(self) -> Iterator[Component]:
         yield self.policy
+
+    @property
+    def first_episodes(self) -> int:
+        """Those that the stage `collect` gathers. A method may gather the others later."""
+        return self.episodes
 
     @property
     def frames_per_episode(self) -> int:

@@ -35,7 +35,7 @@ def checked_options(component: Component, function: Callable[..., Any]) -> dict[
         ) from None
     every = signature.parameters.values()
     named = (one for one in every if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD))
-    known = {one.name: one for one in named if one.name not in filled}
+    known = {one.name: one for one in named if one.name not in [*filled, *component.takes()]}
     options = {}
     for written, value in expand(component.options, component.options_key).items():
         key, name = f"{component.options_key}.{written}", written.replace("-", "_")

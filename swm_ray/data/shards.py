@@ -7,7 +7,7 @@ node's copy if it fits in the node's cache, and else from its bucket.
 import math
 import resource
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -67,21 +67,28 @@ class ShardWriter:
 
 
 class Store:
-    """The shards that cover `spans`. Rows are numbered through all of them, in order."""
+    """The shards that cover `spans`. Rows are numbered through all of them, in order.
 
-    def __init__(self, root: AnyPath, spans: Sequence[range]) -> None:
-        self.root, self.spans = root, list(spans)
+    From each key of `later` on, spans lie in the folder of that name beside `root`.
+    """
+
+    def __init__(
+        self, root: AnyPath, spans: Sequence[range], later: Mapping[int, str] = {}
+    ) -> None:
+        self.root, self.spans, self.later = root, list(spans), later
         self._starts: dict[str, NDArray[np.int64]] = {}
         self._facts: dict[int, dict[str, Any]] = {}
         self._bytes: dict[str, int] = {}
         self._fetched: set[tuple[int, str]] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.root, self.spans)
+        return type(self), (self.root, self.spans, self.later)
 
     def path(self, shard: int) -> AnyPath:
         span = self.spans[shard]
-        return self.root / f"{span.start:08d}-{span.stop:08d}"
+        begun = [first for first in self.later if first <= span.start]
+        root = self.root.parent / self.later[max(begun)] if begun else self.root
+        return root / f"{span.start:08d}-{span.stop:08d}"
 
     def missing(self) -> list[int]:
         self._facts.clear()

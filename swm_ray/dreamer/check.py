@@ -22,13 +22,14 @@ from swm_ray.storage.run_folder import RunFolder
 _AGENT_STEPS = 20
 
 
-def try_acting(config: DreamerConfig, memo: dict[Any, Any]) -> tuple[Layout, int]:
-    """The layout, and the stored bytes of one step."""
+def try_acting(config: DreamerConfig, memo: dict[Any, Any]) -> tuple[Layout, int, list[NDArray]]:
+    """The layout, the stored bytes of one step, and any frames that were seen."""
     key = config.model_dump_json(include={"env": True, "atc": {"enabled", "shift"}})
     if key not in memo:
         with tried(config, lambda config: build_agent_env(config.env)) as env:
-            size = sum(len(pack_frame(one)) for one in check_acting(env, config).values())
-            memo[key] = Layout.of(env.observation_space, env.action_space), size
+            latest, frames = check_acting(env, config)
+            size = sum(len(pack_frame(one)) for one in latest.values())
+            memo[key] = Layout.of(env.observation_space, env.action_space), size, frames
     return memo[key]
 
 
@@ -74,14 +75,14 @@ def _described(layout: Layout) -> str:
     return f"{image}, {layout.vector_width} numbers and {layout.action_width} {kind} actions"
 
 
-def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
-    """Returns the `image` and `vector` of one observation."""
+def check_acting(env: Env, config: DreamerConfig) -> tuple[dict[str, NDArray], list[NDArray]]:
+    """Returns the `image` and `vector` of one observation, and the frames before it."""
     layout = Layout.of(env.observation_space, env.action_space)
     stream, rng = Stream(env, layout, seed=0), np.random.default_rng(0)
     for _ in range(_AGENT_STEPS):
         stream.step(layout.random_action(rng))
-    if layout.image_shape:
-        warn_if_blank(list(stream.drain()["image"]))
+    if frames := list(stream.drain()["image"]) if layout.image_shape else []:
+        warn_if_blank(frames)
     elif config.env.frames == "auto":
         notice(f"'{config.env.name}' gives no frames, so Dreamer learns from its numbers")
     else:
@@ -94,4 +95,4 @@ def check_acting(env: Env, config: DreamerConfig) -> dict[str, NDArray]:
             raise InputError(
                 f"atc.shift ({config.atc.shift}) must be less than the frame's side ({side})"
             )
-    return {name: stream.latest[name] for name in ("image", "vector") if name in stream.latest}
+    return {k: stream.latest[k] for k in ("image", "vector") if k in stream.latest}, frames

@@ -81,11 +81,13 @@ class DreamerWithAtc(Method):
     def check(self, config: DreamerConfig, run: RunFolder | None, memo: dict[Any, Any]) -> Forecast:
         from swm_ray.dreamer.check import check_sources, try_acting
 
-        layout, step_bytes = try_acting(config, memo)
+        layout, step_bytes, frames = try_acting(config, memo)
         steps = config.train.steps + check_sources(config, run, layout)
         scored = config.env.name.removeprefix("atari/") in GAMES
         replay = step_bytes * min(steps, config.train.capacity)
-        return Forecast(self.ranking, ["eval/human_normalised"] * scored, {"replay": replay})
+        return Forecast(
+            self.ranking, ["eval/human_normalised"] * scored, {"replay": replay}, frames
+        )
 
     def check_evaluation(self, config: DreamerConfig) -> None:
         from swm_ray.dreamer.check import try_acting

@@ -17,6 +17,8 @@ def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         if "eval/human_normalised" in metrics:
             text += f"; human-normalised {metrics['eval/human_normalised']:.3f}"
         lines.append(("Return", text))
+    if "eval/random_return_mean" in metrics:
+        lines.append(("Random", f"{metrics['eval/random_return_mean']:.4g} by random actions"))
     counts = (metrics[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates"))
     lines.append(
         ("Training", "{:,.0f} agent steps, {:,.0f} frames, {:,.0f} updates".format(*counts))
@@ -42,7 +44,15 @@ def _both(title: str, scale: str, name: str) -> Chart:
 
 
 CHARTS: list[Chart] = [
-    _both("Return", "linear", "return"),
+    (
+        "Return",
+        "linear",
+        {
+            "training": "train/return",
+            "held out": "held_out/return",
+            "random actions": "eval/random_return_mean",
+        },
+    ),
     _both("World-model loss", "log", "world_model_loss"),
     _both("Reward loss", "log", "reward_loss"),
     _both("KL, with free bits", "linear", "kl_loss"),

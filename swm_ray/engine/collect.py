@@ -21,7 +21,7 @@ from swm_ray.engine.method import Measured, Stage, StageInput
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import build_env
-from swm_ray.envs.rollouts import CollectedEpisode, collect_episode
+from swm_ray.envs.rollouts import BoundCollector, CollectedEpisode, collect_episode
 from swm_ray.envs.stillness import moves, require_moving_episodes
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
@@ -32,9 +32,12 @@ class Collect:
     config: Any
     episodes: EpisodeStore
 
+    def collector(self, shape: WorkerSpec) -> BoundCollector:
+        return BoundCollector(self.config.data.policy)
+
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         env, data, seed = build_env(self.config.env), self.config.data, self.config.seed
-        actions = Actions.of(env.action_space)
+        actions, collector = Actions.of(env.action_space), self.collector(shape)
 
         def collect(shard: int) -> None:
             # Both are filled as the episodes are written, which is before the manifest is.
@@ -43,14 +46,14 @@ class Collect:
             def rollouts() -> Iterator[CollectedEpisode]:
                 moved = False
                 for index in self.episodes.spans[shard]:
-                    yield (rollout := collect_episode(env, data, seed, index))
+                    yield (rollout := collect_episode(env, data, seed, index, collector))
                     events.update(rollout.events)
                     played.append(rollout.steps)
                     moved = moved or moves(rollout)
                 if not moved:  # refused here, the shard never enters the cache
                     require_moving_episodes(env, data, seed)
 
-            facts = _facts(data.collector, data.frame_stride, actions, cameras_in(env))
+            facts = _facts(collector.component.name, data.frame_stride, actions, cameras_in(env))
             self.episodes.write_episodes(shard, rollouts(), events=events, played=played, **facts)
 
         return collect
@@ -94,7 +97,7 @@ def _facts(collector: str, stride: int, actions: Actions, cameras: Cameras) -> d
     }
 
 
-def _event_shares(episodes: EpisodeStore) -> dict[str, float]:
+def event_shares(episodes: EpisodeStore) -> dict[str, float]:
     """The share of the steps in which each event that the environment reports happened."""
     events, steps = Counter[str](), 0
     for facts in episodes.all_facts():
@@ -104,7 +107,7 @@ def _event_shares(episodes: EpisodeStore) -> dict[str, float]:
 
 
 def episode_store(config: Any, cache: AnyPath, keys: StageKeys) -> EpisodeStore:
-    spans = cut(config.data.episodes, config.data.shard_episodes)
+    spans = cut(config.data.first_episodes, config.data.shard_episodes)
     return EpisodeStore(cache / "episodes" / keys.lineage("collect"), spans)
 
 
@@ -153,22 +156,28 @@ def recorded_digest(config: Any) -> str:
     return recorded_data(config).digest() if config.data.path else ""
 
 
-def _collect(context: Context) -> Measured:
-    episodes, data = context.once(collected), context.config.data
-    recorded = recorded_data(context.config) if data.path else None
-    split = recorded.split(data.episodes) if recorded else Split.of(episodes.digests())
+def described(episodes: EpisodeStore, held: NDArray[np.bool_]) -> Measured:
+    """The metrics and the fact `dataset` of the episodes so far."""
+    names = dict.fromkeys(facts["collector"] for facts in episodes.all_facts())
     dataset = {
-        "collector": episodes.facts(0)["collector"],
+        "collector": ", then ".join(names),
         "hash": episodes.content_hash(),
-        "episodes": data.episodes,
-        "held_out_episodes": int(split.held_out(data.episodes, data.holdout).sum()),
+        "episodes": (count := len(episodes.lengths)),
+        "held_out_episodes": int(held[:count].sum()),
         "frames": int(episodes.lengths.sum()),
     }
     if episodes.cameras:
         dataset["cameras"] = episodes.cameras
+    return {f"data/{name}": share for name, share in event_shares(episodes).items()}, dataset
+
+
+def _collect(context: Context) -> Measured:
+    episodes, data = context.once(collected), context.config.data
+    recorded = recorded_data(context.config) if data.path else None
+    split = recorded.split(data.episodes) if recorded else Split.of(episodes.digests())
+    events, dataset = described(episodes, split.held_out(data.episodes, data.holdout))
     if recorded and split.origins:
         dataset["sets"] = recorded.names
-    events = {f"data/{name}": share for name, share in _event_shares(episodes).items()}
     return events, {"device": "cpu", "split": split._asdict(), "dataset": dataset}
 
 

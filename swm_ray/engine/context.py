@@ -68,17 +68,20 @@ class Context:
             notice(f"{label or stage:<9} taken from the cache")
 
     def train(
-        self, stage: str, task: Callable[[], "TrainingTask[Any]"], key: str | None = None
+        self,
+        stage: str,
+        task: Callable[[], "TrainingTask[Any]"],
+        key: str | None = None,
+        start: AnyPath | None = None,
     ) -> dict[str, Any]:
         """Train under Ray Train, unless the cache has the model, and add it to the run's weights.
 
-        The stage's section holds the training's settings. Returns the weights' manifest.
+        The stage's section holds the training's settings. It begins with the weights `start`, or
+        else with those of `--init`. Returns the weights' manifest.
         """
         folder = CheckpointDir(self.cache / stage / (key or self.keys.lineage(stage)))
-        export, start = (
-            folder.export(getattr(self.config, stage).steps),
-            starting_weights(self.run, stage),
-        )
+        export = folder.export(getattr(self.config, stage).steps)
+        start = start or starting_weights(self.run, stage)
         if start and is_frozen(self.run, self.config, stage):
             notice(f"{stage:<9} frozen")
             export = start

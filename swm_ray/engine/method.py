@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 from swm_ray.buckets.path import AnyPath
 from swm_ray.config.run import RunConfig
 from swm_ray.errors import InputError
+from swm_ray.report.headline import Headline, return_headline
 from swm_ray.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class Forecast(NamedTuple):
     ranking: Ranking
     metrics: Collection[str] = ()  # those that depend on the environment or the data
     disk: Mapping[str, int] = {}  # bytes, by store
+    frames: Sequence[Any] = ()  # of one episode, which the report shows until there are results
 
 
 class Analyst(ABC):
@@ -182,6 +184,10 @@ class Method:
 
     def summary(self, metrics: Mapping[str, float], config: Any) -> Lines:
         return [(name, f"{value:.4g}") for name, value in metrics.items()]
+
+    def headline(self, metrics: Mapping[str, float], config: Any) -> Headline:
+        """What a finished run's report opens with."""
+        return return_headline(metrics, self.ranking.metric)
 
     def plots(self, curves: Mapping[str, "Points"]) -> dict[str, list["Plot"]]:
         """Under their headings."""

@@ -1,9 +1,11 @@
 """`swm-ray train`: a method's stages in order, each skipped if the run folder has it already."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
+
+from numpy.typing import NDArray
 
 from swm_ray.cluster.resources import Resources
 from swm_ray.cluster.session import Session
@@ -13,7 +15,7 @@ from swm_ray.engine.context import Context
 from swm_ray.engine.inputs import dataset_records, run_keys, stage_sources, without_outputs
 from swm_ray.engine.keys import StageKeys, own_settings, stage_named, stages_of, uses_cache
 from swm_ray.engine.method import Stage
-from swm_ray.engine.publishing import record_run, write_pages
+from swm_ray.engine.publishing import record_run, show_progress, write_pages
 from swm_ray.engine.resume import check_accepts, claim
 from swm_ray.envs.sources import Sources, find_sources
 from swm_ray.log import notice
@@ -41,9 +43,16 @@ def check_resumable(config: RunConfig, run: RunFolder, sources: Sources) -> Stag
 
 
 def train(
-    config: RunConfig, places: Locations, until: str | None, host: Host | None = None
+    config: RunConfig,
+    places: Locations,
+    until: str | None,
+    host: Host | None = None,
+    frames: Sequence[NDArray] = (),
 ) -> RunFolder:
-    """Without a host, the run finds its own resources and writes to MLflow itself."""
+    """Without a host, the run finds its own resources and writes to MLflow itself.
+
+    The report shows the `frames` until the run has episodes of its own to show.
+    """
 
     def track(run: RunFolder) -> Tracker:
         tracker = Tracker(run_entry(run, config), places.tracking)
@@ -56,6 +65,9 @@ def train(
     shared = {"Run folder": run.path} | ({"Cache": places.cache} if uses_cache(config) else {})
     with writing(run.path), claim(run, config):
         notice("\n".join(f"{label}: {path}" for label, path in shared.items()))
+        show_progress(run, config, frames)
+        if not (host.resources or run.results_path.exists()):
+            notice(f"Report, as it grows: {run.report_path}")
         unread = any("data" in one.reads and one.name not in run.finished for one in stages)
         read = dataset_records(config) if unread else []
         session = Session(config.runtime, [*shared.values()], host.resources, read)
@@ -64,6 +76,7 @@ def train(
             context = Context(run, config, keys, sources, places.cache, session, tracker)
             for stage in stages:
                 advance(context, stage)
+                show_progress(run, config)
             if stages_of(config)[-1] in run.finished:
                 write_pages(run, config)
             record_run(run, tracker)

@@ -94,7 +94,8 @@ def is_complete(run: RunFolder, config: RunConfig) -> bool:
     """Whether `train` with this config would have nothing left to compute or write."""
     done = {stage: record.settings for stage, record in run.finished.items()}
     wanted = {stage: own_settings(config, stage) for stage in stages_of(config)}
-    return done == wanted and run.report_path.exists() and not analyses_due(run, config)
+    written = run.results_path.exists() and run.report_path.exists()
+    return done == wanted and written and not analyses_due(run, config)
 
 
 def analyses_due(run: RunFolder, config: RunConfig) -> list[str]:

@@ -1,7 +1,9 @@
 """PushT: a disc pushes a T across a table. The physics and the success rule follow DINO-WM's."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 
 from swm_ray.envs import pusht_picture, tee
 from swm_ray.envs.planar import PlanarEnv
+from swm_ray.errors import InputError
 
 MAX_ACTION = 1.0
 SUCCESS_DISTANCE = 20.0
@@ -23,6 +26,7 @@ _STIFFNESS = 100.0
 _DAMPING = 20.0
 _MASS = 1.0
 _INERTIA = 3000.0
+_BEHIND_THE_BAR = np.array([0.0, -28.0])
 
 
 class _Table:
@@ -97,7 +101,26 @@ class PushTEnv(PlanarEnv):
 
     _table: _Table
 
+    def __init__(
+        self,
+        render_mode: str | None = "rgb_array",
+        *,
+        colours: Mapping[str, str | Sequence[int]] | None = None,
+        background: str | Path | Sequence[int] | None = None,
+        light: float | Mapping[str, Any] | None = None,
+        cover_marker: float | None = None,
+    ) -> None:
+        """With `cover_marker`, every task is to cover that share of the green T with the block."""
+        super().__init__(render_mode, colours=colours, background=background, light=light)
+        if not (cover_marker is None or (isinstance(cover_marker, float) and 0 < cover_marker < 1)):
+            raise InputError(f"cover_marker: {cover_marker!r} is no share. Give one such as 0.95")
+        self._cover = cover_marker
+        if cover_marker:
+            self.sample_task = self._marker_task
+
     def is_success(self, state: NDArray, goal: NDArray) -> bool:
+        if self._cover:
+            return tee.covered(np.asarray(state)[2:5], np.asarray(goal)[2:5]) >= self._cover
         is_near = math.dist(state[:4], goal[:4]) < SUCCESS_DISTANCE
         return is_near and _angle_error(state, goal) < SUCCESS_ANGLE
 
@@ -117,7 +140,13 @@ class PushTEnv(PlanarEnv):
         return "still" if self.goal_distance(start, goal) < STILL_GOAL else "moving"
 
     def protocol(self) -> dict[str, Any]:
-        return super().protocol() | {"still_goal": f"block pose error < {STILL_GOAL:g}"}
+        rule = {"success": f"the block covers {self._cover} of the marker"} if self._cover else {}
+        return super().protocol() | {"still_goal": f"block pose error < {STILL_GOAL:g}"} | rule
+
+    def _marker_task(self, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+        """A goal image must show the agent somewhere, though the rule does not read its place."""
+        agent = tee.to_world(_BEHIND_THE_BAR, tee.MARKER)
+        return self._random_state(rng), np.concatenate([agent, tee.MARKER, np.zeros(2)])
 
     def _is_possible(self, state: NDArray) -> bool:
         # The agent can leave the arena and force the block out too, so any place can be reached.

@@ -1,7 +1,5 @@
 """PushT's frames and masks. As in the original, they are drawn at 512 pixels and then shrunk."""
 
-import math
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +7,6 @@ from numpy.typing import NDArray
 from swm_ray.envs import tee
 from swm_ray.envs.looks import FRAME, Colour, Look
 
-_MARKER_POSE = np.array([256.0, 256.0, math.pi / 4])
 _INTERIOR_GAIN = 1.2
 _AGENT_RIM = 4
 _BLOCK_RIM = 3
@@ -20,7 +17,7 @@ def scenery(look: Look) -> NDArray[np.uint8]:
     """The canvas with all that never moves."""
     canvas = look.backdrop(tee.CANVAS, (255, 255, 255))
     for part in (tee.BAR, tee.STEM):
-        corners = _pixels(tee.to_world(part, _MARKER_POSE))
+        corners = _pixels(tee.to_world(part, tee.MARKER))
         cv2.fillConvexPoly(canvas, corners, look.colours["marker"])
     _draw_walls(canvas, look.colours["walls"])
     return canvas

@@ -1,12 +1,13 @@
 """Collecting one episode."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.config.components import Component
 from swm_ray.config.data import DataConfig
 from swm_ray.envs import moments
 from swm_ray.envs.actions import Actions, is_choice
@@ -27,12 +28,24 @@ class CollectedEpisode(NamedTuple):
     steps: int  # those after the last kept frame included
 
 
+class BoundCollector(NamedTuple):
+    """A collector, with what it may ask for beyond the environment."""
+
+    component: Component
+    lent: Mapping[str, Any] = {}  # values for the parameters that it is offered
+
+
 def reset_seed(seed: int, index: int) -> int:
     return derive_seed(seed, "reset", index) % 2**31
 
 
 def play(
-    env: Env, config: DataConfig, seed: int, index: int, look: bool = True
+    env: Env,
+    config: DataConfig,
+    seed: int,
+    index: int,
+    look: bool = True,
+    collector: BoundCollector | None = None,
 ) -> Iterator[tuple[Any, Moment]]:
     """Each moment of an episode, with the action that led to it.
 
@@ -41,7 +54,10 @@ def play(
     moment = moments.reset(env, reset_seed(seed, index))
     yield None, moment
     rng = np.random.default_rng(derive_seed(seed, "collector", index))
-    policy = config.policy.bind()(env.action_space, lambda: moment.state.copy(), rng)
+    component, lent = collector or BoundCollector(config.policy)
+    lent = {**lent, "observation": lambda: {k: v.copy() for k, v in moment.observation.items()}}
+    taken = {name: lent.get(name) for name in component.takes()}
+    policy = component.bind()(env.action_space, lambda: moment.state.copy(), rng, **taken)
     for step in range(1, config.steps + 1):
         if (action := next(policy, None)) is None:
             return
@@ -49,11 +65,12 @@ def play(
         action = np.array(action, np.float32) if env.action_space.shape else action
         if not _is_legal(action, env.action_space):
             raise InputError(
-                f"data.collector: '{config.collector}' gave {action!r}, "
+                f"{component.key}: '{component.name}' gave {action!r}, "
                 f"which is not in {env.action_space}"
             )
         action = action if env.action_space.shape else int(action)
-        moment = moments.step(env, action, look and step % config.frame_stride == 0)
+        is_kept = look and step % config.frame_stride == 0
+        moment = moments.step(env, action, is_kept or "observation" in taken)
         yield action, moment
         if moment.ended:
             return
@@ -66,10 +83,12 @@ def _is_legal(action: Any, space: Any) -> bool:
     return action.shape == space.shape and bool(((low <= action) & (action <= high)).all())
 
 
-def collect_episode(env: Env, config: DataConfig, seed: int, index: int) -> CollectedEpisode:
+def collect_episode(
+    env: Env, config: DataConfig, seed: int, index: int, collector: BoundCollector | None = None
+) -> CollectedEpisode:
     stride, events = config.frame_stride, Counter[str]()
     kept, actions = [], []
-    for step, (action, moment) in enumerate(play(env, config, seed, index)):
+    for step, (action, moment) in enumerate(play(env, config, seed, index, True, collector)):
         if step:
             actions.append(action)
             events.update({str(name): int(bool(flag)) for name, flag in moment.events.items()})

@@ -1,7 +1,9 @@
 """The geometry of PushT's arena and of its T. A pose is (x, y, angle), with y pointing down."""
 
 import math
+from itertools import product
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,8 +17,10 @@ BAR = np.array([[-60.0, 0.0], [60.0, 0.0], [60.0, 30.0], [-60.0, 30.0]])
 STEM = np.array([[-15.0, 30.0], [15.0, 30.0], [15.0, 120.0], [-15.0, 120.0]])
 OUTLINE = np.concatenate([BAR[:3], STEM[[1, 2, 3, 0]], BAR[3:]])
 CENTRE = np.array([0.0, 45.0])
+MARKER = np.array([256.0, 256.0, math.pi / 4])  # the green T's pose
 
 _LOW, _HIGH = np.stack([BAR[0], STEM[0]]), np.stack([BAR[2], STEM[2]])
+_AREA = float((_HIGH - _LOW).prod(axis=1).sum())
 
 
 def rotation(angle: float) -> NDArray:
@@ -43,6 +47,12 @@ def clearance(points: NDArray) -> NDArray:
 def wall_gap(points: NDArray) -> NDArray:
     """The distance to the nearest wall's face, negative beyond it: [..., 2] -> [...]."""
     return np.minimum(points - WALLS[0], WALLS[1] - points).min(axis=-1) - WALL_RADIUS
+
+
+def covered(pose: NDArray, other: NDArray) -> float:
+    """The share of the T in one pose that it covers in the other."""
+    parts = ([to_world(one, at).astype(np.float32) for one in (BAR, STEM)] for at in (pose, other))
+    return sum(cv2.intersectConvexConvex(a, b)[0] for a, b in product(*parts)) / _AREA
 
 
 def pose_error(pose: NDArray, other: NDArray) -> float:

@@ -11,6 +11,7 @@ from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import takes_state
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
+from swm_ray.envs.rollouts import BoundCollector
 from swm_ray.evaluation.tasks import Approach, Goals, replayed_goals, sampled_goals
 from swm_ray.storage.run_folder import RunFolder
 
@@ -20,7 +21,7 @@ def choose_goals(run: RunFolder, config: Any, env: Env) -> tuple[Goals, str]:
     if hook(env, "sample_task"):
         return sampled_goals(env), "sampled by the environment"
     data, steps = config.data, config.eval.goal_steps
-    if data.path:
+    if data.path and not config.eval.collector:
         shortest = Excerpts(run.excerpts_path, 1, "dynamics.frameskip")
         if takes_recorded_goals(env, shortest[len(shortest) - 1].states[-1]):
             model_steps = -(-steps // shortest.store.stride)
@@ -28,8 +29,9 @@ def choose_goals(run: RunFolder, config: Any, env: Env) -> tuple[Goals, str]:
             source = f"{steps} steps of held-out recorded episodes"
             return _recorded_goals(excerpts, Actions.of(env.action_space), steps), source
     episodes = np.flatnonzero(held_out(run, config))
-    source = f"{steps} steps of held-out {data.collector} episodes"
-    return replayed_goals(env, data, config.seed, episodes, steps), source
+    collector = BoundCollector(config.eval.policy or data.policy)
+    source = f"{steps} steps of held-out {collector.component.name} episodes"
+    return replayed_goals(env, data, config.seed, episodes, steps, collector), source
 
 
 def takes_recorded_goals(env: Env, state: NDArray) -> bool:

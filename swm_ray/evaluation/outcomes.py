@@ -60,8 +60,8 @@ class Outcome:
     def solved(self) -> bool | None:
         return self.replans[-1].solved
 
-    def save(self, path: AnyPath, animation: bytes | None, route: bytes | None = None) -> None:
-        save_episode(path, asdict(self), animation, route)
+    def save(self, path: AnyPath, animation: bytes | None, **strips: bytes) -> None:
+        save_episode(path, asdict(self), animation, **strips)
 
     @classmethod
     def read(cls, path: AnyPath) -> Self:
@@ -119,8 +119,9 @@ def replan_curves(
     outcomes: Sequence[Outcome], max_plans: int
 ) -> dict[str, list[tuple[int, float]]]:
     """After each number of plans: the share solved, the distance, and the compute so far."""
-    rivals = [o.endings["terminal"] for o in outcomes if "terminal" in o.endings]
-    most = max([*(len(o.replans) for o in outcomes), *(ending.plans for ending in rivals)])
+    others = (who for who in ("terminal", "random") if who in outcomes[0].endings)
+    rivals = {who: [outcome.endings[who] for outcome in outcomes] for who in others}
+    most = max(o.endings[who].plans for o in outcomes for who in ("planner", *rivals))
     counts = range(1, min(max_plans, most) + 1)
 
     def curve(part: str, over: slice) -> list[tuple[int, float]]:
@@ -132,8 +133,11 @@ def replan_curves(
     curves = {f"replan/{part}": curve(part, slice(None)) for part in _COMPUTE}
     if outcomes[0].solved is not None:
         curves["replan/success_rate"] = curve("solved", slice(-1, None))
-        if rivals:
-            curves["replan/terminal_success_rate"] = [
-                (n, fmean(bool(e.solved) and e.plans <= n for e in rivals)) for n in counts
+        for who, endings in rivals.items():
+            curves[f"replan/{who}_success_rate"] = [
+                (n, fmean(bool(e.solved) and e.plans <= n for e in endings)) for n in counts
             ]
+    if "random" in rivals:  # a level line: only where they end is recorded
+        left = fmean(ending.errors["distance"] for ending in rivals["random"])
+        curves["replan/random_distance"] = [(n, left) for n in sorted({counts[0], counts[-1]})]
     return curves | {"replan/distance": curve("distance", slice(-1, None))}

@@ -1,7 +1,7 @@
 """Episodes of a policy that gathers reward."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from swm_ray.protocols import Agent
 
 _FILMED_STEPS = 600
+_RANDOM_EPISODES = 10
+_RANDOM_PATIENCE = 10_000  # steps beyond the agent's own
 
 
 def episode_seed(seed: int, purpose: str, index: int) -> int:
@@ -49,6 +51,20 @@ def play_episode(
             raise RunError(f"an episode has not ended in {length} steps. Set env.time_limit")
         observation, reward, terminated, truncated = take_step(env, agent.act(observation))
         total, length, ended = total + reward, length + 1, terminated or truncated
+
+
+def random_return(env: Env, seed: int, most_steps: int = LONGEST_EPISODE) -> float | None:
+    """None if the episode lasts longer. A task that ends at its goal may never end by chance."""
+    with in_time():
+        env.reset(seed=seed)
+    env.action_space.seed(seed)
+    total = 0.0
+    for _ in range(most_steps):
+        _, reward, terminated, truncated = take_step(env, env.action_space.sample())
+        total += reward
+        if terminated or truncated:
+            return total
+    return None
 
 
 @dataclass(frozen=True)
@@ -74,6 +90,9 @@ class PlayEpisodes:
 
             seed = episode_seed(config.eval_seed, "evaluation", index)
             played = play_episode(agent, env, seed, see)
+            if index < _RANDOM_EPISODES:
+                random = random_return(env, seed, played.length + _RANDOM_PATIENCE)
+                played = replace(played, random_total=random)
             animation = (animate(film) if film else b"") if filmed else None
             played.save(episode_path(self.evaluation, index), animation)
 

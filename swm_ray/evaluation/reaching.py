@@ -12,11 +12,14 @@ from swm_ray.evaluation.judge import Judge
 from swm_ray.evaluation.outcomes import Ending, Outcome, Replan
 from swm_ray.evaluation.tasks import Attempt, Task
 from swm_ray.planning.policy import GoalPolicy
+from swm_ray.report.frames import evenly_spaced
 from swm_ray.seeds import derive_seed
 from swm_ray.training.precision import device_name
 
 if TYPE_CHECKING:
     from swm_ray.swm.model import WorldModel
+
+_SUBGOALS_SHOWN = 8
 
 
 def play_task(
@@ -50,6 +53,15 @@ def play_task(
     return outcome, attempt
 
 
+def subgoal_frames(attempt: Attempt, task: Task) -> list[NDArray]:
+    """A subgoal is a latent, so it is shown by playing the actions that lead to it."""
+    frames = []
+    for number in evenly_spaced(len(attempt.subgoals), _SUBGOALS_SHOWN):
+        (again := Attempt(attempt.env, attempt.judge, task)).act(attempt.subgoals[number])
+        frames.append(again.now.observation["image"])
+    return frames
+
+
 def baselines(env: Env, judge: Judge, task: Task, schedule: list[int]) -> dict[str, Ending]:
     """With a planner's steps and checks. Idling needs zero to be a legal continuous action."""
 
@@ -76,10 +88,13 @@ def _pursue(policy: GoalPolicy, attempt: Attempt, task: Task) -> list[Replan]:
     policy.reset(task.goal.observation, derive_seed(task.seed, "planner"))
     replans = []
     for steps in policy.schedule:
+        before = [*attempt.taken]
         for _ in range(steps):
             attempt.step(policy.act(attempt.now.observation), policy.looks)
             if attempt.now.terminated:
                 break
+        if (way := policy.plans[-1].subgoal) is not None:
+            attempt.subgoals.append([*before, *way])
         distance = attempt.judge.distance(attempt.now, task.goal)
         replans.append(Replan.of(policy.plans[-1], attempt.solved, distance))
         if replans[-1].solved or attempt.now.terminated:

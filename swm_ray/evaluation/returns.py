@@ -17,6 +17,7 @@ class Played:
     total: float
     length: int
     device: str
+    random_total: float | None = None  # of random actions from the same seed, if they were played
 
     def save(self, path: AnyPath, animation: bytes | None) -> None:
         save_episode(path, asdict(self), animation)
@@ -35,6 +36,8 @@ def return_metrics(episodes: Sequence[Played], env: str) -> dict[str, float]:
     }
     if len(totals) > 1:
         metrics["eval/return_std"] = stdev(totals)
+    if random := [one.random_total for one in episodes if one.random_total is not None]:
+        metrics["eval/random_return_mean"] = fmean(random)
     suite, _, game = env.partition("/")
     if suite == "atari" and game in GAMES:
         metrics["eval/human_normalised"] = human_normalised(game, fmean(totals))

@@ -6,11 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from swm_ray.config.components import Component
+from swm_ray.config.data import collector
 from swm_ray.config.run import EvalConfig
 from swm_ray.config.section import (
     Function,
     Positive,
     Seed,
+    Text,
     Whole,
     Width,
     require,
@@ -27,6 +29,9 @@ class GoalEvalConfig(EvalConfig):
     goal_steps: Width = Field(
         25, description="Held-out actions between a start and its goal, where goals are replayed."
     )
+    collector: Text | None = Field(
+        None, description="The collector that plays those actions. Null: `data.collector`."
+    )
     budget: Annotated[int, Field(ge=1, le=10**6)] | None = Field(
         None,
         description="Environment steps that an attempt may take, counted from its start. "
@@ -42,7 +47,12 @@ class GoalEvalConfig(EvalConfig):
         None, description="`module:function` that takes a state and the goal's, and judges."
     )
 
+    @property
+    def policy(self) -> Component | None:
+        return collector("eval.collector", self.collector) if self.collector else None
+
     def plug_ins(self) -> Iterator[Component]:
+        yield from filter(None, [self.policy])
         if self.success_rule:
             yield Component("eval.success_rule", self.success_rule, given=2)
 

@@ -11,7 +11,7 @@ from swm_ray.envs import moments
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
 from swm_ray.envs.moments import Moment
-from swm_ray.envs.rollouts import play, reset_seed
+from swm_ray.envs.rollouts import BoundCollector, play, reset_seed
 from swm_ray.errors import RunError
 from swm_ray.evaluation.judge import Judge
 from swm_ray.seeds import derive_seed
@@ -59,7 +59,12 @@ def sampled_goals(env: Env) -> Goals:
 
 
 def replayed_goals(
-    env: Env, data: DataConfig, data_seed: int, episodes: NDArray[np.int64], steps: int
+    env: Env,
+    data: DataConfig,
+    data_seed: int,
+    episodes: NDArray[np.int64],
+    steps: int,
+    collector: BoundCollector | None = None,
 ) -> Goals:
     """Two moments `steps` apart in one of the episodes, or the ends of a shorter one.
 
@@ -68,7 +73,7 @@ def replayed_goals(
 
     def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
         index = int(rng.choice(episodes))
-        _, *actions = (action for action, _ in play(env, data, data_seed, index, look=False))
+        _, *actions = (action for action, _ in play(env, data, data_seed, index, False, collector))
         del actions[len(actions) // data.frame_stride * data.frame_stride :]  # as it was stored
         first = int(rng.integers(max(0, len(actions) - steps) + 1))
         seed = reset_seed(data_seed, index)
@@ -99,13 +104,15 @@ class Attempt:
     def __init__(self, env: Env, judge: Judge, task: Task, film: bool = False) -> None:
         self.env, self.judge, self.goal, self.now = env, judge, task.goal, task.route.follow(env)
         self.frames = [self.now.observation["image"]] if film else []
+        self.taken: list[Any] = []
+        self.subgoals: list[list[Any]] = []  # for each, all the actions from the task's start
         self.passed = False  # whether the rule has held after any step
 
     @property
     def solved(self) -> bool | None:
         return self.judge.solved(self.now, self.goal)
 
-    def act(self, actions: NDArray) -> None:
+    def act(self, actions: Sequence[Any] | NDArray) -> None:
         for step, action in enumerate(actions, 1):
             self.step(action, look=step == len(actions))
 
@@ -113,6 +120,7 @@ class Attempt:
         if not self.now.terminated:
             look = look or bool(self.frames) or self.now.source == "pixels"
             self.now = moments.step(self.env, action, look)
+            self.taken.append(action)
             self.passed = self.passed or bool(self.solved)
             if self.frames:
                 self.frames.append(self.now.observation["image"])

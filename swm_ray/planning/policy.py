@@ -18,6 +18,7 @@ class Plan(NamedTuple):
     token_ops: int
     flops: int
     model_steps: int
+    subgoal: NDArray | None = None  # if it aims at one: the actions that are imagined to lead there
 
 
 # From an observation, a goal, the history, a warm start, a seed and a horizon.

@@ -127,6 +127,9 @@ class PlannerConfig(Section):
         "none", description="Where a search starts: `none`, `learned` or `module:function`."
     )
     proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
+    subgoals: bool = Field(
+        False, description="While the goal lies beyond the horizon, plan to a place on the way."
+    )
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
     max_replans: Width = Field(
         5, description="MPC's plans an episode, the first included, without `eval.budget`."
@@ -160,7 +163,7 @@ class PlannerConfig(Section):
     def unread(self, key: str) -> str | None:
         """Why a key of this section has no effect, if it has none."""
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
-        if section in ("mpc", "max_replans") and not in_mpc:
+        if section in ("mpc", "max_replans", "subgoals") and not in_mpc:
             return f"planner.name is {self.name}"
         if section in ("cem", "gd", "mppi") and section != self.search:
             return (
@@ -176,6 +179,11 @@ class PlannerConfig(Section):
         if discrete and self.search in ("gd", "mppi"):
             key = "planner.mpc.inner" if self.name == "mpc" else "planner.name"
             raise InputError(f"{key}: {self.search} cannot plan over discrete actions. Use cem")
+
+    @property
+    def takes_subgoals(self) -> bool:
+        """A single plan would end at the first."""
+        return self.subgoals and self.name == "mpc"
 
     @property
     def search(self) -> str:

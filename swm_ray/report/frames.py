@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 _CELL, _GAP, _MARGIN = 128, 4, 150
-_MOST_IN_STRIP = 10
+SHOWN_FRAMES = 10  # in a strip, at most
 
 
 def as_picture(frame: NDArray[np.uint8], height: int) -> Image.Image:
@@ -26,7 +26,7 @@ def evenly_spaced(count: int, most: int) -> list[int]:
 
 def strip(frames: Sequence[NDArray[np.uint8]]) -> bytes:
     """A WebP of frames side by side. Of very many, evenly spaced ones and both ends are shown."""
-    shown = evenly_spaced(len(frames), _MOST_IN_STRIP)
+    shown = evenly_spaced(len(frames), SHOWN_FRAMES)
     size = as_picture(frames[0], _CELL).size
     sheet = Image.new("RGB", ((size[0] + _GAP) * len(shown) - _GAP, _CELL), "white")
     for column, index in enumerate(shown):

@@ -1,7 +1,8 @@
 """report.html: one page that needs no other file."""
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,10 @@ import jinja2
 
 from swm_ray.config.resolve import config_text
 from swm_ray.config.run import RunConfig
+from swm_ray.hashing import digest
 from swm_ray.report.analyses import analysis_sections
-from swm_ray.report.plots import draw
+from swm_ray.report.headline import Headline
+from swm_ray.report.plots import Plot, Points, draw
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import episode_path
 from swm_ray.storage.files import write_bytes
@@ -20,34 +23,72 @@ if TYPE_CHECKING:
     from swm_ray.engine.method import Method
 
 
+FIRST_FRAMES = "frames.webp"
+
+_drawings: dict[str, str] = {}
+
+
 def write_report(
-    run: RunFolder, config: RunConfig, method: "Method", results: Mapping[str, Any]
+    run: RunFolder,
+    config: RunConfig,
+    method: "Method",
+    stages: Sequence[str],
+    results: Mapping[str, Any],
 ) -> None:
-    pages = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        loader=jinja2.FileSystemLoader([Path(__file__).parent, *filter(None, [method.templates])]),
-    )
-    pages.filters["embedded"] = embed
+    """Without results, it shows how far the run has come."""
 
     def picture(name: str) -> str | None:
-        return embed(path.read_bytes(), "image/png") if (path := run.path / name).exists() else None
+        path = run.path / name
+        return embed(path.read_bytes(), f"image/{path.suffix[1:]}") if path.exists() else None
 
-    page = pages.get_template("page.html").render(
+    metrics, done = results.get("metrics") or run.metrics(), run.finished
+    so_far = f"{len(done.keys() & {*stages})} of {len(stages)} stages are done"
+    unfinished = Headline(f"Training has not finished: {so_far}. This page follows it.", [])
+    page = _template(method.templates).render(
         name=run.path.name,
+        config=config,
         results=results,
+        metrics=metrics,
         method=method.title or config.method,
-        summary=method.summary(results["metrics"], config),
+        headline=method.headline(metrics, config) if results else unfinished,
+        stages={stage: done[stage].seconds if stage in done else None for stage in stages},
+        summary=method.summary(metrics, config) if results else [],
         pictures=lambda name: list(_episodes(run, config, name)),
         picture=picture,
         sections={
-            heading: [(plot.title, embed(draw(plot), "image/svg+xml")) for plot in plots]
-            for heading, plots in method.plots(run.curves()).items()
+            heading: [(plot.title, _drawn(plot)) for plot in plots]
+            for heading, plots in method.plots(_curves(run, metrics)).items()
         },
         analyses=list(analysis_sections(run, method.analyst)) if method.analyst else [],
-        config=config_text(config),
+        config_text=config_text(config),
     )
     write_bytes(run.report_path, page.encode())
+
+
+@cache
+def _template(own: Path | None) -> jinja2.Template:
+    pages = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        loader=jinja2.FileSystemLoader([Path(__file__).parent, *filter(None, [own])]),
+    )
+    pages.filters["embedded"] = embed
+    return pages.get_template("page.html")
+
+
+def _drawn(plot: Plot) -> str:
+    """The page is written after every stage, and most of its plots are then as they were."""
+    if (key := digest(plot)) not in _drawings:
+        _drawings[key] = embed(draw(plot), "image/svg+xml")
+    return _drawings[key]
+
+
+def _curves(run: RunFolder, metrics: Mapping[str, float]) -> dict[str, Points]:
+    """With random play's return as a level line beside the training's."""
+    curves: dict[str, Points] = {**run.curves()}
+    if (name := "eval/random_return_mean") in metrics and (own := curves.get("held_out/return")):
+        curves[name] = [(own[end][0], metrics[name]) for end in (0, -1)]
+    return curves
 
 
 def embed(content: bytes, kind: str) -> str:

@@ -3,14 +3,16 @@
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:  # methods name their plots, and every command loads the methods
     from matplotlib.axes import Axes
 
 Points = Sequence[tuple[float, float]]
 
-COLOURS = ("#1f6fb2", "#d9730d", "#3a8a4c", "#777777")
+_GREY = "#777777"
+COLOURS = ("#1f6fb2", "#d9730d", "#3a8a4c", _GREY)
+BASELINES = ("random actions", "chance", "no change")  # labels whose lines are dashed
 STYLE = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "svg.hashsalt": "0"}
 
 
@@ -44,8 +46,10 @@ def draw(plot: Plot) -> bytes:
 
     with drawn(plot.title, plot.x_label) as (axes, file):
         for (label, points), colour in zip(plot.lines.items(), COLOURS, strict=False):
-            marker = "o" if len(points) <= 20 else None
-            axes.plot(*zip(*points, strict=True), label=label, color=colour, marker=marker, ms=3)
+            style: dict[str, Any] = {"color": colour, "marker": "o" if len(points) <= 20 else None}
+            if label in BASELINES:
+                style = {"color": _GREY, "linestyle": "--", "marker": "_"}
+            axes.plot(*zip(*points, strict=True), label=label, ms=3, **style)
         values = [y for points in plot.lines.values() for _, y in points]
         if plot.scale == "log" and max(values) > 10 * min(values) > 0:
             axes.set_yscale("log")

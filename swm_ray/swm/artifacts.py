@@ -1,5 +1,6 @@
 """The cached outputs of the stages. Each is made when first asked for, from what it needs."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,60 +13,79 @@ from swm_ray.data.shards import Store, cut
 from swm_ray.engine.collect import collected, held_out, set_names, shares
 from swm_ray.engine.context import Context
 from swm_ray.hashing import digest
+from swm_ray.seeds import derive_seed
 from swm_ray.storage.files import write_bytes
 from swm_ray.swm.imagination import imagination
 from swm_ray.swm.jobs import patches
 from swm_ray.swm.jobs.compress import Compress, CompressTask
 from swm_ray.swm.jobs.dynamics import DynamicsTask
-from swm_ray.swm.jobs.encode import Encode, EncodeViews
+from swm_ray.swm.jobs.encode import Encode, EncodeViews, Restyling
+from swm_ray.swm.jobs.explore import Explore
 from swm_ray.swm.jobs.proposal import ProposalTask
 from swm_ray.swm.jobs.recorded import Recorded
+from swm_ray.swm.jobs.robust import RobustTask
 from swm_ray.swm.jobs.route import FitRoute
 from swm_ray.swm.jobs.sae import SaeTask, Sparsify
+from swm_ray.swm.jobs.subgoals import SubgoalTask
+from swm_ray.swm.rounds import in_round, round_key, round_name
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.weights import StoredBackbone, load_world_model
 
 _VIEW_SHARD_FRAMES = 128
+_SCENERY_FRAMES = 128
 _MORE_IMAGINED = 3  # episodes, where no simulator shows plans
 
 
 class Artifacts:
-    def __init__(self, context: Context) -> None:
+    """Of the episodes that there are after so many rounds."""
+
+    def __init__(self, context: Context, rounds: int = 0) -> None:
         self.context, self.run, self.keys = context, context.run, context.keys
         self.config: SwmConfig = context.config
+        self.rounds, data = rounds, self.config.data
+        self._later = {data.episodes_after(n): round_key(context, n + 1) for n in range(rounds)}
 
-    @property
+    @cached_property
     def episodes(self) -> EpisodeStore:
-        return self.context.once(collected)
+        first, data = self.context.once(collected), self.config.data
+        if not self.rounds:
+            return first
+        spans = cut(data.episodes_after(self.rounds), data.shard_episodes)
+        if (store := EpisodeStore(first.root, spans, self._later)).missing():
+            before = Artifacts(in_round(self.context, self.rounds), self.rounds - 1)
+            given = self.run.path, self.rounds, before._recorded, before.latents
+            self.context.fill(round_name(self.rounds), store, Explore(before.config, store, *given))
+        return store
 
     @cached_property
     def held_out(self) -> NDArray[np.bool_]:
-        return held_out(self.run, self.config)
+        return held_out(self.run, self.config)[: self.config.data.episodes_after(self.rounds)]
 
     @cached_property
     def features(self) -> Store:
         # A shard of features serves any number of episodes.
-        key = self.keys.output("encode", without="data.episodes")
-        store = Store(self.context.cache / "features" / key, self.episodes.spans)
-        backbone, batch = self.backbone, self.config.runtime.encode_batch
-        job = Encode(backbone, self.episodes, store, batch, self.config.precision)
-        self.context.fill("encode", store, job)
-        return store
+        return self._encoded("encode", self.keys.output("encode", without="data.episodes"))
+
+    @cached_property
+    def restyled_features(self) -> Store:
+        first = Artifacts(self.context)._recorded
+        rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
+        images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
+        how = Restyling(images.median(dim=0)[0], derive_seed(self.config.seed, "restyle"))
+        return self._encoded("restyle", self.keys.output("restyle"), how)
 
     @cached_property
     def codes(self) -> Store:
-        key = self.keyed_by_sae(self.keys.output("sae"))
-        store = Store(self.context.cache / "codes" / key, self.episodes.spans)
-        if store.missing():
-            sae = self.run.weights("sae")
-            job = Sparsify(sae, self.episodes, self.features, store, self.held_out)
-            self.context.fill("sae", store, job, "codes")
-        return store
+        return self._sparsified(self.keys.output("sae"), lambda: self.features)
+
+    @cached_property
+    def restyled_codes(self) -> Store:
+        key = digest(self.keys.output("sae"), "restyled")
+        return self._sparsified(key, lambda: self.restyled_features)
 
     @cached_property
     def latents(self) -> Store:
-        key = self.keyed_by_compressor(self.keys.output("compress"))
-        store = Store(self.context.cache / "latents" / key, self.episodes.spans)
+        store = self._store("latents", self.keyed_by_compressor(self.keys.output("compress")))
         if store.missing():
             job = Compress(self.run.weights("compress"), self._inputs, store)
             self.context.fill("compress", store, job, "latents")
@@ -76,13 +96,15 @@ class Artifacts:
 
     def keyed_by_sae(self, key: str, dense: bool | None = None) -> str:
         """By its weights themselves: another count of workers trains to other last bits."""
-        return digest(key, self.run.weights_digest("sae") if self.config.dynamics.sparse else dense)
+        weights = self.run.weights_digest("sae") if self.config.dynamics.sparse else dense
+        return digest(key, weights, *self._later.values())
 
     def sae_task(self) -> SaeTask:
         config, features = self.config, self.features
         task = SaeTask.of(
             config, self.episodes, self.held_out, features, self._views, self._recorded.shares
         )
+        task.restyled = self.restyled_features if config.robust.enabled else None
         if features.size("tokens") > patches.LARGE_BYTES:
             key = digest(
                 self.keys.output("encode"),
@@ -120,6 +142,15 @@ class Artifacts:
         config, history = self.config, self.config.dynamics.history
         return ProposalTask(config.proposal, config.seed, self._recorded, self.latents, history)
 
+    def robust_task(self) -> RobustTask:
+        config, sparse, weights = self.config, self.config.dynamics.sparse, self.run.weights
+        restyled = self.restyled_codes if sparse else self.restyled_features
+        data = self._recorded, self._inputs, restyled, self.latents, weights("compress")
+        return RobustTask(config.robust, config.seed, *data, weights("sae") if sparse else None)
+
+    def subgoal_task(self) -> SubgoalTask:
+        return SubgoalTask(self.config.subgoals, self.config.seed, self._recorded, self.latents)
+
     def draw_imagination(self) -> None:
         model = load_world_model(self.run, self.config, torch.device("cpu"))
         latents = self.latents if self.config.compact else None
@@ -139,6 +170,23 @@ class Artifacts:
     @property
     def _inputs(self) -> Store:
         return self.codes if self.config.dynamics.sparse else self.features
+
+    def _store(self, kind: str, key: str) -> Store:
+        """With a row for each frame. Each round's rows serve all later rounds."""
+        later = {first: digest(key, episodes) for first, episodes in self._later.items()}
+        return Store(self.context.cache / kind / key, self.episodes.spans, later)
+
+    def _encoded(self, stage: str, key: str, restyling: Restyling | None = None) -> Store:
+        store, config = self._store("features", key), self.config
+        how = config.runtime.encode_batch, config.precision, restyling
+        self.context.fill(stage, store, Encode(self.backbone, self.episodes, store, *how))
+        return store
+
+    def _sparsified(self, key: str, features: Callable[[], Store]) -> Store:
+        if (store := self._store("codes", digest(key, self.run.weights_digest("sae")))).missing():
+            job = Sparsify(self.run.weights("sae"), self.episodes, features(), store, self.held_out)
+            self.context.fill("sae", store, job, "codes")
+        return store
 
     def _views(self, frames: NDArray[np.int64]) -> Store:
         config, backbone = self.config, self.backbone

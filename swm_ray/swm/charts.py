@@ -37,9 +37,19 @@ _CHARTS: list[Chart] = [
         },
     ),
     (
+        "Robust encoder's error, held out",
+        "log",
+        {"new looks": "robust/held_out_loss", "the data's look": "robust/held_out_plain_loss"},
+    ),
+    (
         "Proposal loss",
         "log",
         {"training": "proposal/train_loss", "held out": "proposal/held_out_loss"},
+    ),
+    (
+        "Loss of the subgoals' distance",
+        "log",
+        {"training": "subgoals/train_loss", "held out": "subgoals/held_out_loss"},
     ),
     (
         "Dynamics loss",
@@ -56,22 +66,29 @@ _CHARTS: list[Chart] = [
 
 
 def _planning(curves: Mapping[str, Points]) -> Iterator[Plot]:
+    def beside_random(lines: dict[str, Points], name: str) -> dict[str, Points]:
+        random = curves.get(f"replan/random_{name}")
+        return lines | ({"random actions": random} if random else {})
+
     if success := curves.get("replan/success_rate"):
-        lines = {"success": success}
+        lines = {"planner": success}
         if rival := curves.get("replan/terminal_success_rate"):
             lines = {"route cost": success, "terminal cost": rival}
-        yield Plot("Success by plans", "plans", lines, "share")
+        lines = beside_random(lines, "success_rate")
+        yield Plot("Success by plans", "plans made", lines, "share")
         for name in ("seconds", "token_ops"):
             pairs = zip(curves[f"replan/{name}"], success, strict=True)
             points = [(x, y) for (_, x), (_, y) in pairs]
-            yield Plot(
-                f"Success by {name}", f"mean {name} an episode", {"success": points}, "share"
-            )
+            lines = {"planner": points}
+            if random := curves.get("replan/random_success_rate"):
+                lines["random actions"] = [(points[end][0], random[-1][1]) for end in (0, -1)]
+            yield Plot(f"Success by {name}", f"mean {name} an episode", lines, "share")
     if errors := curves.get("horizon/errors"):
         lines = {"the model": errors, "no change": curves["horizon/unchanged"]}
         yield Plot("Prediction error by horizon, held out", "model steps", lines)
     if distance := curves.get("replan/distance"):
-        yield Plot("Distance to the goal by plans", "plans", {"distance": distance})
+        lines = beside_random({"planner": distance}, "distance")
+        yield Plot("Distance to the goal by plans", "plans made", lines)
 
 
 def plots(curves: Mapping[str, Points]) -> dict[str, list[Plot]]:

@@ -21,6 +21,7 @@ from swm_ray.envs.loading import build_env
 from swm_ray.errors import InputError
 from swm_ray.evaluation.goals import takes_recorded_goals
 from swm_ray.log import notice
+from swm_ray.report.frames import SHOWN_FRAMES
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import architecture, find_weights, local_file
 from swm_ray.swm.env_check import check_planning
@@ -39,14 +40,16 @@ _READ_BY_PLANNING_CHECK: dict[str, Any] = {
     "env": True,
     "data": True,
     "dynamics": {"history", "rollout_steps", "frameskip", "proprio"},
-    "eval": {"success_distance", "success_rule", "state_entries"},
+    "planner": {"subgoals"},
+    "subgoals": {"ahead"},
+    "eval": {"success_distance", "success_rule", "state_entries", "collector"},
 }
 
 
 class _Data(NamedTuple):
     """What a run's data will be like."""
 
-    image: NDArray
+    images: list[NDArray]  # of one episode
     frames: int
     metrics: Sequence[str]  # those that depend on the environment or the data
     actions: Actions
@@ -55,7 +58,7 @@ class _Data(NamedTuple):
 
 
 class _Simulator(NamedTuple):
-    observation: dict[str, NDArray]
+    observations: list[dict[str, NDArray]]
     metrics: list[str]
     actions: Actions
     cameras: Cameras
@@ -84,8 +87,9 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
     else:
         assert simulated
         frames = data.episodes * data.frames_per_episode
-        seen = simulated.observation
-        found = _Data(seen["image"], frames, *simulated[1:], len(seen.get("proprio", ())))
+        images = [seen["image"] for seen in simulated.observations]
+        proprio = len(simulated.observations[0].get("proprio", ()))
+        found = _Data(images, frames, *simulated[1:], proprio)
     if start := starting_run(config, run):
         check_fits_start(config, start, found.cameras, found.actions, found.proprio)
     architecture(config.backbone)
@@ -99,6 +103,8 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
         "sae.view_batch",
         "compress.batch",
         "proposal.batch",
+        "subgoals.batch",
+        "robust.batch",
         "dynamics.batch",
     ):
         if flat[key] and flat[key] < workers:
@@ -107,7 +113,7 @@ def check_run(config: SwmConfig, run: RunFolder | None, memo: dict[Any, Any]) ->
     if config.planner.cost == "route" and config.eval.terminal_baseline:
         metrics += ["/terminal_".join(own.rsplit("/", 1)) for own in found.metrics]
     ranking = next(usual for usual in _RANKINGS if usual.metric in metrics)
-    return Forecast(ranking, metrics, _expected_disk(config, found))
+    return Forecast(ranking, metrics, _expected_disk(config, found), found.images)
 
 
 def check_dynamics(config: SwmConfig) -> None:
@@ -141,13 +147,18 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
     patches, width = architecture(config.backbone)
     patches *= (views := len(found.cameras) or 1)
     frame_tokens = 2 * patches * width
-    sizes = {"episodes": frames * len(pack_frame(found.image)), "features": frames * frame_tokens}
+    sizes = {
+        "episodes": frames * len(pack_frame(found.images[0])),
+        "features": frames * frame_tokens,
+    }
     if config.dynamics.sparse:
         limits = (frames * (1 - data.holdout), sae.view_frames, (sae.patches or 0) / patches)
         viewed = math.ceil(min(filter(None, limits))) if sae.contrastive_weight else 0
         sizes |= {"views": 2 * viewed * frame_tokens, "codes": 4 * frames * patches * sae.top_k}
         if sizes["features"] > LARGE_BYTES:
             sizes["patches"] = math.ceil(min(filter(None, limits[::2]))) * frame_tokens
+    if config.robust.enabled:
+        sizes["restyled"] = sizes["features"] + sizes.get("codes", 0)
     if config.compact or config.proposes:
         sizes["latents"] = 4 * frames * views * config.compress.width
     return sizes
@@ -160,7 +171,7 @@ def _warn_of_differences(where: str, dataset: Mixture, simulated: _Simulator) ->
             f"warning: {where} has actions within {theirs.round(3).tolist()}, and the environment "
             f"clips them to {ours.round(3).tolist()}. Check that their units are the same"
         )
-    if dataset.frame_shape != (shape := list(simulated.observation["image"].shape)):
+    if dataset.frame_shape != (shape := list(simulated.observations[0]["image"].shape)):
         notice(
             f"warning: {where} has frames of {dataset.frame_shape}, and the environment of "
             f"{shape}. The model may see them differently. env.image_size sets the second"
@@ -193,9 +204,9 @@ def _check_dataset(config: SwmConfig, dataset: Mixture, simulated: _Simulator | 
         raise InputError(f"{where} has {has} proprioception. Set dynamics.proprio=false")
     actions = recorded = Actions(dataset.action_bounds, dataset.choices)
     config.planner.check_actions(discrete=bool(recorded.choices))
-    needs = {"dynamics.history": (dynamics.window_frames - 1) * dynamics.frameskip}
+    needs = {"dynamics.history": config.window_steps}
     if simulated:
-        observation, metrics, actions, cameras = simulated
+        (observation, *_), metrics, actions, cameras = simulated
         if [one[1:] for one in cameras] != [one[1:] for one in dataset.cameras]:
             raise InputError(
                 f"{where} has frames of {described(dataset.cameras, dataset.frame_shape)}, and "
@@ -234,7 +245,7 @@ def _check_dataset(config: SwmConfig, dataset: Mixture, simulated: _Simulator | 
         _check_recorded_goals(where, config, dataset, np.flatnonzero(held))
     frames = int(np.sum(steps // data.frame_stride + 1))
     return _Data(
-        next(dataset.excerpt(0).frames),
+        [*dataset.excerpt(0, slice(None, None, -(-dataset.lengths[0] // SHOWN_FRAMES))).frames],
         frames,
         metrics,
         actions,

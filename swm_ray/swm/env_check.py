@@ -16,14 +16,15 @@ from swm_ray.envs.rollouts import play
 from swm_ray.errors import InputError
 from swm_ray.evaluation.judge import Judge
 from swm_ray.evaluation.outcomes import ANY_GROUP
+from swm_ray.report.frames import SHOWN_FRAMES, evenly_spaced
 from swm_ray.swm.settings import SwmConfig
 
 _STEPS = 75
 _EPISODES = 200
 
 
-def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], list[str]]:
-    """Returns one observation, and the names of the metrics that will judge the planner."""
+def check_planning(env: Env, config: SwmConfig) -> tuple[list[dict[str, NDArray]], list[str]]:
+    """Returns a few observations, and the names of the metrics that will judge the planner."""
 
     def require(holds: bool, need: str) -> None:
         if not holds:
@@ -32,7 +33,7 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
     Actions.of(env.action_space)
     data = config.data
     # A recorded data set has its own episodes, and any other must yield a training window.
-    window = 1 if data.path else (config.dynamics.window_frames - 1) * config.dynamics.frameskip
+    window = 1 if data.path else config.window_steps
     for index in range(min(data.episodes, _EPISODES)):
         if len(first := _moments(env, data, index, max(window, _STEPS))) > window:
             break
@@ -75,7 +76,7 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[dict[str, NDArray], lis
             "to repeat an episode from the same seed and actions, because its goals are replayed. "
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
-    return start.observation, metrics
+    return [seen[n].observation for n in evenly_spaced(len(seen), SHOWN_FRAMES)], metrics
 
 
 def _metric_names(env: Env, judge: Judge, start: Moment, end: Moment) -> list[str]:

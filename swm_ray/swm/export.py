@@ -80,8 +80,7 @@ def export_world_model(run: RunFolder, config: SwmConfig) -> Export:
         "noise": "normal" if first is None else "uniform",
         "schedule": config.schedule,
     }
-    parts = model.backbone, model.sae, dynamics, model.route, model.compressor, model.proposal
-    return Export([*filter(None, parts)], graphs, facts)
+    return Export(model.networks, graphs, facts)
 
 
 def _frame_size(run: RunFolder, config: SwmConfig) -> tuple[int, ...]:
@@ -94,14 +93,16 @@ def _frame_size(run: RunFolder, config: SwmConfig) -> tuple[int, ...]:
 class Controller:
     """What `model.policy()` does, with shapes that never change.
 
-    Every search looks `planner.horizon` steps ahead. A shorter one leaves the rest unscored.
+    Every search looks as far ahead as the longest does. A shorter one leaves the rest unscored.
     """
 
     def __init__(self, model: WorldModel, cameras: Cameras) -> None:
         self.model, self.dynamics, self.config = model, model.dynamics, model.planner
         dynamics, config, backbone = self.dynamics, self.config, model.backbone.config
         self.history, self.frameskip = dynamics.config.history, dynamics.config.frameskip
-        self.width, self.steps = dynamics.sizes.action, config.horizon * self.frameskip
+        self.ahead = model.subgoals.config.ahead if config.takes_subgoals else 0
+        self.longest = max(config.horizon, self.ahead)
+        self.width, self.steps = dynamics.sizes.action, self.longest * self.frameskip
         self.discrete, self.cameras = dynamics.sizes.first_choice is not None, cameras
         self.resizes = [
             [
@@ -120,7 +121,7 @@ class Controller:
         self.parts = [self.shape.numel(), embedded.shape[1] * dynamics.config.proprio, proposed]
         inside_mpc = config.name == "mpc" and config.mpc.cem_iterations
         self.cem = config.cem.model_copy(update={"iterations": inside_mpc or config.cem.iterations})
-        draws = config.horizon if self.cem.hold else self.steps
+        draws = self.longest if self.cem.hold else self.steps
         each = (
             (2, self.steps, self.cem.samples)
             if self.discrete
@@ -162,13 +163,15 @@ class Controller:
         known, horizon = (done + 1).clamp_max(self.history), self._horizon(done)
         latents, past = self._padded(latents[None], taken.view(1, self.history, -1), known)
         start = rest.view(self.steps, self.width)
+        if self.ahead:
+            goal, horizon = self._aim(latents, past, known, goal, shown, horizon)
         if self.proposes:
             start = scale(self._propose(latents, past, known, goal, shown, horizon).clamp(*bounds))
         cost = [*config.plug_ins()][1].make(self.model)
         visible = torch.ones(())
         if len(self.cameras) > 1 and config.cost != "route":
             visible = self.model.shown_part(shown)
-        counts = torch.arange(config.horizon).minimum(horizon - 1)
+        counts = torch.arange(self.longest).minimum(horizon - 1)
         own, wanted, _ = self._split(goal)
 
         def costs(candidates: Tensor) -> Tensor:
@@ -182,7 +185,7 @@ class Controller:
                 )
             if config.effort_weight:
                 used = torch.arange(self.steps)[:, None] < horizon * self.frameskip
-                spent = effort(candidates * used) * config.horizon / horizon
+                spent = effort(candidates * used) * self.longest / horizon
                 total = total + config.effort_weight * self.dynamics.visual_scale.spread**2 * spent
             return total
 
@@ -200,6 +203,28 @@ class Controller:
         taken = torch.cat([taken, planned[:executed].flatten()])[-len(taken) :]
         rest = functional.pad(planned, (0, 0, 0, executed))[executed:].flatten()
         return plan[:executed], torch.cat([counted + config.executed_steps, taken, rest])
+
+    def _aim(
+        self,
+        latents: Tensor,
+        past: Tensor,
+        known: Tensor,
+        goal: Tensor,
+        shown: Tensor,
+        horizon: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The goal and its horizon, or a subgoal and its own."""
+        subgoals, dynamics, now = self.model.subgoals, self.dynamics, latents[0, -1]
+
+        def imagine(actions: Tensor) -> Tensor:
+            seen, led = (part.expand(len(actions), -1, -1) for part in (latents, past))
+            future = dynamics.joined(dynamics.action_scale(actions))
+            return self._rollout(seen, led, known, future)[:, -1]
+
+        far = subgoals.is_far(now, goal, self.config.horizon) & (shown.min() > 0)
+        subgoal = subgoals.choose(now, goal, imagine)[0][0]
+        nearer = max(self.ahead, self.config.executed_steps)
+        return torch.where(far, subgoal, goal), torch.where(far, nearer, horizon)
 
     def _horizon(self, done: Tensor) -> Tensor:
         """From a table over the budget's steps, and then one more lap, which repeats."""
@@ -256,5 +281,5 @@ class Controller:
         wanted = wanted.where(shown.repeat_interleave(len(wanted) // len(shown)) > 0, seen[0, -1])
         actions = self.dynamics.action_scale.restore(taken.view(1, -1, self.width))
         actions = self._padded(seen, proposal.joined(actions), known)[1]
-        countdown = (left - torch.arange(self.config.horizon)).clamp_min(1)
+        countdown = (left - torch.arange(self.longest)).clamp_min(1)
         return proposal.follow(Past(seen, actions[:, 1:]), wanted, countdown)

@@ -92,6 +92,12 @@ def action_rows(model: Dynamics, actions: ArrayLike, name: str, fewest: int, mos
     return torch.from_numpy(array).to(model.action_bounds.device)
 
 
+def for_env(model: Dynamics, actions: Tensor) -> NDArray:
+    """[S, A] as `env.step` takes them: discrete ones as integers [S]."""
+    first = model.sizes.first_choice
+    return (actions if first is None else actions.argmax(1) + first).cpu().numpy().copy()
+
+
 def candidate_rows(model: Dynamics, actions: ArrayLike | Tensor) -> Tensor:
     """[N, S, A], with its gradient. Discrete actions may also come as integers [N, S]."""
     rows = actions if isinstance(actions, Tensor) else torch.from_numpy(np.array(actions))

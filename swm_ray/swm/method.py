@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from swm_ray.config.run import RunConfig
 from swm_ray.engine.method import Analyst, Forecast, Lines, Method, Stage
+from swm_ray.report.headline import Headline
 from swm_ray.report.plots import Plot, Points
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm import defaults
@@ -30,7 +31,7 @@ class SparseWorldModel(Method):
     shaping_keys = SHAPING_KEYS
     inherited_keys = (
         *("backbone.", "sae.", "route.", "compress.", "dynamics.", "proposal.", "planner."),
-        "data.frame_stride",
+        *("subgoals.", "robust.", "data.frame_stride"),
     )
     templates = Path(__file__).with_name("templates")
 
@@ -96,6 +97,11 @@ class SparseWorldModel(Method):
         from swm_ray.swm.summary import summary
 
         return summary(metrics, config)
+
+    def headline(self, metrics: Mapping[str, float], config: SwmConfig) -> Headline:
+        from swm_ray.swm.headline import headline
+
+        return headline(metrics, config)
 
     def plots(self, curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
         return plots(curves)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from swm_ray.cameras import Cameras
 from swm_ray.config.components import import_from
@@ -27,16 +28,18 @@ from swm_ray.sparse.edits import Edit
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.compact.compressor import Compressor
 from swm_ray.swm.compact.proposal import LearnedProposal
+from swm_ray.swm.compact.subgoals import Subgoals
 from swm_ray.swm.decoder import ImageDecoder
 from swm_ray.swm.dynamics.base import Dynamics
 from swm_ray.swm.dynamics.compact import CompactDynamics
-from swm_ray.swm.dynamics.rollout import Frame
+from swm_ray.swm.dynamics.rollout import Frame, Rollout
 from swm_ray.swm.inputs import (
     Earlier,
     Observation,
     action_rows,
     as_mapping,
     candidate_rows,
+    for_env,
     proprio_of,
     recent,
 )
@@ -64,17 +67,18 @@ class WorldModel:
         compressor: Compressor | None = None,
         proposal: LearnedProposal | None = None,
         precision: Precision = "mixed",
+        subgoals: Subgoals | None = None,
     ) -> None:
         self.backbone, self.sae, self._dynamics = backbone, sae, dynamics
         self.planner, self.device, self.route = planner, device, route
         self.decoder, self.budget, self.precision = decoder, budget, precision
-        self.compressor, self.proposal = compressor, proposal
+        self.compressor, self.proposal, self._subgoals = compressor, proposal, subgoals
         if isinstance(dynamics, CompactDynamics) and compressor:
             dynamics.compressor = compressor
         self.edit: Edit | None = None  # of all that the model sees and predicts
         self.blind: Edit | None = None  # of what the cost reads
         self._seen: dict[Any, Tensor] | None = None  # a policy's recent frames, with their tokens
-        for module in filter(None, (backbone, sae, dynamics, route, decoder, compressor, proposal)):
+        for module in filter(None, (*self.networks, decoder)):
             module.requires_grad_(False).eval().to(device)
 
     @property
@@ -82,6 +86,18 @@ class WorldModel:
         if self._dynamics is None:
             raise InputError("This run has no dynamics yet. Repeat its `train` without --until")
         return self._dynamics
+
+    @property
+    def subgoals(self) -> Subgoals:
+        if self._subgoals is None:
+            raise InputError("planner.subgoals: this run was trained without. Set it to false")
+        return self._subgoals
+
+    @property
+    def networks(self) -> list[torch.nn.Module]:
+        """Those that a plan may use."""
+        small = self.compressor, self.proposal, self._subgoals
+        return [*filter(None, (self.backbone, self.sae, self._dynamics, self.route, *small))]
 
     @property
     def cameras(self) -> Cameras:
@@ -248,12 +264,11 @@ class WorldModel:
         """A plan with the time and compute that it took, encoding included."""
         started = time.perf_counter()
         model, config = self.dynamics, self.planner
-        steps, scale = (horizon or config.horizon) * model.config.frameskip, model.action_scale
+        scale, first = model.action_scale, model.sizes.first_choice
         earlier, past = recent(model, history, self.cameras)
-        start = None
+        steps, start, way = (horizon or config.horizon) * model.config.frameskip, None, None
         if warm_start is not None:
-            given = scale(action_rows(model, warm_start, "warm_start", 1, steps))
-            start = torch.cat([given, given.new_zeros(steps - len(given), model.sizes.action)])
+            start = scale(action_rows(model, warm_start, "warm_start", 1, steps))
         parts = [*earlier, as_mapping(observation, self.cameras)]
         parts.append(as_mapping(goal, self.cameras, rest=parts[-1]["image"]))
         shown = parts[-1].get("shown", ()) if self.cameras else ()
@@ -262,8 +277,13 @@ class WorldModel:
             parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
         *seen, target = self._frames(latents, parts)
         rollout = model.planning_rollout(config.feedback, self.edit)
+        if config.takes_subgoals and all(shown):
+            target, way = self._aim(rollout, seen, scale(past)[None], target)
+        if way is not None and horizon:  # without one, the caller expects the whole horizon
+            steps = max(len(way), config.executed_steps * model.config.frameskip)
+        if start is not None:
+            start = functional.pad(start, (0, 0, 0, steps - len(start)))
         _, named, _ = config.plug_ins()
-        first = model.sizes.first_choice
         problem = Problem(
             RolloutCost(
                 *(rollout, named.make(self), config, seen, scale(past)[None], target, self.blind),
@@ -279,15 +299,16 @@ class WorldModel:
             limit=config.action_limit,
             frameskip=model.config.frameskip,
         )
-        (now, wanted), (low, high) = as_dense(latents[-2:]), model.action_bounds
-        learned = partial(self._propose, visual, past, steps) if self.proposal else None
+        now, wanted = (as_dense(frame.visual)[0] for frame in (seen[-1], target))
+        (low, high), subgoal = model.action_bounds, None if way is None else wanted
+        learned = partial(self._propose, visual, subgoal, past, steps) if self.proposal else None
         cuda = [self.device] if self.device.type == "cuda" else []
         with autocast(self.device, self.precision), torch.random.fork_rng(cuda):
             seed_torch(seed, self.device)  # for a planner that draws without `search.generator`
             actions = solve(Search(now, wanted, low, high, config, problem, scale, learned))
-        planned = (actions if first is None else actions.argmax(1) + first).cpu().numpy().copy()
-        seconds = time.perf_counter() - started
-        return Plan(planned, seconds, rollout.token_ops, rollout.flops, rollout.model_steps)
+        planned, to_subgoal = for_env(model, actions), None if way is None else for_env(model, way)
+        spent = time.perf_counter() - started, rollout.token_ops, rollout.flops, rollout.model_steps
+        return Plan(planned, *spent, to_subgoal)
 
     def waypoints(self, observation: Observation, goal: Observation) -> NDArray[np.uint8]:
         """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
@@ -328,12 +349,28 @@ class WorldModel:
             proprio = model.embed_proprio(model.proprio_scale(proprio))
         return [Frame(latents[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
 
-    def _propose(self, visual: Visual, past: Tensor, steps: int) -> Tensor:
+    def _aim(
+        self, rollout: Rollout, seen: list[Frame], past: Tensor, goal: Frame
+    ) -> tuple[Frame, Tensor | None]:
+        """The goal if it is near. Otherwise a subgoal, with the actions [S, A] that lead there."""
+        now, wanted = (as_dense(frame.visual)[0] for frame in (seen[-1], goal))
+        if not self.subgoals.is_far(now, wanted, self.planner.horizon):
+            return goal, None
+
+        def imagine(actions: Tensor) -> Tensor:
+            *_, last = rollout.frames(seen, past, self.dynamics.action_scale(actions))
+            return as_dense(last.visual)
+
+        subgoal, way = self.subgoals.choose(now, wanted, imagine)
+        return goal._replace(visual=subgoal), way[0]
+
+    def _propose(self, visual: Visual, subgoal: Tensor | None, past: Tensor, steps: int) -> Tensor:
         """From the frames seen, and last the goal."""
         assert self.compressor
         assert self.proposal
         latents, horizon = self.compressor(visual), steps // self.proposal.sizes.frameskip
-        return self.proposal.plan(latents[:-1], past, latents[-1], horizon)
+        goal = latents[-1] if subgoal is None else subgoal
+        return self.proposal.plan(latents[:-1], past, goal, horizon)
 
     def _latents(self, visual: Visual) -> Visual:
         if isinstance(model := self.dynamics, CompactDynamics):

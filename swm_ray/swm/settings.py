@@ -30,7 +30,13 @@ from swm_ray.planning.settings import (
     PlannerConfig,
     RouteConfig,
 )
-from swm_ray.swm.compact.settings import CompressConfig, ProposalConfig
+from swm_ray.swm.compact.settings import (
+    CompressConfig,
+    ProposalConfig,
+    RobustConfig,
+    RoundsConfig,
+    SubgoalConfig,
+)
 from swm_ray.swm.interpret.settings import AnalysisConfig, DecoderConfig
 
 DYNAMICS = {
@@ -45,6 +51,8 @@ SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
 SHAPING_KEYS = (
     *(f"backbone.{key}" for key in ("name", "options", "layer", "image_size")),
     *("sae.latents", "sae.top_k", "proposal.horizon", "proposal.hidden", "proposal.blocks"),
+    *("subgoals.hidden", "subgoals.blocks"),
+    *(f"robust.{key}" for key in ("components", "patch_width", "blocks")),
     *(f"compress.{key}" for key in ("width", "components", "patch_width", "points", "hidden")),
     *(f"dynamics.{key}" for key in ("model", "regime", "history", "frameskip", "width", "depth")),
     *(f"dynamics.{key}" for key in (*_VIT_SIZES, "proprio", "standardise", "carry")),
@@ -60,9 +68,47 @@ FITTED = (
     "data.steps",
     "data.episodes",
 )
-
+_ADDED_SECTIONS = {
+    "compress": CompressConfig(),
+    "proposal": ProposalConfig(),
+    "subgoals": SubgoalConfig(),
+    "robust": RobustConfig(),
+    "rounds": RoundsConfig(),
+}
+MOST_ROUNDS = 12
 
 Edge = Annotated[float, Field(ge=0, le=1)]
+
+
+class SwmDataConfig(DataConfig):
+    rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = Field(
+        0,
+        description="Rounds of collecting with the model so far. Each gathers as many of "
+        "`data.episodes` as `data.collector` does at the start.",
+    )
+
+    def episodes_after(self, rounds: int) -> int:
+        """A round gathers whole shards."""
+        shards = math.ceil(self.episodes / self.shard_episodes)
+        return min(shards * (rounds + 1) // (self.rounds + 1) * self.shard_episodes, self.episodes)
+
+    @property
+    def first_episodes(self) -> int:
+        return self.episodes_after(0)
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        require(
+            not (self.rounds and self.path),
+            "data.rounds collects in an environment, so it cannot go with --data. Train on the "
+            "data first, and name that run with --init",
+        )
+        require(
+            not self.rounds or self.first_episodes * self.holdout >= 1,
+            f"data.rounds ({self.rounds}) leaves {self.first_episodes} episodes for the start, of "
+            "which none would be held out. Raise data.episodes, or lower data.rounds",
+        )
+        return self
 
 
 class BackboneConfig(Section):
@@ -264,11 +310,13 @@ class SwmConfig(RunConfig):
         "backbone.layer": None,
         "backbone.options": {},
         "data.collector_options": {},
+        "data.rounds": 0,
         "data.weights": [],
         "dynamics.losses": {},
         "dynamics.model": "vit",
         "dynamics.options": {},
         "eval.budget": None,
+        "eval.collector": None,
         "eval.state_entries": None,
         "init.frozen": ["sae"],
         "init.run": None,
@@ -277,11 +325,10 @@ class SwmConfig(RunConfig):
         "planner.options": {},
         "planner.proposal": "none",
         "planner.proposal_options": {},
+        "planner.subgoals": False,
         "sae.losses": {},
         "fit": [],
-        **flatten(
-            {"compress": CompressConfig().model_dump(), "proposal": ProposalConfig().model_dump()}
-        ),
+        **flatten({name: section.model_dump() for name, section in _ADDED_SECTIONS.items()}),
     }
     revisable = ("planner", *RunConfig.revisable)
     incidental = (*RunConfig.incidental, "planner.chunk")
@@ -290,14 +337,17 @@ class SwmConfig(RunConfig):
     fit: tuple[str, ...] = Field(
         (), description="Keys that `train` is still to fit to the episodes. A run stores none."
     )
-    data: DataConfig = DataConfig()
+    data: SwmDataConfig = SwmDataConfig()
+    rounds: RoundsConfig = RoundsConfig()
     init: SwmInitConfig = SwmInitConfig()
     backbone: BackboneConfig = BackboneConfig()
     sae: SaeConfig = SaeConfig()
     route: RouteConfig = RouteConfig()
     compress: CompressConfig = CompressConfig()
+    robust: RobustConfig = RobustConfig()
     dynamics: DynamicsConfig = DynamicsConfig()
     proposal: ProposalConfig = ProposalConfig()
+    subgoals: SubgoalConfig = SubgoalConfig()
     planner: PlannerConfig = PlannerConfig()
     eval: GoalEvalConfig = GoalEvalConfig()
     analysis: AnalysisConfig = AnalysisConfig()
@@ -307,6 +357,12 @@ class SwmConfig(RunConfig):
     @property
     def schedule(self) -> list[int]:
         return self.planner.schedule(self.dynamics.frameskip, self.eval.budget)
+
+    @property
+    def window_steps(self) -> int:
+        """Environment steps of the longest stretch that a stage trains on."""
+        segment = self.subgoals.ahead * self.planner.subgoals
+        return max(self.dynamics.window_frames - 1, segment) * self.dynamics.frameskip
 
     @property
     def compact(self) -> bool:
@@ -334,8 +390,14 @@ class SwmConfig(RunConfig):
                 yield f"{key} changes the distance alone. Add eval.success_distance to judge by it"
             if key == "init.frozen" and not self.init.run:
                 yield f"{key} has no effect without --init"
-            if key.startswith("proposal.") and not self.proposes:
+            if key.startswith("rounds.") and not self.data.rounds:
+                yield f"{key} has no effect without data.rounds"
+            if key.startswith("robust.") and key != "robust.enabled" and not self.robust.enabled:
+                yield f"{key} has no effect without robust.enabled=true"
+            if key.startswith("proposal.") and not (self.proposes or self.data.rounds):
                 yield f"{key} has no effect without planner.proposal=learned"
+            if key.startswith("subgoals.") and not self.planner.subgoals:
+                yield f"{key} has no effect without planner.subgoals=true"
             if key.startswith("compress.") and not (self.compact or self.proposes):
                 yield f"{key} has no effect without dynamics.model=compact or a learned proposal"
 
@@ -348,6 +410,12 @@ class SwmConfig(RunConfig):
                 stage not in self.init.frozen or not earlier or earlier in self.init.frozen,
                 f"init.frozen: '{stage}' reads what '{earlier}' gives, so freeze that too",
             )
+        for key, used in (
+            ("planner.subgoals", self.planner.subgoals),
+            ("robust.enabled", self.robust.enabled),
+            ("data.rounds", self.data.rounds),
+        ):
+            require(self.compact or not used, f"{key} needs dynamics.model=compact. Add that")
         entries = self.eval.state_entries or ()
         require(len({*entries}) == len(entries), "eval.state_entries: names an entry twice")
         require({*self.fit} <= {*FITTED}, f"fit: takes some of {', '.join(FITTED)}")
@@ -378,10 +446,11 @@ class SwmConfig(RunConfig):
             f"dynamics.frameskip ({dynamics.frameskip}) must be a multiple of data.frame_stride "
             f"({data.frame_stride})",
         )
-        needed = (dynamics.window_frames - 1) * dynamics.frameskip
+        needed = self.window_steps
         require(
             data.steps >= needed or data.path is not None,
             f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
-            "Raise it, or lower dynamics.history, dynamics.rollout_steps or dynamics.frameskip",
+            "Raise it, or lower dynamics.history, dynamics.rollout_steps"
+            f"{', subgoals.ahead' * self.planner.subgoals} or dynamics.frameskip",
         )
         return self

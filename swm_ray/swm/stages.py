@@ -1,11 +1,12 @@
 """The stages of a Sparse World Model. Each loads torch only when it has work to do."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from swm_ray.buckets.path import AnyPath, as_path
 from swm_ray.data.excerpts import keep_excerpts
-from swm_ray.engine.collect import COLLECT, run_cameras, set_names
+from swm_ray.engine.collect import COLLECT, described, run_cameras, set_names
 from swm_ray.engine.context import Context, device_fact
 from swm_ray.engine.init import init_stage, is_frozen
 from swm_ray.engine.method import Measured, Stage, StageInput
@@ -16,12 +17,14 @@ from swm_ray.log import notice
 from swm_ray.storage.bundle import copy_bundle, has_bundle, read_bundle, remove_bundle, usable
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import local_file, source_digest
-from swm_ray.swm.settings import SwmConfig
+from swm_ray.swm.rounds import TRAINED, RoundFolder, in_round, round_name
+from swm_ray.swm.settings import MOST_ROUNDS, SwmConfig
 
 if TYPE_CHECKING:
     from swm_ray.swm.artifacts import Artifacts
 
 _WELL_CONNECTED = 0.5
+_ROUNDS = tuple(round_name(number + 1) for number in range(MOST_ROUNDS))
 _SAE_METRICS = ("explained_variance", "explained_variance_within_patch")
 
 
@@ -29,10 +32,15 @@ def has_backbone(run: RunFolder) -> bool:
     return "encode" in run.finished | run.started and has_bundle(run.weights("backbone"))
 
 
-def _artifacts(context: Context) -> "Artifacts":
+@cache
+def _artifacts_after(rounds: int) -> Callable[[Context], "Artifacts"]:
     from swm_ray.swm.artifacts import Artifacts
 
-    return context.once(Artifacts)
+    return partial(Artifacts, rounds=rounds)
+
+
+def _artifacts(context: Context) -> "Artifacts":
+    return context.once(_artifacts_after(len(context.run.finished.keys() & _ROUNDS)))
 
 
 def _named(stage: str, names: Iterable[str]) -> list[str]:
@@ -93,6 +101,20 @@ ENCODE = Stage(
 )
 
 
+def _restyle(context: Context) -> Measured:
+    return {}, device_fact(_artifacts(context).restyled_features.all_facts())
+
+
+RESTYLE = Stage(
+    "restyle",
+    _restyle,
+    needs=("encode",),
+    reads=("data.holdout", "data.weights", "robust.enabled"),
+    cached=True,
+    wanted=lambda config: config.robust.enabled,
+)
+
+
 def _sae(context: Context) -> Measured:
     from swm_ray.swm.jobs.sae import held_out_metrics
 
@@ -104,7 +126,7 @@ def _sae(context: Context) -> Measured:
 SAE = Stage(
     "sae",
     _sae,
-    needs=("encode",),
+    needs=("encode", "restyle"),
     may_need={"init": lambda config: bool(config.init.run)},
     reads=("data.holdout", "data.weights", "sae"),
     budget="sae.steps",
@@ -114,6 +136,37 @@ SAE = Stage(
     metrics=lambda config: _named("sae", [*_SAE_METRICS, "dead_fraction", "active_units"]),
     curves={f"sae/held_out_{name}": None for name in _SAE_METRICS},
 )
+
+
+def _last_compressor(context: Context, rounds: int) -> AnyPath | None:
+    """The compressor trains on. What reads its latents starts afresh, since those move."""
+    return RoundFolder(context.run.path, rounds).weights("compress") if rounds else None
+
+
+def _round(number: int, context: Context) -> Measured:
+    own = in_round(context, number)
+    made = _artifacts_after(number - 1)(own)
+    key = made.keyed_by_sae(context.keys.output(round_name(number)))
+    for name in TRAINED:
+        remove_bundle(own.run.weights(name))
+    own.train("compress", made.compress_task, key, _last_compressor(context, number - 1))
+    own.train("proposal", made.proposal_task, made.keyed_by_compressor(key))
+    own.train("dynamics", made.dynamics_task, made.keyed_by_compressor(key))
+    after = context.once(_artifacts_after(number))
+    events, dataset = described(after.episodes, after.held_out)
+    return events, {"dataset": dataset}
+
+
+def _round_stage(number: int) -> Stage:
+    return Stage(
+        round_name(number),
+        partial(_round, number),
+        needs=("sae", *_ROUNDS[: number - 1]),
+        reads=("data.holdout", "rounds", *TRAINED, "planner.horizon"),
+        ignores=tuple(f"{name}.steps" for name in TRAINED),
+        cached=True,
+        wanted=lambda config: number <= config.data.rounds,
+    )
 
 
 def _route(context: Context) -> Measured:
@@ -130,15 +183,17 @@ def _route(context: Context) -> Measured:
 ROUTE = Stage(
     "route",
     _route,
-    needs=("sae",),
+    needs=("sae", *_ROUNDS),
     reads=("data.holdout", "route", "dynamics.frameskip"),
     weights="route",
     cached=True,
 )
 
 
-def _trained(context: Context, stage: str, task: Callable[[], Any], key: str) -> Measured:
-    trained = context.train(stage, task, key)
+def _trained(
+    context: Context, stage: str, task: Callable[[], Any], key: str, start: AnyPath | None = None
+) -> Measured:
+    trained = context.train(stage, task, key, start)
     if is_frozen(context.run, context.config, stage):  # its figures are of other episodes
         return {}, {}
     metrics = {name.removeprefix("held_out_"): v for name, v in trained["metrics"].items()}
@@ -148,13 +203,14 @@ def _trained(context: Context, stage: str, task: Callable[[], Any], key: str) ->
 def _compress(context: Context) -> Measured:
     made = _artifacts(context)
     key = made.keyed_by_sae(context.keys.lineage("compress"))
-    return _trained(context, "compress", made.compress_task, key)
+    start = _last_compressor(context, made.rounds)
+    return _trained(context, "compress", made.compress_task, key, start)
 
 
 COMPRESS = Stage(
     "compress",
     _compress,
-    needs=("sae",),
+    needs=("sae", *_ROUNDS),
     reads=("data.holdout", "data.weights", "compress", "dynamics.frameskip"),
     budget="compress.steps",
     weights="compress",
@@ -162,6 +218,26 @@ COMPRESS = Stage(
     wanted=lambda config: config.compact or config.proposes,
     metrics=lambda config: ("compress/loss",),
     curves={"compress/held_out_loss": None},
+)
+
+
+def _robust(context: Context) -> Measured:
+    made = _artifacts(context)
+    key = made.keyed_by_compressor(context.keys.lineage("robust"))
+    return _trained(context, "robust", made.robust_task, key)
+
+
+ROBUST = Stage(
+    "robust",
+    _robust,
+    needs=("compress",),
+    reads=("robust",),
+    budget="robust.steps",
+    weights="robust",
+    cached=True,
+    wanted=lambda config: config.robust.enabled,
+    metrics=lambda config: ("robust/loss", "robust/plain_loss"),
+    curves={"robust/held_out_loss": None},
 )
 
 
@@ -182,6 +258,25 @@ PROPOSAL = Stage(
     wanted=lambda config: config.proposes,
     metrics=lambda config: ("proposal/loss", "proposal/action_loss"),
     curves={"proposal/held_out_loss": None},
+)
+
+
+def _subgoals(context: Context) -> Measured:
+    made = _artifacts(context)
+    key = made.keyed_by_compressor(context.keys.lineage("subgoals"))
+    return _trained(context, "subgoals", made.subgoal_task, key)
+
+
+SUBGOALS = Stage(
+    "subgoals",
+    _subgoals,
+    needs=("compress",),
+    reads=("subgoals",),
+    budget="subgoals.steps",
+    weights="subgoals",
+    cached=True,
+    wanted=lambda config: config.planner.subgoals,
+    curves={"subgoals/held_out_loss": None},
 )
 
 
@@ -230,7 +325,7 @@ def _evaluator(config: SwmConfig) -> Evaluator:
 PLAN = Stage(
     "plan",
     Evaluate(_evaluator),
-    needs=("route", "proposal", "dynamics"),
+    needs=("route", "robust", "proposal", "subgoals", "dynamics"),
     reads=("planner", "eval"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
@@ -240,6 +335,10 @@ PLAN = Stage(
     ),
 )
 
-INIT = init_stage("sae", "compress", "proposal", "dynamics")
+INIT = init_stage("sae", "compress", "robust", "proposal", "subgoals", "dynamics")
 
-STAGES = (COLLECT, INIT, ENCODE, SAE, ROUTE, COMPRESS, PROPOSAL, DYNAMICS, PLAN)
+STAGES = (
+    *(COLLECT, INIT, ENCODE, RESTYLE, SAE),
+    *map(_round_stage, range(1, MOST_ROUNDS + 1)),
+    *(ROUTE, COMPRESS, ROBUST, PROPOSAL, SUBGOALS, DYNAMICS, PLAN),
+)

@@ -17,6 +17,7 @@ def _planner(config: SwmConfig) -> str:
     if planner.proposal != "none":
         search += f", {planner.proposal} proposal"
     if config.env.entry_point:
+        search += ", subgoals" * planner.takes_subgoals
         search += f", {sum(config.schedule)} steps"
     return f"{search}, {planner.cost} cost, {senses}"
 

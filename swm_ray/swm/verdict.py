@@ -72,8 +72,9 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
         return "The model predicts poorly. Raise data.episodes and dynamics.steps"
     # The compact latent's distance leads to goals that lie twice as far as the search looks.
     reach = planner.horizon * dynamics.frameskip * (2 if config.compact else 1)
-    if away > reach:
-        return "Goals lie beyond its horizon. Raise planner.horizon, or lower eval.goal_steps"
+    if away > reach and not planner.takes_subgoals:
+        more = "Set planner.subgoals=true" if config.compact else "Raise planner.horizon"
+        return f"Goals lie beyond its horizon. {more}, or lower eval.goal_steps"
     if config.env.entry_point and not (planner.name == "mpc" and planner.mpc.on_time):
         return (
             "The model predicts well, so the likely cause is when it replans. Try planner.name=mpc "

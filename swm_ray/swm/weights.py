@@ -16,7 +16,9 @@ from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.compact.compressor import Compressor, CompressorSizes
 from swm_ray.swm.compact.proposal import LearnedProposal, ProposalSizes
-from swm_ray.swm.compact.settings import CompressConfig, ProposalConfig
+from swm_ray.swm.compact.robust import RobustEncoder
+from swm_ray.swm.compact.settings import CompressConfig, ProposalConfig, RobustConfig, SubgoalConfig
+from swm_ray.swm.compact.subgoals import Subgoals, SubgoalSizes
 from swm_ray.swm.decoder import ImageDecoder
 from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
 from swm_ray.swm.interpret.settings import DecoderConfig
@@ -25,7 +27,7 @@ from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.settings import BackboneConfig, DynamicsConfig, SwmConfig
 from swm_ray.training.tensors import load_weights
 
-Model = TypeVar("Model", SparseAutoencoder, Route, ImageDecoder, Compressor, LearnedProposal)
+Model = TypeVar("Model", bound=nn.Module)
 
 _BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
     SparseAutoencoder: lambda stored: SparseAutoencoder(**stored),
@@ -35,6 +37,14 @@ _BUILDERS: dict[type, Callable[[dict[str, Any]], nn.Module]] = {
     ),
     LearnedProposal: lambda stored: LearnedProposal(
         ProposalConfig(**stored["config"]), ProposalSizes(**stored["sizes"])
+    ),
+    RobustEncoder: lambda stored: RobustEncoder(
+        RobustConfig(**stored["config"]),
+        CompressConfig(**stored["compress"]),
+        CompressorSizes(**stored["sizes"]),
+    ),
+    Subgoals: lambda stored: Subgoals(
+        SubgoalConfig(**stored["config"]), SubgoalSizes(**stored["sizes"])
     ),
     ImageDecoder: lambda stored: ImageDecoder(
         DecoderConfig(**stored["config"]), stored["grid"], stored["width"], stored.get("views", 1)
@@ -77,18 +87,21 @@ def load_world_model(run: RunFolder, config: SwmConfig, device: torch.device) ->
         made = name in run.finished or has_bundle(run.weights(name))
         return load_model(run.weights(name), kind) if made else None
 
+    if compressor := optional("compress", Compressor):
+        compressor.stand_in = optional("robust", RobustEncoder)
     return WorldModel(
         StoredBackbone(run.weights("backbone"), config.backbone).load(),
         load_model(run.weights("sae"), SparseAutoencoder) if config.dynamics.sparse else None,
         load_dynamics(run.weights("dynamics"), config.dynamics) if trained else None,
         config.planner,
         device,
-        load_model(run.weights("route"), Route) if trained else None,
+        optional("route", Route) if trained else None,
         _load_decoder(run.weights("decoder")),
         config.eval.budget,
-        optional("compress", Compressor),
+        compressor,
         optional("proposal", LearnedProposal),
         config.precision,
+        optional("subgoals", Subgoals),
     )
 
 

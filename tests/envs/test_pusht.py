@@ -9,6 +9,7 @@ from PIL import Image
 from swm_ray.envs import tee
 from swm_ray.envs.pusher import pusht_pusher
 from swm_ray.envs.pusht import PushTEnv
+from swm_ray.errors import InputError
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 TRAJECTORIES = [json.loads(line) for line in (REFERENCE / "pusht.jsonl").read_text().splitlines()]
@@ -145,3 +146,16 @@ def test_the_pusher_pushes_smoothly_every_way_and_keeps_off_the_walls(env):
     poses = np.dstack([states[..., 2:4], np.unwrap(states[..., 4])])
     np.testing.assert_allclose((np.diff(poses, axis=1)[moved] > 0).mean(axis=0), 0.5, atol=0.15)
     np.testing.assert_equal(episode(env, pusht_pusher, 3), episodes[3])
+
+
+def test_the_marker_task_is_judged_by_the_share_that_the_block_covers():
+    env = PushTEnv(cover_marker=0.9)
+    start, goal = env.sample_task(np.random.default_rng(0))
+    assert goal[2:5].tolist() == [256, 256, np.pi / 4]
+    # Along the bar, a move of d uncovers 30 d of it and 90 d of the stem, out of 6,300.
+    along = np.array([99, 99, *np.full(2, 0.5**0.5), 0, 0, 0])
+    assert [env.is_success(goal + d * along, goal) for d in (5.2, 5.3)] == [True, False]
+    assert not env.is_success(start, goal)
+    assert not hasattr(PushTEnv(), "sample_task")
+    with pytest.raises(InputError, match="no share"):
+        PushTEnv(cover_marker=95)

@@ -122,6 +122,7 @@ def play(tmp_path, text, score, limit=10**6):
                 metrics = {"eval/return_mean": score(config)}
                 run.finish(stage, StageRecord("", own_settings(config, stage), 0, metrics))
         run.report_path.touch()
+        run.results_path.touch()
         queue.record(trial.name).status = "finished"
         ran.append(trial)
     queue.folder.save()

@@ -19,6 +19,7 @@ from swm_ray.swm.compact.settings import ProposalConfig
 from swm_ray.swm.dynamics.base import DynamicsSizes, History
 from swm_ray.swm.dynamics.compact import CompactDynamics
 from swm_ray.swm.imagination import linear_painter
+from swm_ray.swm.interpret.reading import contributions, units_for_half
 from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.settings import DynamicsConfig
 
@@ -120,3 +121,11 @@ def test_the_painter_draws_what_tokens_hold_linearly():
     tokens = patches.reshape(300, 6, 12) @ torch.linalg.qr(torch.randn(12, 12))[0]
     paint = linear_painter(tokens[:250], images[:250], (2, 3))
     assert_close(paint(tokens[250:]), images[250:], atol=0.01, rtol=0)
+
+
+def test_a_number_reads_the_units_that_both_enter_it_and_vary():
+    weights = torch.tensor([[3.0, 0], [-1, 1], [9, 9], [0, 1]])
+    frames = torch.tensor([[1.0, 1, 5, 0], [-1, -1, 5, 0]])[:, None]
+    _, shares = contributions(lambda codes: codes.sum(1) @ weights, frames.split(1), frames.mean(0))
+    assert_close(shares, torch.tensor([[0.75, 0], [0.25, 1], [0, 0], [0, 0]]))
+    assert units_for_half(torch.tensor([[0.2, 0.6], [0.4, 0.2], [0.4, 0.2]])).tolist() == [2, 1]

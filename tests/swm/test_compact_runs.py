@@ -10,12 +10,15 @@ from torch.testing import assert_close
 
 import swm_ray
 from swm_ray.cli.main import main
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.storage.analysis_record import read_analysis
 from swm_ray.storage.run_folder import RunFolder
 
 COMPACT = (
     *("--preset", "smoke", "dynamics.model=compact", "planner.proposal=learned"),
     *("planner.cost=terminal", "planner.mpc.execute=1", "planner.mpc.on_time=true"),
-    *("eval.episodes=2", "eval.animations=0", "backbone.crop=[0.05,0.05,0.95,0.9]"),
+    *("planner.subgoals=true", "robust.enabled=true"),
+    *("eval.episodes=2", "eval.animations=1", "backbone.crop=[0.05,0.05,0.95,0.9]"),
 )
 
 
@@ -35,18 +38,19 @@ def frames():
 def test_its_stages_are_measured_and_drawn(run):
     metrics, page = RunFolder.open(run).metrics(), (run / "report.html").read_text()
     assert metrics["compress/loss"] > 0 < metrics["proposal/action_loss"]
-    for picture in ("True and imagined frames", "Compressor losses, held out", "Proposal loss"):
+    assert metrics["subgoals/mean_distance"] > 0 < metrics["robust/plain_loss"]
+    for picture in ("True and imagined frames", "Subgoals of task 0", "Proposal loss"):
         assert f'alt="{picture}"' in page
 
 
 def test_planning_reads_the_latents_that_the_dynamics_trained_on(run):
     (shard, *_) = sorted((run.parent / "swm_cache/latents").rglob("latents.npy"))
-    (codes, *_) = sorted((run.parent / "swm_cache/codes").rglob("values.npy"))
-    values, indices = (np.load(codes.with_name(f"{name}.npy")) for name in ("values", "indices"))
-    dense = np.zeros((*values.shape[:2], 1536), np.float32)
-    np.put_along_axis(dense, indices.astype(int), values, axis=2)
-    latents = swm_ray.load(run).dynamics.latent(torch.from_numpy(dense))
-    assert_close(latents, torch.from_numpy(np.load(shard)), atol=1e-3, rtol=0)
+    (episodes,) = (run.parent / "swm_cache/episodes").iterdir()
+    frames, model = EpisodeStore(episodes, [range(4)]).frames(range(3)), swm_ray.load(run)
+    robust, model.compressor.stand_in = torch.stack([*map(model.latent, frames)]), None
+    latents = torch.stack([*map(model.latent, frames)])
+    assert_close(latents, torch.from_numpy(np.load(shard)[:3]), atol=2e-2, rtol=0)
+    assert not torch.allclose(robust, latents, atol=2e-2)
 
 
 def test_it_rolls_out_imagines_and_holds_units(run, frames):
@@ -99,7 +103,7 @@ def test_a_longer_compressor_retrains_what_reads_its_latents(cli, run, tmp_path)
     assert "compress: resuming from update 20" in ending.err
     assert cli("train", *COMPACT, "compress.steps=24", "--out", tmp_path / "new").status == 0
     before, resumed, whole = map(RunFolder.open, (run, longer, tmp_path / "new"))
-    for name in ("compress", "proposal", "dynamics"):
+    for name in ("compress", "robust", "proposal", "subgoals", "dynamics"):
         assert whole.weights_digest(name) == resumed.weights_digest(name)
         assert whole.weights_digest(name) != before.weights_digest(name)
 
@@ -109,6 +113,7 @@ def test_it_is_analysed_and_decoded(cli, run, frames):
     copy = shutil.copytree(run, run.with_name("analysed"))
     ending = cli("analyse", copy)
     assert ending.status == 0, ending.err
+    assert len(read_analysis(copy)["atlas"]["latent"]["follows"]) == 24
     model = swm_ray.load(copy)
     assert model.decode(model.imagine(frames[0], np.ones((10, 2)))).shape == (2, 32, 32, 3)
 
@@ -118,7 +123,9 @@ def test_both_models_and_regimes_are_swept_with_discrete_actions(cli, cluster, t
     grid = {"dynamics.model": ["vit", "compact"], "dynamics.regime": ["topk", "dense"]}
     spec = {"env": "gym:MountainCar-v0", "grid": grid}
     (tmp_path / "spec.yaml").write_text(json.dumps(spec))
-    fixed = [word for word in COMPACT if not word.startswith("dynamics.")]
+    fixed = [
+        word for word in COMPACT if not word.startswith(("dynamics.", "planner.sub", "robust."))
+    ]
     ending = cli("tune", tmp_path / "spec.yaml", *fixed, "--out", tmp_path / "sweep", "--json")
     assert ending.status == 0, ending.err
     trials, env = json.loads(ending.out)["trials"], swm_ray.make_env("gym:MountainCar-v0")

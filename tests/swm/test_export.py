@@ -18,6 +18,7 @@ CASES = {
     "on time": COMPACT
     | {"planner.mpc.on_time": True, "planner.cost": "nearest", "eval.budget": 22},
     "discrete": COMPACT | {"discrete": True},
+    "subgoals": COMPACT | {"planner.subgoals": True, "planner.horizon": 2},
     "warm start": MPC | {"planner.effort_weight": 0.1, "planner.mpc.on_time": True},
     "proprio": MPC
     | {"dynamics.proprio": True, "planner.proprio_weight": 1.0, "planner.mpc.execute": 2},
@@ -63,6 +64,7 @@ def test_the_controller_gives_the_policys_actions(case):
         np.testing.assert_allclose(
             theirs.argmax(1) if controller.discrete else theirs, own, atol=2e-3
         )
+    assert len({plan.subgoal is None for plan in policy.plans}) == 1 + (case == "subgoals")
 
 
 @pytest.mark.slow
@@ -78,8 +80,7 @@ def test_each_search_runs_in_onnxruntime_as_it_does_in_torch(case, tmp_path):
     }
     inputs |= {"memory": torch.zeros(controller.memory), "noise": torch.rand(controller.noise)}
     graphs = {"act": Graph(controller.act, inputs, ("actions", "next_memory"))}
-    networks = [model.dynamics, model.route, model.compressor, model.proposal]
-    written = write_export(Export(networks, graphs, {}), tmp_path, {})
+    written = write_export(Export(model.networks, graphs, {}), tmp_path, {})
     assert written["graphs"]["act"]["inputs"].keys() == inputs.keys()
 
 

@@ -29,8 +29,8 @@ LOST |= {"plan/episodes": 24, "dynamics/rollout_error": 0.3}
         ({"plan/goal_steps": 50}, {"dynamics.model": "compact"}, "imagination.png"),
         (
             {"plan/goal_steps": 51},
-            {"dynamics.model": "compact", "eval.budget": 99},
-            "planner.horizon",
+            {"dynamics.model": "compact", "eval.budget": 99, "planner.subgoals": False},
+            "planner.subgoals=true",
         ),
     ],
 )

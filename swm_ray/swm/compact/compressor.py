@@ -44,12 +44,16 @@ class PatchComponents(nn.Module):
         self.register_buffer("lift", torch.zeros(sizes.components, sizes.channels))
         self.register_buffer("base", torch.zeros(patches, sizes.channels))
 
-    def fit(self, visual: Visual, sae: SparseAutoencoder | None) -> None:
-        """To training frames [N, P, C]. Each patch is centred on its own mean.
+    def fit(
+        self, visual: Visual, sae: SparseAutoencoder | None, kept: Tensor | None = None
+    ) -> None:
+        """To training frames [N, P, C], of whose units it reads the `kept` ones, or all.
 
+        Each patch is centred on its own mean.
         Components are whitened halfway: faint ones hold the finest places, and the most noise.
         """
         directions = sae.decoder.T if sae else torch.eye(len(self.table))
+        directions = directions if kept is None else directions * kept[:, None]
         tokens = product(visual, directions)
         mean = tokens.mean(dim=0)
         centred = (tokens - mean).flatten(0, 1).double()
@@ -73,7 +77,7 @@ class PatchComponents(nn.Module):
         return keep_top_k(activations, self.top_k) if self.top_k else activations
 
 
-class Compressor(nn.Module):
+class FrameEncoder(nn.Module):
     """One network reads every patch, and its outputs are pooled with the patches' places.
 
     A flat layer over all patches would have to learn each object again at every place.
@@ -89,7 +93,6 @@ class Compressor(nn.Module):
         sides = (
             (2 * torch.arange(n) + 1) / n - 1 for n in (sizes.rows, sizes.columns // sizes.views)
         )
-        width = config.width * sizes.views
         self.register_buffer("places", torch.cartesian_prod(*sides).T, persistent=False)
         self.components = PatchComponents(sizes)
         self.read, self.refine = nn.Linear(sizes.components, each), nn.Linear(each, each)
@@ -97,6 +100,39 @@ class Compressor(nn.Module):
         self.point = nn.Linear(each, 3 * config.points)
         self.head = ResidualMlp(2 * config.points + 3 * each, hidden, config.width)
 
+    def forward(self, visual: Visual) -> Tensor:
+        """[N, P, C] -> [N, width], in float32 on any device: bf16 would blur the places."""
+        with torch.autocast(self.places.device.type, enabled=False):
+            return self.pool(self.components(visual))
+
+    def pool(self, components: Tensor) -> Tensor:
+        return self.gather(self.patches(components))
+
+    def patches(self, components: Tensor) -> Tensor:
+        """[N, P, components] -> [N views, P / views, patch_width]."""
+        hidden = functional.silu(self.read(components) + self.positions)
+        return self.by_camera(hidden + functional.silu(self.refine(hidden)))
+
+    def by_camera(self, hidden: Tensor) -> Tensor:
+        if self.sizes.views == 1:
+            return hidden
+        apart = hidden.unflatten(1, (self.sizes.rows, self.sizes.views, -1)).transpose(1, 2)
+        return apart.flatten(2, 3).flatten(0, 1)
+
+    def gather(self, hidden: Tensor) -> Tensor:
+        points = _POINT_GAIN * soft_points(self.point(hidden), self.places)
+        latents = self.head(torch.cat([points, moments(hidden, self.places)], dim=1))
+        return latents.reshape(-1, self.sizes.views * self.config.width)
+
+
+class Compressor(FrameEncoder):
+    """With the networks that its losses need, and the way back to codes."""
+
+    def __init__(self, config: CompressConfig, sizes: CompressorSizes) -> None:
+        super().__init__(config, sizes)
+        patches, each, hidden = sizes.rows * sizes.columns, config.patch_width, config.hidden
+        width = config.width * sizes.views
+        self.stand_in: FrameEncoder | None = None  # a robust one, which joins a loaded run
         self.predict_change = ResidualMlp(width + 2 * sizes.step_actions, hidden, width)
         self.infer_actions = ResidualMlp(2 * width + sizes.step_actions, each, sizes.step_actions)
         self.expand = ResidualMlp(width, hidden, hidden)
@@ -107,21 +143,7 @@ class Compressor(nn.Module):
         return {"config": self.config.model_dump(), "sizes": asdict(self.sizes)}
 
     def forward(self, visual: Visual) -> Tensor:
-        """[N, P, C] -> [N, width], in float32 on any device: bf16 would blur the places."""
-        with torch.autocast(self.places.device.type, enabled=False):
-            return self.pool(self.components(visual))
-
-    def pool(self, components: Tensor) -> Tensor:
-        hidden = functional.silu(self.read(components) + self.positions)
-        hidden = hidden + functional.silu(self.refine(hidden))
-        if self.sizes.views > 1:
-            by_camera = hidden.unflatten(1, (self.sizes.rows, self.sizes.views, -1)).transpose(1, 2)
-            hidden = by_camera.flatten(2, 3).flatten(0, 1)
-        pooled = (
-            _POINT_GAIN * soft_points(self.point(hidden), self.places),
-            moments(hidden, self.places),
-        )
-        return self.head(torch.cat(pooled, dim=1)).reshape(len(components), -1)
+        return self.stand_in(visual) if self.stand_in else super().forward(visual)
 
     def unpool(self, latents: Tensor) -> Tensor:
         """[N, width] -> [N, P, components]."""

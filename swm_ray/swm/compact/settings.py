@@ -1,11 +1,25 @@
-"""Settings of the compressor and of the learned proposal. The paper has neither."""
+"""Settings of the compressor and of what builds on its latent. The paper has none of them."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from pydantic import Field
 
-from swm_ray.config.common import TrainingConfig
-from swm_ray.config.section import Count, Positive, Share, Weight, Whole, Width
+from swm_ray.config.common import Arguments, TrainingConfig
+from swm_ray.config.components import Component
+from swm_ray.config.data import collector
+from swm_ray.config.section import (
+    Count,
+    Positive,
+    Section,
+    Share,
+    Weight,
+    Whole,
+    Width,
+    shipped_or_own,
+)
+
+EXPLORERS = {"rare_goals": "swm_ray.swm.compact.exploring:rare_goals"}
 
 Blocks = Annotated[int, Field(ge=1, le=256)]
 
@@ -46,3 +60,49 @@ class ProposalConfig(_SmallTraining):
     )
     hidden: Width = Field(128, description="Width of its network.")
     blocks: Blocks = Field(2, description="Its residual blocks.")
+
+
+class SubgoalConfig(_SmallTraining):
+    steps: Count = Field(4000, description="Updates of the distance. A larger value extends a run.")
+    batch: Width = Field(512, description="Goals an update, over all workers together.")
+    weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
+    hidden: Width = Field(128, description="Width of the distance's network.")
+    blocks: Blocks = Field(2, description="Its residual blocks.")
+    optimism: Annotated[float, Field(ge=0.5, lt=1)] = Field(
+        0.85, description="0.5 learns how long the data's ways take, and near 1 the shortest."
+    )
+    ahead: Annotated[int, Field(ge=1, le=256)] = Field(3, description="Model steps to a subgoal.")
+    segments: Annotated[int, Field(ge=1, le=10**6)] = Field(
+        32_768, description="Stretches of recorded actions that are kept, at most."
+    )
+    candidates: Width = Field(64, description="Those of them that are imagined for a subgoal.")
+
+
+class RobustConfig(_SmallTraining):
+    enabled: bool = Field(False, description="Learn to read frames in looks that the data lacks.")
+    steps: Count = Field(6000, description="Updates. A larger value extends a run.")
+    batch: Width = Field(128, description="Frames an update, over all workers together.")
+    weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
+    left_out: Share = Field(0.5, description="Share of the units, which follow the look most.")
+    components: Annotated[int, Field(ge=1, le=4096)] = Field(
+        256, description="Principal components that are kept of each patch."
+    )
+    patch_width: Width = Field(128, description="Width of the network that reads the patches.")
+    blocks: Blocks = Field(2, description="Its blocks, in which a patch sees its neighbours.")
+
+
+class RoundsConfig(Section):
+    collector: Annotated[str, shipped_or_own(EXPLORERS)] = Field(
+        "rare_goals", description="What acts in a round: `rare_goals` or `module:function`."
+    )
+    collector_options: Arguments = Field({}, description="Keyword arguments of that collector.")
+    compress_steps: Count = Field(1500, description="The compressor's updates before each round.")
+    steps: Count = Field(2500, description="Those of the proposal, and those of the dynamics.")
+
+    @property
+    def policy(self) -> Component:
+        options = self.collector_options, "rounds.collector_options"
+        return collector("rounds.collector", self.collector, EXPLORERS, *options)
+
+    def plug_ins(self) -> Iterator[Component]:
+        yield self.policy

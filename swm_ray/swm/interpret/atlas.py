@@ -14,6 +14,7 @@ from torch.nn import functional
 from swm_ray.storage.finding import Finding
 from swm_ray.swm.interpret.clips import Clips, Rows
 from swm_ray.swm.interpret.directions import DirectionSet, all_directions
+from swm_ray.swm.interpret.reading import contributions, units_for_half
 from swm_ray.swm.interpret.sampling import square
 from swm_ray.swm.interpret.study import Study
 from swm_ray.swm.interpret.tuning import BINS, MOST_STATE_ENTRIES, cover_bins, state_bins, tuning
@@ -21,6 +22,7 @@ from swm_ray.swm.interpret.tuning import BINS, MOST_STATE_ENTRIES, cover_bins, s
 Batches = Callable[[], Iterator[Tensor]]  # of activations [N, P, C], anew at each call
 
 _FRAMES = 2048
+_READ_FRAMES = 256
 _STRONGEST = 6
 _THUMBNAIL = 64
 _LIVE_FROM = 10  # patches in which a unit fires
@@ -55,7 +57,25 @@ def atlas(study: Study) -> Finding:
                 control = {"shuffled": _summary(shuffled[score][live])}
                 numbers[name][score] = _summary(table[score][live]) | control
         arrays |= {f"{name}/{column}": values for column, values in table.items()}
+    if study.model.compressor:
+        space = "sparse" if study.model.sae else "dense"
+        numbers["latent"], arrays[f"{space}/read"] = _latent(study, space, rows[:_READ_FRAMES])
     return Finding(numbers, arrays)
+
+
+def _latent(study: Study, name: str, rows: Rows) -> tuple[dict[str, Any], NDArray]:
+    """What each number of the compact latent follows, and the units' shares in it [C, width]."""
+    clips, space, compressor = study.held_out, study.spaces[name], study.model.compressor
+    assert compressor
+    batches = (visual for _, visual in space.batches(clips, rows))
+    latents, shares = contributions(compressor, batches, space.mean)
+    numbers: dict[str, Any] = {"units_for_half": float(units_for_half(shares).median())}
+    numbers |= {"units": len(shares), "follows": [None] * latents.shape[1]}
+    if clips.states.size:
+        bins = torch.from_numpy(state_bins(clips.states[rows])).to(study.device)
+        follows = tuning([(latents[:, None], bins)]).explained.argmax(dim=0)
+        numbers["follows"] = [clips.facts["state_names"][entry] for entry in follows.tolist()]
+    return numbers, shares.cpu().numpy()
 
 
 def _activations(directions: DirectionSet, clips: Clips, rows: Rows) -> Iterator[Tensor]:

@@ -24,7 +24,7 @@ from swm_ray.swm.interpret.keys import PLANNING, SAMPLED, settings_of
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.version import __version__
 
-REVISION = 2  # raised by every change to this package that changes an analysis
+REVISION = 3  # raised by every change to this package that changes an analysis
 SPLITS = ("training", "held_out")
 LPIPS_KEY = "analysis.ssim.lpips_weights"
 NOT_VGG = "does not hold VGG-16's `features`. Name torchvision's or timm's weights"

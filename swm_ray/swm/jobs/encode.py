@@ -1,7 +1,8 @@
-"""The backbone's tokens of every frame, and of two colourings of some."""
+"""The backbone's tokens of every frame, perhaps in a new look, and of two colourings of some."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,9 +15,12 @@ from swm_ray.data.episodes import EpisodeStore
 from swm_ray.data.shards import Store
 from swm_ray.errors import RunError
 from swm_ray.seeds import derive_seed
+from swm_ray.swm.restyling import restyle
 from swm_ray.swm.views import jitter_colour
 from swm_ray.swm.weights import StoredBackbone
 from swm_ray.training.precision import autocast, weights_device
+
+_RESTYLED_AT_ONCE = 32  # fixed, so that a frame's look does not depend on runtime.encode_batch
 
 
 def to_half(values: torch.Tensor) -> NDArray[np.float16]:
@@ -26,6 +30,11 @@ def to_half(values: torch.Tensor) -> NDArray[np.float16]:
     return half
 
 
+class Restyling(NamedTuple):
+    scenery: torch.Tensor
+    seed: int
+
+
 @dataclass(frozen=True)
 class Encode:
     backbone: StoredBackbone
@@ -33,6 +42,7 @@ class Encode:
     features: Store
     batch: int
     precision: Precision = "mixed"
+    restyling: Restyling | None = None
 
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         device = prepare_torch(shape)
@@ -45,8 +55,14 @@ class Encode:
                 autocast(device, self.precision),
             ):
                 writer.facts["device"] = weights_device(backbone)
-                for frames in self.episodes.shard_frames(shard, self.batch):
-                    writer.append("tokens", to_half(backbone(torch.from_numpy(frames).to(device))))
+                batch = _RESTYLED_AT_ONCE if self.restyling else self.batch
+                for number, frames in enumerate(self.episodes.shard_frames(shard, batch)):
+                    images = backbone.resize(torch.from_numpy(frames).to(device))
+                    if self.restyling:
+                        scenery, seed = self.restyling
+                        generator = torch.Generator().manual_seed(derive_seed(seed, shard, number))
+                        images = restyle(images, scenery.to(device), generator)
+                    writer.append("tokens", to_half(backbone.tokens(images)))
 
         return encode
 

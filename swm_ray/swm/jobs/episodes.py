@@ -14,7 +14,7 @@ from swm_ray.envs.loading import build_env, protocol
 from swm_ray.evaluation.goals import choose_goals
 from swm_ray.evaluation.judge import Judge
 from swm_ray.evaluation.outcomes import Replan
-from swm_ray.evaluation.reaching import play_task
+from swm_ray.evaluation.reaching import play_task, subgoal_frames
 from swm_ray.evaluation.recovery import Recovery, action_scores
 from swm_ray.evaluation.tasks import draw_task
 from swm_ray.report.animation import animate
@@ -48,11 +48,12 @@ class PlanEpisodes:
             rules = {"goals": source} | judge.protocol(task.start) | protocol(env)
             start, goal = task.start.observation, task.goal.observation
             animation = animate(attempt.frames, goal["image"]) if film else None
-            route = None
-            if film and routed:
-                route = strip([start["image"], *model.waypoints(start, goal), goal["image"]])
+            ways = {"route": [*model.waypoints(start, goal)]} if film and routed else {}
+            if film and attempt.subgoals:
+                ways["subgoals"] = subgoal_frames(attempt, task)
+            strips = {k: strip([start["image"], *way, goal["image"]]) for k, way in ways.items()}
             path = episode_path(self.evaluation, index)
-            replace(outcome, protocol=rules).save(path, animation, route)
+            replace(outcome, protocol=rules).save(path, animation, **strips)
 
         return play
 
@@ -66,6 +67,7 @@ class RecoverActions:
     def prepare(self, shape: WorkerSpec) -> Callable[[int], None]:
         run, config = RunFolder(self.run), self.config
         model = load_world_model(run, config, prepare_torch(shape))
+        model.planner = model.planner.model_copy(update={"subgoals": False})  # one plan is scored
         excerpts = Excerpts(run.excerpts_path, config.planner.horizon, "planner.horizon")
         order = excerpts.order(config.eval_seed)
         predictor = Predictor(model, run.excerpts_path, config.eval_seed)

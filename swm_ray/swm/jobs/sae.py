@@ -45,6 +45,7 @@ class SaeTask(ReadAheadTask[SparseAutoencoder]):
     training_frames: NDArray[np.int64]
     held_out_frames: NDArray[np.int64]  # in random order
     sample: Store | None = None  # the training frames' patches, where the features are large
+    restyled: Store | None = None  # which then gives every other patch
     name: str = "sae"
 
     @classmethod
@@ -86,6 +87,12 @@ class SaeTask(ReadAheadTask[SparseAutoencoder]):
     def read(self, steps: range, workers: Workers) -> SaeBatch:
         pairs = self.config.view_batch or self.config.batch
         tokens = self._batches("tokens", self.config.batch, steps, workers)
+        if self.restyled:
+            streams, batch = [f"restyled {step}" for step in steps], self.config.batch
+            chosen = torch.arange(batch)[workers.rows(batch)].repeat(len(steps)) % 2 == 1
+            tokens[chosen] = self._draw(self.restyled, batch, workers, streams)[chosen].view_as(
+                tokens[chosen]
+            )
         return SaeBatch(
             tokens, self._batches("views", pairs, steps, workers) if self.views else None
         )
@@ -123,7 +130,7 @@ class SaeTask(ReadAheadTask[SparseAutoencoder]):
 
     def _draw(self, store: Store, count: int, workers: Workers, streams: list[str]) -> Tensor:
         """This worker's share of `count` patches from each stream."""
-        frames = self.training_frames if store is self.features else int(store.starts("tokens")[-1])
+        frames = int(store.starts("tokens")[-1]) if store is self.views else self.training_frames
         per_frame, ours = store.array(0, "tokens").shape[1], workers.rows(count)
         rows, patches = [], []
         for stream in streams:

@@ -38,10 +38,9 @@ def atlas_of(finding: Finding) -> Atlas:
         if kind in finding.numbers
     ]
     grid = math.isqrt(finding.arrays["dense/where"].shape[1])
-    return Atlas(
-        {"across": across, "grid": grid, "variables": finding.numbers["variables"], "kinds": kinds},
-        sprite.getvalue(),
-    )
+    data = {"across": across, "grid": grid, "variables": finding.numbers["variables"]}
+    latent = finding.numbers.get("latent", {}).get("follows", [])
+    return Atlas(data | {"kinds": kinds, "latent": latent}, sprite.getvalue())
 
 
 def _units(finding: Finding, kind: str) -> list[dict[str, Any]]:
@@ -66,4 +65,6 @@ def _units(finding: Finding, kind: str) -> list[dict[str, Any]]:
             | {"unit": unit, "where": base64.b64encode(shades.tobytes()).decode()}
             | {name: table[name][unit][fired].tolist() for name in ("frames", "patches")}
         )
+        if "read" in table:
+            units[-1]["reads"] = [float(f"{share:.2g}") for share in table["read"][unit]]
     return units

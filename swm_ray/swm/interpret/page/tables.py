@@ -151,6 +151,11 @@ def _atlas(numbers: Numbers) -> Contents:
         "over their best 5%. Firing seldom lowers all three, so the units' match is the thinned "
         "channels, which fire as seldom."
     )
+    if latent := numbers.get("latent"):
+        rule += (
+            f" A usual number of the compact latent takes half of its input from "
+            f"{latent['units_for_half']:.0f} of the {latent['units']} units."
+        )
     return (
         rule,
         ["Directions", "Live", *(cell for name in names for cell in (name.title(), "Shuffled"))],

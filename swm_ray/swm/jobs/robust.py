@@ -1,0 +1,111 @@
+"""Training the robust encoder to agree with the compressor across looks."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from swm_ray.buckets.path import AnyPath
+from swm_ray.data.shards import Store
+from swm_ray.data.splits import WindowIndex
+from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
+from swm_ray.swm.compact.compressor import Compressor
+from swm_ray.swm.compact.robust import AgreementObjective, Restyled, RobustEncoder, look_shares
+from swm_ray.swm.compact.settings import RobustConfig
+from swm_ray.swm.jobs.compress import read_visual
+from swm_ray.swm.jobs.recorded import Numbers, Recorded
+from swm_ray.swm.sae import SparseAutoencoder
+from swm_ray.swm.weights import load_model
+from swm_ray.training.muon import muon_and_adam
+from swm_ray.training.objective import Workers
+from swm_ray.training.read_ahead import ReadAheadTask
+from swm_ray.training.task import to_device
+
+_FITTED_PATCHES = 2**15
+_PLAIN_SHARE = 0.25  # of a batch, which keeps the data's own look
+_VALIDATION_BATCHES = 4
+
+
+@dataclass
+class RobustTask(ReadAheadTask[RobustEncoder]):
+    config: RobustConfig
+    seed: int
+    recorded: Recorded
+    plain: Store  # codes, or tokens where there is no SAE
+    restyled: Store  # the same of each frame's restyled copy
+    latents: Store
+    compressor: AnyPath
+    sae: AnyPath | None
+    name: str = "robust"
+
+    def build(self) -> RobustEncoder:
+        config, teacher = self.config, load_model(self.compressor, Compressor)
+        sae = load_model(self.sae, SparseAutoencoder) if self.sae else None
+        width = len(sae.pre_bias) if sae else teacher.sizes.channels
+        sizes = replace(teacher.sizes, components=min(width, config.components))
+        count = max(_FITTED_PATCHES // (sizes.rows * sizes.columns), 64)
+        rows = self._draw(self._training_index, "components", count)
+        plain, restyled = (
+            read_visual(store, rows, sizes, torch.device("cpu"))
+            for store in (self.plain, self.restyled)
+        )
+        ranks = look_shares(as_dense(plain), as_dense(restyled)).argsort(stable=True).argsort()
+        model = RobustEncoder(config, teacher.config, sizes)
+        kept = ranks < (1 - config.left_out) * len(ranks)
+        model.components.fit(_joined(plain, restyled), sae, kept)
+        return model
+
+    def objective(self, model: RobustEncoder, workers: Workers) -> nn.Module:
+        return AgreementObjective(model, self.precision == "mixed")
+
+    def optimisers(self, model: RobustEncoder) -> list[torch.optim.Optimizer]:
+        return muon_and_adam(model, self.config.weight_decay)
+
+    def read(self, steps: range, workers: Workers) -> Restyled:
+        size = self.config.batch
+        ours = workers.rows(size)
+        rows = [self._draw(self._training_index, f"batch {step}", size)[ours] for step in steps]
+        is_plain = np.tile((np.arange(size) < _PLAIN_SHARE * size)[ours], len(steps))
+        return self._read(np.concatenate(rows), is_plain)
+
+    def validate(self, model: RobustEncoder, device: torch.device) -> dict[str, float]:
+        index, size = self.recorded.index(1, held=True), self.config.batch
+        objective = AgreementObjective(model, mixed=False)
+
+        def loss(is_plain: bool) -> float:
+            drawn = (self._draw(index, f"validation {n}", size) for n in range(_VALIDATION_BATCHES))
+            batches = (to_device(self._read(one, np.full(size, is_plain)), device) for one in drawn)
+            return torch.stack([objective(batch).value for batch in batches]).mean().item()
+
+        return {"loss": loss(is_plain=False), "plain_loss": loss(is_plain=True)}
+
+    def _draw(self, index: WindowIndex, stream: str, count: int) -> Numbers:
+        return index.locate(self.stream(stream).integers(index.total, size=count))[1]
+
+    def _read(self, rows: Numbers, is_plain: np.ndarray) -> Restyled:
+        def gather(name: str) -> torch.Tensor:
+            plain = self.plain.gather(name, rows[is_plain])
+            both = np.empty((len(rows), *plain.shape[1:]), plain.dtype)
+            both[is_plain], both[~is_plain] = plain, self.restyled.gather(name, rows[~is_plain])
+            return torch.from_numpy(both)
+
+        latents = torch.from_numpy(self.latents.gather("latents", rows))
+        if not self.sae:
+            return Restyled(gather("tokens"), None, latents)
+        return Restyled(gather("values"), gather("indices"), latents)
+
+    @cached_property
+    def _training_index(self) -> WindowIndex:
+        return self.recorded.index(1, held=False)
+
+
+def _joined(first: Visual, second: Visual) -> Visual:
+    if isinstance(first, SparseCodes) and isinstance(second, SparseCodes):
+        indices, values = (
+            torch.cat([getattr(one, part) for one in (first, second)])
+            for part in ("indices", "values")
+        )
+        return SparseCodes(indices, values, first.latents)
+    return torch.cat([as_dense(first), as_dense(second)])

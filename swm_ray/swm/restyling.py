@@ -1,0 +1,74 @@
+"""Random new looks for frames of any scene. Nothing moves, so a frame keeps its meaning.
+
+Images are [B, 3, height, width] in [0, 1]. Generators live on the CPU.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from swm_ray.swm.views import jitter_colour
+
+_TILE = 24  # cells of noise along a side
+
+
+class _Draws:
+    """Uniform numbers for each image."""
+
+    def __init__(self, images: Tensor, generator: torch.Generator) -> None:
+        self.images, self.generator = images, generator
+
+    def __call__(self, low: float = 0, high: float = 1, channels: int = 1, side: int = 1) -> Tensor:
+        shares = torch.rand(len(self.images), channels, side, side, generator=self.generator)
+        return (low + (high - low) * shares).to(self.images)
+
+    def chance(self, probability: float) -> Tensor:
+        return (self() < probability).to(self.images)
+
+
+def restyle(images: Tensor, scenery: Tensor, generator: torch.Generator) -> Tensor:
+    """Most images get some of: other hues, another backdrop, uneven light, and colour jitter.
+
+    `scenery` [3, height, width] is what the camera usually shows. What differs from it is kept.
+    """
+    draw = _Draws(images, generator)
+    sharpness, backdrop = 1 / draw(0.25, 0.8), scenery.flatten(1).median(dim=1)[0][:, None, None]
+    fixtures = _stands_out(scenery, backdrop, sharpness) * draw.chance(0.7)
+    cover = _stands_out(images, scenery, sharpness).maximum(fixtures)
+    turn = draw(-math.pi, math.pi) * draw.chance(0.6)
+    images, scenery = turn_hue(images, turn), turn_hue(scenery.expand_as(images), turn)
+    painted = _texture(draw)
+    painted = torch.lerp(painted, painted * scenery, draw.chance(0.2))
+    images = images + draw.chance(0.6) * (1 - cover) * (painted - scenery)
+    light = functional.interpolate(draw(0.3, 1.2, side=2), images.shape[2:], mode="bilinear")
+    images = torch.lerp(images, images * light, draw.chance(0.5)).clamp(0, 1)
+    return torch.lerp(images, jitter_colour(images, 0.25, generator), draw())
+
+
+def _stands_out(images: Tensor, behind: Tensor, sharpness: Tensor) -> Tensor:
+    """From 0 to 1 for each pixel. A blurred edge counts in part."""
+    return (sharpness * (images - behind).abs().amax(dim=-3, keepdim=True)).clamp_max(1)
+
+
+def turn_hue(images: Tensor, angles: Tensor) -> Tensor:
+    """Rotate every colour about the axis of greys, by Rodrigues' formula."""
+    grey = images.mean(dim=1, keepdim=True)
+    across = (images.roll(1, dims=1) - images.roll(-1, dims=1)) / math.sqrt(3)
+    return grey + (images - grey) * angles.cos() + across * angles.sin()
+
+
+def _texture(draw: _Draws) -> Tensor:
+    """Coloured noise of any scale, stretch and direction, with soft or hard edges."""
+    angle, cells = draw(0, math.pi), draw(math.log(1.5), math.log(_TILE * 0.6)).exp() / _TILE
+    cos, sin, thin = angle.cos(), angle.sin(), draw(-1, 4).clamp(0, 1)
+    rows = [cos, -sin, 0 * cos, thin * sin, thin * cos, 0 * cos]
+    affine = (cells * torch.cat(rows, dim=1)).view(-1, 2, 3)
+    grid = functional.affine_grid(affine, [*draw.images.shape], align_corners=False)
+    noise = draw(-1, 1, 3, _TILE)
+    noise = torch.lerp(noise, noise[:, :1], draw(-0.5, 1.5).clamp(0, 1))
+    field = functional.grid_sample(noise, grid, align_corners=False)
+    field = (field * draw(-1, 2).clamp_min(0).exp()).clamp(-1, 1)
+    colour = 1 - 0.7 * draw() * torch.lerp(draw(channels=3), draw(), draw())
+    return (colour - draw(0, 0.35) * (field + 1)).clamp(0, 1)

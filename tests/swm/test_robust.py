@@ -1,0 +1,57 @@
+"""New looks for frames, and the encoder that learns to ignore them."""
+
+import math
+
+import torch
+from torch.testing import assert_close
+
+from swm_ray.swm.compact.compressor import CompressorSizes, PatchComponents
+from swm_ray.swm.compact.robust import RobustEncoder, look_shares
+from swm_ray.swm.compact.settings import CompressConfig, RobustConfig
+from swm_ray.swm.restyling import restyle, turn_hue
+
+
+def test_a_third_of_a_turn_passes_red_to_green():
+    images = torch.rand(1, 3, 2, 2)
+    assert_close(turn_hue(images, torch.tensor(math.tau / 3)), images.roll(1, dims=1))
+
+
+def test_looks_vary_with_the_seed_alone_and_an_object_stays_where_it_is():
+    scenery = torch.ones(3, 16, 16)
+    (scene := scenery.clone())[:, 4:7, 9:12] = torch.tensor([0.1, 0.2, 0.8])[:, None, None]
+
+    def restyled(image, seed):
+        return restyle(image.expand(200, -1, -1, -1), scenery, torch.Generator().manual_seed(seed))
+
+    looks = restyled(scene, 0)
+    assert torch.equal(looks, restyled(scene, 0))
+    assert not torch.equal(looks, restyled(scene, 1))
+    assert 0 <= looks.min() <= looks.max() <= 1
+    assert looks[:, :, 0, 0].std(dim=0).min() > 0.15 < looks[:, :, 5, 10].std(dim=0).min()
+    differs = (looks - restyled(scenery, 0)).abs().mean(dim=(0, 1)) > 0.05
+    assert torch.equal(differs, scene[0] < 1)
+
+
+def test_units_are_told_apart_by_what_changes_them():
+    plain = torch.tensor([[1.0, 0, 1, 5], [-1, 0, -1, 5]])[:, None]
+    restyled = plain + torch.tensor([0.0, 2, 2, 0])
+    assert_close(look_shares(plain, restyled), torch.tensor([0, 1, 0.8, 1]))
+
+
+def test_a_unit_that_is_left_out_changes_nothing():
+    tokens, components = (
+        torch.randn(50, 4, 3),
+        PatchComponents(CompressorSizes(2, 2, 3, None, 2, 2)),
+    )
+    components.fit(tokens, None, torch.tensor([True, False, True]))
+    assert_close(components(tokens + torch.tensor([0, 9.0, 0])), components(tokens))
+    assert not torch.allclose(components(tokens + torch.tensor([9.0, 0, 0])), components(tokens))
+
+
+def test_a_patch_sees_no_neighbour_of_another_camera():
+    sizes = CompressorSizes(2, 4, 5, None, 5, 2, views=2)
+    model = RobustEncoder(RobustConfig(patch_width=8), CompressConfig(width=3), sizes)
+    before = torch.randn(1, 2, 4, 5)
+    (after := before.clone())[:, :, 2:] += 1
+    changed = model.pool(before.flatten(1, 2)) != model.pool(after.flatten(1, 2))
+    assert changed[0].tolist() == [False] * 3 + [True] * 3

@@ -1,0 +1,97 @@
+"""Collecting with the model so far."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from swm_ray.config.resolve import resolve
+from swm_ray.data.episodes import EpisodeStore
+from swm_ray.engine.keys import StageKeys, stages_of
+from swm_ray.envs.loading import build_env
+from swm_ray.envs.rollouts import collect_episode
+from swm_ray.errors import InputError
+from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.compact.exploring import rarer_half
+
+ROUNDS = {"preset": "smoke", "dynamics.model": "compact", "data.rounds": 2}
+
+
+def config_of(**settings):
+    return resolve("wall", settings=(ROUNDS | settings).items())
+
+
+def toward_the_light(space, state, rng, *, observation, model, gain=1.0):
+    assert model is None
+    while True:
+        yield np.full(2, gain * observation()["image"].mean() / 255, np.float32)
+
+
+def test_a_collector_sees_every_frame_and_keeps_its_options():
+    own = {"data.collector": f"{__name__}:toward_the_light", "data.collector_options.gain": 0.5}
+    config = config_of(**own)
+    episode = collect_episode(build_env(config.env), config.data, 0, 0)
+    means = [0.5 * frame.mean() / 255 for frame in episode.frames[:-1]]
+    np.testing.assert_allclose(episode.actions[::5, 0], means, rtol=1e-6)
+    assert len({*episode.actions[:5, 0]}) > 1
+
+
+def test_a_frame_is_rare_however_long_its_own_episode_stays_there():
+    crowd, lingering = np.linspace(0, 1, 20), np.full(20, 5.0)
+    episodes = np.concatenate([np.arange(20), np.full(20, 99)])
+    rare = rarer_half(np.concatenate([crowd, lingering])[:, None], episodes)
+    assert sorted(rare) == [*range(20, 40)]
+
+
+def test_rounds_share_the_episodes_in_whole_shards():
+    data = config_of(**{"data.episodes": 30}).data
+    assert [data.episodes_after(number) for number in range(3)] == [8, 20, 30]
+
+
+def test_rounds_are_stages_that_a_longer_training_or_another_planner_shares():
+    def key(**settings):
+        return StageKeys(config_of(**settings), {}).output("round2")
+
+    assert stages_of(config_of())[2:6] == ["sae", "round1", "round2", "route"]
+    assert key() == key(**{"compress.steps": 99, "planner.cem.samples": 99, "eval.seed": 9})
+    assert len({key(), key(**{"rounds.steps": 99}), key(**{"compress.width": 9})}) == 3
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"dynamics.model": "vit"}, "needs dynamics.model=compact"),
+        ({"data.rounds": 5}, "none would be held out"),
+        ({"rounds.collector": "rare_goal"}, "rare_goals"),
+    ],
+)
+def test_rounds_that_cannot_run_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        config_of(**settings)
+
+
+@pytest.mark.slow
+def test_rounds_resume_and_come_back_the_same_without_their_cache(cli, cluster, tmp_path):
+    words = [f"{key}={value}" for key, value in ROUNDS.items()]
+    words += ["eval.collector=uniform", "--env", "pusht", "--out", out := tmp_path / "run"]
+    assert cli("train", *words, "--until", "round1").status == 0
+    ending = cli("train", *words)
+    assert (ending.status, "round1    already done" in ending.err) == (0, True), ending.err
+    results = json.loads((out / "results.json").read_text())
+    assert results["dataset"]["collector"] == "pusht_pusher, then rare_goals"
+    assert (results["dataset"]["episodes"], results["dataset"]["held_out_episodes"]) == (12, 3)
+    assert "held-out uniform episodes" in results["protocol"]["goals"]
+
+    def digests():
+        roots = sorted((tmp_path / "swm_cache/episodes").iterdir())
+        spans = [
+            [range(*map(int, one.name.split("-"))) for one in root.glob("0*")] for root in roots
+        ]
+        return [EpisodeStore(*pair).digests() for pair in zip(roots, spans, strict=True)]
+
+    before, compressor = digests(), RunFolder.open(out).weights_digest("compress")
+    assert [*map(len, before)] == [4, 4, 4]
+    shutil.rmtree(tmp_path / "swm_cache")
+    assert cli("train", *words, "dynamics.steps=22").status == 0
+    assert (digests(), RunFolder.open(out).weights_digest("compress")) == (before, compressor)

@@ -1,0 +1,78 @@
+"""The learned distance, and the choice of a subgoal."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+from toy_cameras import BallInBox, untrained
+
+from swm_ray.errors import InputError
+from swm_ray.swm.compact.settings import SubgoalConfig
+from swm_ray.swm.compact.subgoals import (
+    Detour,
+    DistanceObjective,
+    Subgoals,
+    SubgoalSizes,
+    expectile_loss,
+)
+
+FAR = {"dynamics.model": "compact", "planner.subgoals": True, "planner.mpc.execute": 1}
+
+
+def test_the_expectile_loss_matches_a_worked_example():
+    losses = expectile_loss(torch.tensor([6.0, 2.0]), torch.tensor([2.0, 6.0]), optimism=0.8)
+    assert_close(losses, torch.tensor([0.8, 0.2]) * math.log(2) ** 2)
+
+
+def test_the_distance_goes_round_a_wall_by_steps_of_different_episodes():
+    """The two ends of a U lie 2 apart, and 10 single steps along it."""
+    torch.manual_seed(0)
+    left = [[0.0, y] for y in range(4, -1, -1)]
+    places = torch.tensor([*left, [1, 0], *([2, y] for _, y in reversed(left))])
+    model = Subgoals(SubgoalConfig(hidden=32, blocks=1, batch=128), SubgoalSizes(2, 1, 1, 1))
+    model.distance.scale.fit(torch.stack([places[:-1], places[1:]], dim=1))
+    objective, optimiser = DistanceObjective(model), torch.optim.Adam(model.parameters(), 5e-3)
+    for _ in range(1200):
+        now, goals = torch.randint(11, (2, 128))
+        then = (now + 2 * torch.randint(2, (128,)) - 1).clamp(0, 10)
+        optimiser.zero_grad()
+        objective(
+            Detour(places[now], places[then], places[goals], torch.ones(128))
+        ).value.backward()
+        optimiser.step()
+    to_end = model.distance(places, places[-1].expand(11, -1)).detach()
+    assert (to_end.diff() < 0).all()
+    assert 9 < to_end[0] < 22
+
+
+def test_the_subgoal_is_the_best_imagined_end_of_the_nearest_segments():
+    model = Subgoals(SubgoalConfig(ahead=1, candidates=2), SubgoalSizes(1, 3, 1, 1))
+    model.starts = torch.tensor([[0.1], [-0.2], [5.0]])
+    model.actions = torch.tensor([-1.0, 2.0, 9.0]).view(3, 1, 1)
+    model.distance.forward = lambda latents, goals: (latents - goals).abs()[:, 0]
+    subgoal, way = model.choose(torch.zeros(1), torch.tensor([9.0]), lambda moves: moves[:, 0])
+    assert (subgoal.tolist(), way.tolist()) == ([[2.0]], [[[2.0]]])
+
+
+@pytest.mark.parametrize(("steps", "planned"), [(4.0, 25), (6.0, 15)])
+def test_a_policy_aims_at_a_subgoal_only_beyond_its_horizon(steps, planned):
+    model, env = untrained(**FAR), BallInBox()
+    model.subgoals.distance.forward = lambda latents, goals: torch.full((len(latents),), steps)
+    policy, (seen, goal) = model.policy(), (env.reset(seed=seed)[0] for seed in range(2))
+    policy.reset(goal)
+    policy.act(seen)
+    (plan,) = policy.plans
+    assert (len(plan.actions), plan.subgoal is not None) == (planned, steps > 5)
+    assert len(model.plan(seen, goal)) == 25
+    flat = model.policy(subgoals=False)
+    flat.reset(goal)
+    assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 5)
+
+
+def test_a_model_without_subgoals_says_so():
+    model, seen = untrained(**FAR | {"planner.subgoals": False}), BallInBox().reset(seed=0)[0]
+    (policy := model.policy(subgoals=True)).reset(seen)
+    with pytest.raises(InputError, match="trained without"):
+        policy.act(seen)
