@@ -71,7 +71,13 @@ class Encoder(Protocol):
 
 
 class Collector(Protocol):
-    """`data.collector`."""
+    """`data.collector`, `rounds.collector` or `eval.collector`.
+
+    It may also have any of these keyword-only parameters. The last two are None outside a round.
+      observation(): what the environment shows now, as `policy.act` takes it
+      model: the round's model, like what `swm_ray.load` returns
+      rare_goal(observation, rng): a training frame like which there are few, not far from here
+    """
 
     def __call__(
         self, space: Space, state: Callable[[], np.ndarray], rng: np.random.Generator, /

@@ -26,6 +26,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(map(str, Path(__file__).parents[:2]))
 _STATE = tempfile.TemporaryDirectory(prefix="swm_ray-state-")
 os.environ["XDG_STATE_HOME"] = _STATE.name
 os.environ["SWM_RAY_NODE_CACHE"] = f"{_STATE.name}/node"
+os.environ["BROWSER"] = "true"  # the program that does nothing
 prepare_environment()
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)

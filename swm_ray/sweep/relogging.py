@@ -11,7 +11,18 @@ from swm_ray.progress import Progress
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.storage.sweep_folder import INDEX, SweepFolder, TrialRecord
 from swm_ray.sweep.ledger import close_trial, sweep_entry
-from swm_ray.tracking.tracker import Tracker, patience, run_entry
+from swm_ray.tracking.tracker import TrackedRun, Tracker, patience, run_entry
+
+
+def entry_of(path: AnyPath) -> TrackedRun | None:
+    """Of a run's or a sweep's folder. A sweep that has not begun has none."""
+    if (run := RunFolder(path)).state_path.is_file():
+        return run_entry(run, run.config())
+    if not (path / INDEX).is_file():
+        return None
+    sweep = SweepFolder.open(path)
+    begun = (RunFolder(path / trial.name) for trial in sweep.trials if trial.nodes)
+    return next((sweep_entry(sweep, run.config().runtime.experiment) for run in begun), None)
 
 
 def log_again(top: AnyPath, tracking: Path) -> None:
@@ -31,8 +42,7 @@ def log_again(top: AnyPath, tracking: Path) -> None:
 
 def _log_sweep(sweep: SweepFolder, tracking: Path) -> None:
     runs = [(RunFolder(sweep.path / trial.name), trial) for trial in sweep.trials if trial.nodes]
-    if runs:
-        entry = sweep_entry(sweep, runs[0][0].config().runtime.experiment)
+    if entry := entry_of(sweep.path):
         parent = Tracker(entry, tracking).start()
         try:
             parent.log_files([*sweep.path.glob("comparison/[!.]*")])

@@ -7,23 +7,35 @@ import subprocess
 import sys
 import tempfile
 import time
+import webbrowser
 from contextlib import suppress
 from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from swm_ray.errors import InputError, RunError
 from swm_ray.log import notice
 from swm_ray.storage.locations import tracking_folder
+from swm_ray.tracking.pages import page_of
 from swm_ray.tracking.secrets import without_secrets
-from swm_ray.tracking.tracker import DATABASE, MLFLOW_ENVIRONMENT, tracking_uri
+from swm_ray.tracking.tracker import (
+    DATABASE,
+    MLFLOW_ENVIRONMENT,
+    TrackedRun,
+    cause_of,
+    open_client,
+    tracking_uri,
+)
 
 _HOST = "127.0.0.1"
 
 
-def serve(folder: Path, port: int) -> None:
-    """Returns when the user interrupts it."""
-    if os.environ.get("MLFLOW_TRACKING_URI", "").startswith(("http:", "https:")):
-        notice("Runs are logged to the server at MLFLOW_TRACKING_URI. Open that address")
+def serve(folder: Path, port: int, entry: TrackedRun | None, browse: bool) -> None:
+    """Opens at the `entry`, and returns when the user interrupts it."""
+    if (uri := os.environ.get("MLFLOW_TRACKING_URI", "")).startswith(("http:", "https:")):
+        parts = urlsplit(uri)  # a browser asks for the password itself
+        address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+        _show(address + _page(uri, entry), browse)
         return
     near = (folder, folder.parent, tracking_folder(folder))
     home = next((place for place in near if (place / DATABASE).is_file()), None)
@@ -46,7 +58,9 @@ def serve(folder: Path, port: int) -> None:
             while server.poll() is None and not _answers(port):
                 time.sleep(0.3)
             if server.poll() is None:
-                notice(f"MLflow is at http://{_HOST}:{port}. Ctrl-C stops it")
+                page = _page(settings["MLFLOW_BACKEND_STORE_URI"], entry)
+                _show(f"http://{_HOST}:{port}{page}", browse)
+                notice("Ctrl-C stops it")
             server.wait()
             log.seek(0)
             said = without_secrets(log.read().decode(errors="replace"))
@@ -58,6 +72,19 @@ def serve(folder: Path, port: int) -> None:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
             server.wait()
+
+
+def _page(uri: str, entry: TrackedRun | None) -> str:
+    try:
+        return page_of(open_client(uri), entry)
+    except Exception as error:  # whatever a server, a proxy or a database raises
+        raise RunError(f"MLflow cannot be read. {cause_of(error)}") from None
+
+
+def _show(address: str, browse: bool) -> None:
+    notice(f"MLflow is at {address}")
+    if browse:
+        webbrowser.open(address)
 
 
 def _require_free(port: int) -> None:

@@ -37,7 +37,7 @@ _FLUSH_SECONDS = 5
 _CLOSING_SECONDS = 90
 _BATCH = 1000
 _PARAMETER, _TAG = 6000, 8000  # the characters that MLflow keeps of a value
-_IDENTITY = "swm_ray.identity"
+IDENTITY = "swm_ray.identity"
 
 
 def tracking_uri(folder: Path) -> str:
@@ -63,7 +63,7 @@ def open_client(uri: str) -> Any:
     return MlflowClient(uri)
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return without_secrets(str(error).strip() or repr(error)).splitlines()[0][:200]
 
 
@@ -195,7 +195,7 @@ class Tracker(Recorder):
                 if not (warned or self._parent) and (self._error or last):
                     warned = True
                     notice(
-                        f"warning: MLflow cannot be written to. The run goes on. {_cause(error)}"
+                        f"warning: MLflow cannot be written to. The run goes on. {cause_of(error)}"
                     )
                 self._error = error
             if last:
@@ -241,7 +241,7 @@ class Tracker(Recorder):
                 self._deliver(kind, items, again=False)
             elif (key := items[0].key) not in self._refused:
                 self._refused.add(key)
-                notice(f"warning: MLflow refused '{key}', and takes the rest. {_cause(error)}")
+                notice(f"warning: MLflow refused '{key}', and takes the rest. {cause_of(error)}")
 
     def _send(self, kind: str, items: list[Any]) -> None:
         if kind == "metrics":
@@ -263,7 +263,7 @@ class Tracker(Recorder):
     def _open(self) -> None:
         entry, parent = self.entry, self._parent
         name = legal_title(parent.entry.experiment if parent else entry.experiment)
-        tags = {_IDENTITY: entry.identity}
+        tags = {IDENTITY: entry.identity}
         tags |= {"mlflow.parentRunId": parent._opened()} if parent else {}
         own_database = not os.environ.get("MLFLOW_TRACKING_URI")
         # Runs that create the database or the experiment at the same moment would collide.
@@ -278,7 +278,7 @@ class Tracker(Recorder):
                 self._moved = own_database and found.artifact_location != files
             else:
                 experiment = client.create_experiment(name, files, _TRAINING_VIEW)
-        runs = client.search_runs([experiment], f"tags.`{_IDENTITY}` = '{entry.identity}'")
+        runs = client.search_runs([experiment], f"tags.`{IDENTITY}` = '{entry.identity}'")
         run = (
             runs[0] if runs else client.create_run(experiment, None, tags, legal_title(entry.name))
         )

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -145,15 +146,23 @@ def test_ui_serves_the_runs_on_loopback_until_it_is_stopped(cli, smoke_run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "Choose another" in cli("ui", smoke_run, "--port", port).err
-    command = [sys.executable, "-m", "swm_ray", "ui", smoke_run, "--port", str(port)]
+    command = [
+        sys.executable,
+        "-m",
+        "swm_ray",
+        "ui",
+        smoke_run,
+        "--port",
+        str(port),
+        "--no-browser",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            assert any(f"http://127.0.0.1:{port}" in line for line in server.stderr)
+            said = next(line for line in server.stderr if f"http://127.0.0.1:{port}" in line)
+            run = re.search(r"/runs/(\w+)\?workflowType=machine_learning", said)[1]
             connection = HTTPConnection("127.0.0.1", port)
-            connection.request(
-                "GET", "/api/2.0/mlflow/experiments/get-by-name?experiment_name=swm_ray"
-            )
-            assert json.load(connection.getresponse())["experiment"]["name"] == "swm_ray"
+            connection.request("GET", f"/api/2.0/mlflow/runs/get?run_id={run}")
+            assert json.load(connection.getresponse())["run"]["info"]["run_name"] == smoke_run.name
             connection.close()
         finally:
             server.send_signal(signal.SIGTERM)

@@ -28,7 +28,7 @@ def done(cli, *words):
 
 def logged(cli, monkeypatch, folder):
     """What `ui` shows on a machine that has never seen the runs."""
-    monkeypatch.setattr("swm_ray.tracking.dashboard.serve", lambda *_: None)
+    monkeypatch.setattr("swm_ray.tracking.dashboard.serve", lambda *_, browse: None)
     monkeypatch.setenv("SWM_RAY_NODE_CACHE", tempfile.mkdtemp(dir=os.environ["XDG_STATE_HOME"]))
     home = tracking_folder(folder)
     done(cli, "ui", folder)
