@@ -4,12 +4,12 @@ BIN := $(VENV)/bin
 WEED := $(VENV)/seaweedfs/bin/weed
 GL_PACKAGES := libegl1 libgl1-mesa-dri libegl-mesa0 libosmesa6
 
-.PHONY: demo test test-slow test-gpu lint setup system
+.PHONY: demo test test-slow test-gpu lint docs setup system
 
 demo: setup  ## Train and plan on Wall. ARGS="--seed 1" passes arguments on.
 	$(BIN)/python -m swm_ray.train $(ARGS)
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -q
 
 test-slow: setup $(WEED)  ## Whole sweeps, jobs, clusters, and runs that are killed or broken.
@@ -23,6 +23,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup  ## The manual as a site in site/. `.venv/bin/mkdocs serve` shows it with its search.
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 setup: system $(VENV)/.installed
 

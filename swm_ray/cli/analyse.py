@@ -10,10 +10,19 @@ def declare(parser: Parser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder")
     add("words", nargs="*", metavar="key=value", help="such as analysis.tasks=50")
-    add("--baseline", metavar="RUN", help="the same run with dynamics.regime=dense")
-    add("--only", metavar="NAME,...", action="append", help="some analyses, such as probes,atlas")
+    add(
+        "--baseline",
+        metavar="RUN",
+        help="a run to compare with, trained alike but with dynamics.regime=dense",
+    )
+    add(
+        "--only",
+        metavar="NAME,...",
+        action="append",
+        help="run only these analyses, such as probes,atlas",
+    )
     add("--data", metavar="DIR", action="append", help="where each of the run's data sets is now")
-    add("--config", metavar="FILE", help="YAML with settings")
+    add("--config", metavar="FILE", help="a YAML file of settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
     add("--dry-run", action="store_true", help="print the resolved config")
     parser.add_trust()

@@ -60,7 +60,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_trust(self) -> None:
         self.add_argument(
-            "--trust-code", action="store_true", help="run code that someone else's run names"
+            "--trust-code",
+            action="store_true",
+            help="allow someone else's run to import the code that its config names",
         )
 
     def add_actions(self, actions: Mapping[str, ModuleType]) -> None:

@@ -55,10 +55,10 @@ def declare(parser: Parser) -> None:
     add("--episodes", type=int, metavar="N", help="the smaller size of imports and growth")
     presets = ("smoke", "cpu", "paper")
     add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")
-    add("--repeats", type=int, help="timed repeats of each rival")
-    add("--threads", type=int, help="CPU threads of every rival (default: all)")
+    add("--repeats", type=int, help="how often to time each implementation")
+    add("--threads", type=int, help="CPU threads for each implementation (default: all)")
     add("--device", type=str.lower, choices=("auto", "cpu", "cuda"), default="auto")
-    add("--profile", action="store_true", help="also list each rival's costliest operators")
+    add("--profile", action="store_true", help="also list the operators that take most time")
     parser.add_json()
 
 

@@ -21,7 +21,12 @@ def declare(parser: Parser) -> None:
         metavar="NAME",
         help="a run's metric or a table's column (default: the sweep's, or the method's)",
     )
-    add("--mode", type=str.lower, choices=("max", "min"), help="min: lower is better")
+    add(
+        "--mode",
+        type=str.lower,
+        choices=("max", "min"),
+        help="whether higher (max) or lower (min) is better",
+    )
     add(
         "--rank-by",
         type=str.lower,

@@ -8,10 +8,15 @@ from swm_ray.cli.arguments import Answer, Parser
 def declare(parser: Parser) -> None:
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder")
-    add("words", nargs="*", metavar="key=value", help="of planner, eval, runtime or env.kwargs")
-    add("--config", metavar="FILE", help="YAML with such settings")
+    add(
+        "words",
+        nargs="*",
+        metavar="key=value",
+        help="settings under planner, eval, runtime or env.kwargs, such as planner.name=cem",
+    )
+    add("--config", metavar="FILE", help="a YAML file of those settings")
     add("--seed", type=int, help="seeds the tasks and the planner (default: the run's)")
-    add("--fresh", action="store_true", help="reuse no stored episode, as for timing")
+    add("--fresh", action="store_true", help="play every episode again, for example to time it")
     add("--dry-run", action="store_true", help="print the resolved config")
     parser.add_trust()
     parser.add_json()

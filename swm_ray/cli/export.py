@@ -13,7 +13,7 @@ def declare(parser: Parser) -> None:
     add("run", metavar="RUN", help="a run folder")
     add("words", nargs="*", metavar="key=value", help="planner.* or eval.* settings")
     add("--out", metavar="DIR", required=True, help="a new folder, or an earlier export")
-    add("--config", metavar="FILE", help="YAML with such settings")
+    add("--config", metavar="FILE", help="a YAML file of those settings")
     parser.set_defaults(seed=None)
     parser.add_trust()
     parser.add_json()

@@ -22,7 +22,10 @@ def declare(parser: Parser) -> None:
         metavar="METHOD | key=value",
         help="swm, dreamer or module:Class, then any settings",
     )
-    add("--env", help="a card's name or path, gym:ID or gym:MODULE:ID (default: wall, or catch)")
+    add(
+        "--env",
+        help="a shipped environment, gym:ID, gym:MODULE:ID or a YAML card (default: wall or catch)",
+    )
     add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
     add("--init", metavar="RUN", help="start from that run's weights and settings")
     add("--preset", help="smoke, cpu or paper (default: cpu)")
@@ -30,7 +33,11 @@ def declare(parser: Parser) -> None:
     add("--out", metavar="DIR", help="the run folder (default: under runs/)")
     add("--seed", type=int, help="seeds data, models and evaluation (default: 0)")
     add("--until", metavar="STAGE", help="stop after this stage, such as encode")
-    add("--dry-run", action="store_true", help="print the resolved config and the disk use")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="print all settings and the expected disk use, and train nothing",
+    )
     parser.add_trust()
     parser.add_json()
 

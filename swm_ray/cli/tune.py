@@ -18,12 +18,17 @@ def declare(parser: Parser) -> None:
     add("words", nargs="*", metavar="key=value", help="settings for every trial")
     add("--out", metavar="DIR", help="the sweep's folder (default: under runs/)")
     add("--preset", help="smoke, cpu or paper (default: the spec's, or cpu)")
-    add("--env", action="append", help="in place of the spec's. It may be repeated")
-    add("--seed", action="append", type=int, help="in place of the spec's. It may be repeated")
+    add("--env", action="append", help="replaces those that the spec lists. It may be repeated")
+    add(
+        "--seed",
+        action="append",
+        type=int,
+        help="replaces those that the spec lists. It may be repeated",
+    )
     add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
     add("--init", metavar="RUN", help="start every trial from that run's weights")
-    add("--config", metavar="FILE", help="YAML settings, below the spec's")
-    add("--cpus", type=int, help="CPUs a trial")
+    add("--config", metavar="FILE", help="a YAML file of settings, which the spec's own override")
+    add("--cpus", type=int, help="the number of CPUs for each trial")
     add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
     add("--trials", type=int, metavar="N", help="stop after N more trials")
     add("--dry-run", action="store_true", help="list the trials and the stages that they share")

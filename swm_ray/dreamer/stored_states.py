@@ -3,7 +3,10 @@
 A sequence otherwise starts from nothing, so its first steps know of no speed and no history.
 """
 
+from collections.abc import Mapping
+
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from swm_ray.dreamer.rssm import State
@@ -14,7 +17,7 @@ _SLOTS = 2**17  # more than Atari100k's steps. Beyond them, or across streams, s
 class StoredStates(nn.Module):
     """The state before each step, as the last update that replayed it found it.
 
-    It is a cache on the learner's device, and no checkpoint holds it.
+    Checkpoints hold them: without them, a resumed agent plays worse for a thousand steps.
     """
 
     def __init__(self, recurrent: int, latents: int, classes: int, slots: int = _SLOTS) -> None:
@@ -46,5 +49,13 @@ class StoredStates(nn.Module):
             self.owners[slots] = following
             self.recurrent[slots], self.latent[slots] = parts
 
-    def forget(self) -> None:
+    def known(self) -> dict[str, NDArray]:
+        """Copies of the slots that are in use."""
+        used = self.owners >= 0
+        return {name: slots[used].cpu().numpy() for name, slots in self.named_buffers()}
+
+    def restore(self, known: Mapping[str, NDArray]) -> None:
+        """All others are forgotten, since their numbers may now be other steps'."""
         self.owners.fill_(-1)
+        for name, slots in self.named_buffers() if known else ():
+            slots[torch.tensor(known["owners"] % len(slots))] = torch.tensor(known[name]).to(slots)

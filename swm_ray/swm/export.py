@@ -31,8 +31,9 @@ def export_world_model(run: RunFolder, config: SwmConfig) -> Export:
     if planner.search not in ("cem", "follow") or planner.proposal not in ("none", "learned"):
         key = "planner.mpc.inner" if planner.name == "mpc" else "planner.name"
         raise InputError(
-            f"export writes the search cem or follow, from the proposal learned or none. This run "
-            f"has {planner.search} and {planner.proposal}. Pass {key}=cem or planner.proposal=none"
+            f"This run searches with '{planner.search}' from the proposal '{planner.proposal}'. "
+            "Only the searches cem and follow, and the proposals learned and none, can be "
+            f"exported. Pass {key}=cem or planner.proposal=none"
         )
     model = load_world_model(run, config, torch.device("cpu"))
     if config.proposes and not model.proposal:

@@ -31,7 +31,7 @@ class SparseWorldModel(Method):
     shaping_keys = SHAPING_KEYS
     inherited_keys = (
         *("backbone.", "sae.", "route.", "compress.", "dynamics.", "proposal.", "planner."),
-        *("subgoals.", "robust.", "data.frame_stride"),
+        *("subgoals.", "robust.", "rounds.", "data.frame_stride"),
     )
     templates = Path(__file__).with_name("templates")
 

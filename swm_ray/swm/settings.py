@@ -83,8 +83,8 @@ Edge = Annotated[float, Field(ge=0, le=1)]
 class SwmDataConfig(DataConfig):
     rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = Field(
         0,
-        description="Rounds of collecting with the model so far. Each gathers as many of "
-        "`data.episodes` as `data.collector` does at the start.",
+        description="Rounds of collecting with the model so far. `data.episodes` is split "
+        "equally between `data.collector` and the rounds.",
     )
 
     def episodes_after(self, rounds: int) -> int:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from clusters import nodes
-from manual import blocks
+from manual import blocks, write_files
 
 from swm_ray.swm.backbone_source import find_weights
 from swm_ray.swm.settings import BackboneConfig
@@ -100,16 +101,19 @@ def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(tmp_path):
 @pytest.mark.slow
 def test_the_manuals_environment_trains_under_both_methods_as_a_job(tmp_path):
     (project := tmp_path / "project").mkdir()
-    (project / "lamp_room.py").write_text(blocks("own-environment.md", "python")[0])
+    write_files("tutorial/environment.md", project)
+    (line,) = blocks("tutorial/cluster.md", "sh")
+    shown = shlex.split(line)
+    assert shown[:10] == ["ray", "job", "submit", "--working-dir", ".", *TRAIN, "swm"]
     settings = {
         "swm": f"backbone.weights={find_weights(BackboneConfig())}",
         "dreamer": "atc.shift=1",
     }
     with nodes({"num_cpus": 2}) as cluster:
         for method, setting in settings.items():
-            words = [method, "--env", "gym:lamp_room:LampRoom-v0", "--preset", "smoke", setting]
+            words = [method, *shown[10:-2], "--preset", "smoke", setting]
             words += ["--out", tmp_path / method]
             status, log = cluster.submit("--working-dir", project, *TRAIN, *words)
             assert status == 0, log
             results = json.loads((tmp_path / method / "results.json").read_text())
-            assert (results["method"], results["env"]) == (method, "LampRoom-v0")
+            assert (results["method"], results["env"]) == (method, "lamp_room")

@@ -73,6 +73,7 @@ def test_a_restore_brings_everything_back_even_into_a_further_trained_algorithm(
     saved, counters, length = learner_states(algorithm), algorithm.counters, len(algorithm.replay)
     saved = ray.cloudpickle.loads(ray.cloudpickle.dumps(saved))
     assert saved[0]["rl_module"]["default_policy"]["model.behaviour.return_scale.range"].any()
+    assert len(saved[0]["stored_states"]["owners"])
     state = ray.cloudpickle.dumps(algorithm.get_state())
     algorithm.save_to_path(tmp_path / "checkpoint")
     algorithm.train()

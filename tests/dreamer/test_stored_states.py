@@ -48,5 +48,8 @@ def test_a_step_never_reads_the_state_of_another_that_took_its_slot():
     state, known = stored.read(torch.tensor([1, 5]))
     assert known.tolist() == [False, True]
     assert_close(state.features[1], features[0, 0])
-    stored.forget()
-    assert not stored.read(torch.tensor([5]))[1].any()
+    (other := StoredStates(1, 1, 2, slots=4)).write(torch.tensor([[1]]), features)
+    other.restore(stored.known())
+    again, known = other.read(torch.tensor([2, 5]))
+    assert known.tolist() == [False, True]
+    assert_close(again.features[1], features[0, 0])

@@ -4,24 +4,24 @@ import json
 
 import numpy as np
 import pytest
-from manual import blocks, commands
+from manual import blocks, commands, write_files
 
 import swm_ray
 
-PAGE = "own-environment.md"
+PAGE = "tutorial/environment.md"
 
 
 @pytest.fixture(scope="module")
 def card(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("elsewhere")
-    (folder / "lamp_room.py").write_text(blocks(PAGE, "python")[0])
-    (folder / "lamp_room.yaml").write_text(blocks(PAGE, "yaml")[0])
+    write_files(PAGE, folder)
     return folder / "lamp_room.yaml"
 
 
 def train(cli, card, line):
-    *words, out = commands(blocks(PAGE, "sh")[0])[line]
-    ending = cli(*(card if word == card.name else word for word in words), card.parent / out)
+    *words, out = commands(blocks(PAGE, "sh")[line])[0]
+    words = [card if word == card.name else word for word in words]
+    ending = cli(*words, card.parent / out, "--preset", "smoke")
     assert ending.status == 0, ending.err
     return card.parent / out, json.loads((card.parent / out / "results.json").read_text())
 

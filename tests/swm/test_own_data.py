@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from manual import blocks, commands
+from manual import blocks, commands, write_files
 
 import swm_ray
 from swm_ray.data.dataset import Dataset
@@ -19,18 +19,19 @@ from swm_ray.swm.interpret.analyst import SwmAnalyst
 @pytest.mark.slow
 def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    subprocess.run([sys.executable, "-c", blocks("data.md", "python")[0]], check=True)
-    importing, inspecting, training = commands(blocks("data.md", "sh")[0])
+    write_files(page := "tutorial/data.md", tmp_path)
+    subprocess.run([sys.executable, "record.py"], check=True)
+    importing, inspecting, training = commands("".join(blocks(page, "sh")))
     assert cli(*importing).status == 0
     assert "Faults    none found" in cli(*inspecting).out
     dataset = Dataset.open("puck")
-    assert (dataset.episodes, dataset.state_width) == (24, 2)
+    assert (dataset.episodes, dataset.state_width) == (60, 2)
     assert Path("puck/contact_sheet.png").is_file()
 
-    ending = cli(*training)
+    ending = cli(*training, "--preset", "smoke", "sae.steps=20", "dynamics.steps=20")
     assert ending.status == 0, ending.err
     assert "over 4 held-out windows" in ending.out
-    results = json.loads(Path("runs/puck-smoke/results.json").read_text())
+    results = json.loads(Path("runs/puck/results.json").read_text())
     metrics = results["metrics"]
     assert (results["env"], results["dataset"]["hash"]) == ("puck", dataset.hash)
     assert results["dataset"]["collector"] == "imported:npz"
@@ -38,7 +39,7 @@ def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monke
     assert 0 < metrics["dynamics/rollout_error"] < 2
     assert 0.7 < metrics["plan/average_action_error"] < metrics["plan/random_action_error"]
 
-    run = shutil.move("runs/puck-smoke", "moved")
+    run = shutil.move("runs/puck", "moved")
     shutil.rmtree("runs")
     shutil.move("puck", "elsewhere")
     assert "Name its place with --data" in cli("analyse", run).err

@@ -56,7 +56,7 @@ def test_the_subgoal_is_the_best_imagined_end_of_the_nearest_segments():
     assert (subgoal.tolist(), way.tolist()) == ([[2.0]], [[[2.0]]])
 
 
-@pytest.mark.parametrize(("steps", "planned"), [(4.0, 25), (6.0, 15)])
+@pytest.mark.parametrize(("steps", "planned"), [(6.9, 25), (7.1, 15)])
 def test_a_policy_aims_at_a_subgoal_only_beyond_its_horizon(steps, planned):
     model, env = untrained(**FAR), BallInBox()
     model.subgoals.distance.forward = lambda latents, goals: torch.full((len(latents),), steps)
@@ -64,11 +64,11 @@ def test_a_policy_aims_at_a_subgoal_only_beyond_its_horizon(steps, planned):
     policy.reset(goal)
     policy.act(seen)
     (plan,) = policy.plans
-    assert (len(plan.actions), plan.subgoal is not None) == (planned, steps > 5)
+    assert (len(plan.actions), plan.subgoal is not None) == (planned, steps > 7)
     assert len(model.plan(seen, goal)) == 25
     flat = model.policy(subgoals=False)
     flat.reset(goal)
-    assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 5)
+    assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 7)
 
 
 def test_a_model_without_subgoals_says_so():

@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from contextlib import closing
+from urllib.parse import unquote
 
 import pytest
 from clusters import free_port
@@ -16,6 +17,7 @@ from swm_ray.sweep.ledger import Ledger
 from swm_ray.sweep.specs import read_spec
 from swm_ray.sweep.trials import Design
 from swm_ray.tracking.names import legal_key
+from swm_ray.tracking.pages import page_of
 from swm_ray.tracking.tracker import TrackedRun, Tracker, open_client
 
 ODD = ["bump (left)", "bump [left]", "bump _left_", "../up", "a//b", "a/", "", "x" * 300, "x" * 301]
@@ -128,3 +130,21 @@ def test_a_sweeps_folder_holds_nothing_that_depends_on_the_password(folder, tmp_
     assert marks[0]
     assert marks[0] == marks[1]
     assert "RUNNING" not in {run.info.status for run in tracked_runs(first.uri)}
+
+
+def test_a_run_opens_at_its_own_page_and_a_sweep_at_its_trials_side_by_side(folder):
+    def entry(name):
+        return TrackedRun(f"page {name}", name, "pages", {}, {})
+
+    with Tracker(entry("sweep"), folder) as sweep:
+        for name in "ba":
+            with Tracker(entry(name), folder, sweep):
+                pass
+    client = open_client(sweep.uri)
+    number = client.get_experiment_by_name("pages").experiment_id
+    ids = {run.info.run_name: run.info.run_id for run in client.search_runs([number])}
+    view = "workflowType=machine_learning"
+    assert page_of(client, entry("a")) == f"/#/experiments/{number}/runs/{ids['a']}?{view}"
+    compared = f'/#/compare-runs?runs=["{ids["a"]}", "{ids["b"]}"]&experiments=["{number}"]&{view}'
+    assert unquote(page_of(client, entry("sweep"))) == compared
+    assert page_of(client, entry("never logged")) == f"/#/experiments/{number}/runs?{view}"

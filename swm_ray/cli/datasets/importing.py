@@ -26,13 +26,28 @@ def declare(parser: Parser) -> None:
     add("--proprio", dest="proprio_key", metavar="KEY,...", help="the proprioception, or none")
     add("--state", dest="state_key", metavar="KEY,...", help="the true state, or none")
     add("--reward", dest="reward_key", metavar="KEY", help="the rewards, or none")
-    add("--terminal", dest="terminal_key", metavar="KEY", help="what ends an episode for good")
-    add("--relative-to", metavar="KEY", help="subtract its first numbers from absolute actions")
+    add(
+        "--terminal",
+        dest="terminal_key",
+        metavar="KEY",
+        help="the flags that mark a true end of an episode, not a time limit",
+    )
+    add(
+        "--relative-to",
+        metavar="KEY",
+        help="make absolute actions relative, by subtracting the first numbers of this key",
+    )
     add("--action-scale", type=float, default=1.0, metavar="X", help="then multiply actions by X")
     add("--skip-bad", action="store_true", help="leave faulty episodes out, and list them")
-    add("--episodes", type=int, metavar="N", help="take the first N alone")
+    add("--episodes", type=int, metavar="N", help="import only the first N episodes")
     add("--size", metavar="N|HxW", help="resize the frames")
-    add("--pixel-range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="as stored in SRC")
+    add(
+        "--pixel-range",
+        type=float,
+        nargs=2,
+        metavar=("BLACK", "WHITE"),
+        help="the values that black and white have in SRC",
+    )
     add("--bgr", action="store_true", help="red and blue are swapped in SRC, as OpenCV has them")
     add(
         "--header",
@@ -50,7 +65,7 @@ def declare(parser: Parser) -> None:
         "--dummy-action",
         type=str.lower,
         choices=("first", "last"),
-        help="the one to drop where there are as many actions as frames (default: last)",
+        help="which action to drop if an episode has as many actions as frames (default: last)",
     )
     parser.add_json()
 

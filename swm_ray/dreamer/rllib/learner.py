@@ -4,7 +4,7 @@ from typing import Any
 
 import ray
 import torch
-from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core import COMPONENT_OPTIMIZER, DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.utils.metrics import WEIGHTS_SEQ_NO
 
@@ -18,6 +18,8 @@ from swm_ray.seeds import derive_seed
 from swm_ray.training.allocator import keep_freed_memory
 from swm_ray.training.objective import Loss, Workers
 from swm_ray.training.precision import seed_torch
+
+_STORED_STATES = "stored_states"
 
 
 class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
@@ -51,13 +53,19 @@ class DreamerLearner(LearnerHooks, TorchLearner):  # type: ignore[misc]
         means = torch.stack(recent).mean(dim=0).tolist() if recent else []
         return dict(zip(self._names, means, strict=False))
 
+    def get_state(self, *components: Any, **options: Any) -> dict[str, Any]:
+        state: dict[str, Any] = super().get_state(*components, **options)
+        if COMPONENT_OPTIMIZER in state and (stored := self.optimisers.model.stored):
+            state[_STORED_STATES] = stored.known()
+        return state
+
     def set_state(self, state: dict[str, Any]) -> None:
         if WEIGHTS_SEQ_NO in state:
             self.forget_updates()
         super().set_state(state)
         self.optimisers.reset_settings()
         if stored := self.optimisers.model.stored:
-            stored.forget()  # its steps' numbers may now be other steps'
+            stored.restore(state.get(_STORED_STATES, {}))
         self._descend.restart()
 
     def choose_device(self, proposed: torch.device) -> torch.device:

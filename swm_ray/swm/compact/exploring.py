@@ -1,4 +1,4 @@
-"""Collecting with the model so far, toward frames like which the episodes have few."""
+"""Collecting with the model so far, toward places that the episodes have rarely reached."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any

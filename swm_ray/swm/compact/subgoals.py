@@ -20,6 +20,7 @@ from swm_ray.swm.compact.past import LatentScale
 from swm_ray.swm.compact.settings import SubgoalConfig
 from swm_ray.training.objective import Loss, as_loss
 
+_REACH = 1.4  # horizons, within which planning straight to the goal does better
 _USUAL_STEP = math.sqrt(6)  # the length of a model step, in `LatentScale.step`
 _TARGET_RATE = 0.02
 _NEGLIGIBLE_STEPS = 2.0  # an error counts as a share of the distance plus this
@@ -74,7 +75,7 @@ class Subgoals(nn.Module):
         return {"config": self.config.model_dump(), "sizes": asdict(self.sizes)}
 
     def is_far(self, latent: Tensor, goal: Tensor, horizon: int) -> Tensor:
-        return self.distance(latent[None], goal[None])[0] > max(horizon, self.config.ahead)
+        return self.distance(latent[None], goal[None])[0] > max(_REACH * horizon, self.config.ahead)
 
     def choose(
         self, latent: Tensor, goal: Tensor, imagine: Callable[[Tensor], Tensor]

@@ -148,12 +148,12 @@ def _atlas(numbers: Numbers) -> Contents:
         "Explained: the share of a direction's variance that its best variable accounts for, over "
         f"{numbers['frames']} held-out frames. Selectivity: the lead over its second best. Place: "
         "the share that the position accounts for. Each is a mean over the live directions, and "
-        "over their best 5%. Firing seldom lowers all three, so the units' match is the thinned "
-        "channels, which fire as seldom."
+        "over their best 5%. A unit that rarely fires scores lower on all three measures. So the "
+        "fair baseline is the thinned channels, which are masked until they fire equally rarely."
     )
     if latent := numbers.get("latent"):
         rule += (
-            f" A usual number of the compact latent takes half of its input from "
+            f" A typical number of the compact latent takes half of its input from "
             f"{latent['units_for_half']:.0f} of the {latent['units']} units."
         )
     return (
