@@ -25,7 +25,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Overview: index.md
   - Tutorial:
       - tutorial/demo.md
       - tutorial/environment.md
