@@ -88,6 +88,7 @@ class Backbone:
 def planted_study(root, **settings):
     training, held_out = (planted_clips(root / str(seed), seed) for seed in (0, 1))
     model = SimpleNamespace(dynamics=Pushed(), planner=PlannerConfig(), backbone=Backbone())
+    model.compressor = None
     predicting = {"dense": Space(None, model, training, CPU)}
     spaces = {"sparse": Space(signs(), None, training, CPU)} | predicting
 

@@ -25,7 +25,8 @@ def smoke(env="catch", **settings):
 
 def learner_states(algorithm):
     answers = algorithm.learner_group.foreach_learner(lambda learner: learner.get_state())
-    return [{part: a.get()[part] for part in ("rl_module", "optimizer")} for a in answers]
+    parts = "rl_module", "optimizer", "stored_states"
+    return [{part: a.get().get(part) for part in parts} for a in answers]
 
 
 def assert_runners_hold(algorithm, weights):

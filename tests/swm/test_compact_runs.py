@@ -6,13 +6,18 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.testing import assert_close
 
 import swm_ray
 from swm_ray.cli.main import main
+from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.data.episodes import EpisodeStore
+from swm_ray.engine.publishing import write_pages
 from swm_ray.storage.analysis_record import read_analysis
 from swm_ray.storage.run_folder import RunFolder
+from swm_ray.swm.compact.subgoals import Subgoals
+from swm_ray.swm.jobs.episodes import PlanEpisodes
 
 COMPACT = (
     *("--preset", "smoke", "dynamics.model=compact", "planner.proposal=learned"),
@@ -39,8 +44,19 @@ def test_its_stages_are_measured_and_drawn(run):
     metrics, page = RunFolder.open(run).metrics(), (run / "report.html").read_text()
     assert metrics["compress/loss"] > 0 < metrics["proposal/action_loss"]
     assert metrics["subgoals/mean_distance"] > 0 < metrics["robust/plain_loss"]
-    for picture in ("True and imagined frames", "Subgoals of task 0", "Proposal loss"):
+    for picture in ("True and imagined frames", "Compressor losses, held out", "Proposal loss"):
         assert f'alt="{picture}"' in page
+
+
+def test_the_report_draws_the_subgoals_of_a_far_goal(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Subgoals, "is_far", lambda *given: True)
+    copy = RunFolder(shutil.copytree(run, tmp_path / "run"))
+    shutil.rmtree(folder := copy.evaluation(copy.finished["plan"].facts["evaluation"]))
+    shape = WorkerSpec(1, torch.get_num_threads(), gpu=False)
+    PlanEpisodes(copy.path, copy.config(), folder).prepare(shape)(0)
+    write_pages(copy, copy.config(), again=True)
+    assert 'alt="Subgoals of task 0"' in copy.report_path.read_text()
+    assert Image.open(folder / "000000/subgoals.webp").size == (4 * 132 - 4, 128)
 
 
 def test_planning_reads_the_latents_that_the_dynamics_trained_on(run):
