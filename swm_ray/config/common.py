@@ -74,7 +74,7 @@ class EnvConfig(Section):
         description="Gymnasium wrappers, innermost first: `module:Class`, or `name` and `options`.",
     )
     action_bound: Positive | None = Field(
-        None, description="Actions that the environment leaves unbounded stay within so much of 0."
+        None, description="Limits unbounded actions to plus or minus this value."
     )
     goal_keys: bool = Field(
         False,
@@ -94,7 +94,8 @@ class EnvConfig(Section):
         None, description="Side of the frames. Null: their own size up to 256, and else 224."
     )
     keep_aspect: bool = Field(
-        False, description="That is the shorter side, and frames keep their proportions."
+        False,
+        description="Keep the frames' proportions. `env.image_size` then sets the shorter side.",
     )
     fine_render: bool = Field(
         True,
@@ -116,7 +117,7 @@ class TrainingConfig(Section):
     """What the trained stages share. Nothing here depends on the length of the budget."""
 
     steps: Count = Field(100_000, description="Updates. A larger value extends a run.")
-    batch: Width = Field(32, description="Samples an update, over all workers together.")
+    batch: Width = Field(32, description="Samples per update, over all workers together.")
     learning_rate: Positive = Field(5e-4, description="Constant after the warm-up.")
     warmup: Whole = Field(0, description="Updates over which the rate rises from zero.")
     averaging: Share = Field(
@@ -136,7 +137,7 @@ class MachineConfig(Section):
         description="`auto` uses the cluster's GPUs if it has any. Apple's `mps` is untried.",
     )
     workers: Width | None = Field(
-        None, description="Actors a stage. Null: one a GPU, or else one a CPU."
+        None, description="Actors per stage. Null: one per GPU, or else one per CPU."
     )
     checkpoint_seconds: Positive = Field(60.0, description="Training time between checkpoints.")
     retries: Whole = Field(3, description="Restarts of a lost actor or group of workers.")

@@ -72,7 +72,9 @@ class DataConfig(Section):
     holdout: Annotated[float, Field(gt=0, le=0.5)] = Field(
         0.1, description="Share of the episodes that no model trains on."
     )
-    shard_episodes: Width = Field(16, description="Episodes a shard, which is the unit of work.")
+    shard_episodes: Width = Field(
+        16, description="Episodes per shard. A worker takes one shard at a time."
+    )
 
     @property
     def paths(self) -> tuple[str, ...]:

@@ -3,6 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
 
 from swm_ray.config.cards import PRESETS
 from swm_ray.config.layers import subsection
@@ -53,12 +56,18 @@ def _tables(columns: Mapping[str, Section], prefix: str, fitted: Sequence[str]) 
                 values[-1] = "*fitted*" if prefix else "the fitted keys"
             cells = [values[0], *("=" if a == b else b for a, b in pairwise(values))]
             cells = [_cell(cell) for cell in cells]
-            yield f"| `{prefix}{name}` | {' | '.join(cells)} | {field.description} |"
+            yield f"| `{prefix}{name}` | {' | '.join(cells)} | {_meaning(field)} |"
     yield ""
     for name in schema.model_fields:
         if subsection(schema, name):
             parts = {heading: getattr(section, name) for heading, section in columns.items()}
             yield from _tables(parts, f"{prefix}{name}.", fitted)
+
+
+def _meaning(field: FieldInfo) -> str:
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    listed = f" One of {', '.join(f'`{one}`' for one in choices)}." if len(choices) > 1 else ""
+    return f"{field.description}{listed}"
 
 
 def _cell(value: str) -> str:

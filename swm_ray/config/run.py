@@ -38,10 +38,13 @@ class RunConfig(Section):
 
     format: Format = Field(1, description="Version of this layout of keys.")
     method: Text = Field(description="`swm`, `dreamer` or `module:Class`.")
-    preset: Literal["smoke", "cpu", "paper"] = Field("cpu", description="The preset underneath.")
+    preset: Literal["smoke", "cpu", "paper"] = Field(
+        "cpu", description="The preset that gives the defaults."
+    )
     seed: Seed = Field(0, description="Seeds the data, the models and the evaluation.")
     precision: Precision = Field(
-        "mixed", description="`mixed` multiplies in bf16 on a GPU, and in Dreamer on a CPU with it."
+        "mixed",
+        description="`mixed` uses bf16 on a GPU. Dreamer also uses it on a CPU that supports it.",
     )
     env: EnvConfig
     if TYPE_CHECKING:

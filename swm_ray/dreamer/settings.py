@@ -56,7 +56,9 @@ class DreamerEnvConfig(EnvConfig):
         None, description="The backgrounds that evaluation plays. Null: unseen."
     )
     p_shift: Unit = Field(0.0, description="Probability that noise replaces a pixel.")
-    noise: Literal["neighbour", "colour"] = Field("neighbour", description="What replaces it.")
+    noise: Literal["neighbour", "colour"] = Field(
+        "neighbour", description="What a noisy pixel becomes."
+    )
 
 
 class ModelConfig(Section):
@@ -73,8 +75,12 @@ class ModelConfig(Section):
         0.01, description="Uniform share of every categorical."
     )
     free_bits: Weight = Field(1.0, description="Floor of each step's KL, in nats.")
-    dynamics_weight: Weight = Field(0.5, description="Weight of Eq. 3.")
-    representation_weight: Weight = Field(0.1, description="Weight of Eq. 4.")
+    dynamics_weight: Weight = Field(
+        0.5, description="Weight of the KL term that trains the prediction."
+    )
+    representation_weight: Weight = Field(
+        0.1, description="Weight of the KL term that trains the representation."
+    )
     reward_weight: Weight = Field(1.0, description="Weight of the reward's loss.")
     stored_states: bool = Field(
         False, description="Start a replayed sequence from the state that an earlier update found."
@@ -82,9 +88,9 @@ class ModelConfig(Section):
     small_objects: bool = Field(
         False, description="Subtract the background, and add the next two losses."
     )
-    thumbnail_weight: Weight = Field(1.0, description="Of the error on blurred thumbnails.")
-    motion_weight: Weight = Field(0.2, description="Of the error on the pixels that move.")
-    learning_rate: Positive = Field(1e-4, description="Of the world model and ATC.")
+    thumbnail_weight: Weight = Field(1.0, description="Weight of the error on blurred thumbnails.")
+    motion_weight: Weight = Field(0.2, description="Weight of the error on the pixels that move.")
+    learning_rate: Positive = Field(1e-4, description="Learning rate of the world model and ATC.")
     clip: Positive = Field(1000.0, description="Their largest gradient norm.")
     losses: dict[Label, LossConfig] = losses_field()
 
@@ -95,18 +101,22 @@ class ModelConfig(Section):
 class AtcConfig(Section):
     enabled: bool = Field(True, description="False is plain DreamerV3, with no ATC compute.")
     offset: Width = Field(4, description="Steps from an anchor to its positive: the paper's K.")
-    weight: Weight = Field(1.0, description="Weight of Eq. 1.")
+    weight: Weight = Field(1.0, description="Weight of the ATC loss.")
     shift: Whole = Field(4, description="Pixels of the shift augmentation. 0: none.")
     shift_share: Unit = Field(1.0, description="Share of the frames that are shifted.")
-    target_rate: Rate = Field(0.01, description="The target's move an update. 1: no lag.")
+    target_rate: Rate = Field(
+        0.01, description="Rate of the target encoder's moving average. 1: no lag."
+    )
     projection: Width | None = Field(256, description="Width of the projection. Null: none.")
     predictor: Width | None = Field(512, description="Hidden width of the predictor. Null: none.")
     standardise: bool = Field(
         False, description="Centre and scale embeddings over the batch before they are projected."
     )
-    bilinear: bool = Field(True, description="Learn W. False: a plain dot product.")
+    bilinear: bool = Field(
+        True, description="Learn a bilinear similarity. False: a plain dot product."
+    )
     negatives: Literal["all", "sequence", "time"] = Field(
-        "all", description="Every positive, those of the same sequence, or of the same time step."
+        "all", description="Which other frames compete with the right one."
     )
     mask_ends: bool = Field(True, description="Drop pairs that straddle an episode's end.")
     act_with: Literal["target", "online"] = Field("target", description="The encoder that acts.")
@@ -117,41 +127,46 @@ class PolicyConfig(Section):
     starts: Width | None = Field(
         None, description="Imagine from the last so many steps of each sequence. Null: from all."
     )
-    discount: Rate = Field(0.997, description="Gamma.")
+    discount: Rate = Field(0.997, description="Discount per agent step.")
     return_lambda: Unit = Field(0.95, description="Lambda of the returns.")
     entropy: Weight = Field(3e-4, description="Weight of the entropy bonus.")
     continuous_gradient: Literal["dynamics", "reinforce"] = Field(
-        "dynamics", description="For continuous actions. Discrete ones always use REINFORCE."
+        "dynamics",
+        description="Gradient estimator for continuous actions. Discrete ones use REINFORCE.",
     )
-    scale_decay: Share = Field(0.99, description="Decay of the return percentiles of Eq. 7.")
-    slow_rate: Rate = Field(0.02, description="The slow critic's move an update.")
+    scale_decay: Share = Field(0.99, description="Decay of the percentiles that scale the returns.")
+    slow_rate: Rate = Field(0.02, description="Rate of the slow critic's moving average.")
     slow_weight: Weight = Field(1.0, description="Pull of the critic toward the slow one.")
-    replay_weight: Weight = Field(0.0, description="Of the critic's loss on replayed rewards.")
-    learning_rate: Positive = Field(3e-5, description="Of the actor and the critic.")
+    replay_weight: Weight = Field(
+        0.0, description="Weight of the critic's loss on replayed rewards."
+    )
+    learning_rate: Positive = Field(3e-5, description="Learning rate of the actor and the critic.")
     clip: Positive = Field(100.0, description="Their largest gradient norm.")
 
 
 class TrainConfig(Section):
     steps: Count = Field(100_000, description="Agent steps, prefill included. More extend a run.")
     prefill: Count = Field(1088, description="First agent steps, taken at random.")
-    batch: Width = Field(16, description="Sequences an update, over all learners together.")
-    length: Annotated[int, Field(ge=2, le=4096)] = Field(64, description="Steps a sequence.")
-    ratio: Positive = Field(1024.0, description="Replayed steps an agent step.")
+    batch: Width = Field(16, description="Sequences per update, over all learners together.")
+    length: Annotated[int, Field(ge=2, le=4096)] = Field(64, description="Steps per sequence.")
+    ratio: Positive = Field(1024.0, description="Replayed steps per agent step.")
     capacity: Count = Field(1_000_000, description="Steps that the replay keeps.")
     recency: Weight = Field(
         0.0,
-        description="A step is replayed in proportion to its place in the replay to this power.",
+        description="Favours newer steps: the n-th oldest is drawn with weight n to this power.",
     )
-    envs: Annotated[int, Field(ge=1, le=1024)] = Field(1, description="Environments a runner.")
+    envs: Annotated[int, Field(ge=1, le=1024)] = Field(1, description="Environments per runner.")
     collect: Width = Field(1, description="Steps of each environment between updates.")
     log_every: Count = Field(500, description="Agent steps between points of the curves.")
     evaluate_every: Count = Field(10_000, description="Agent steps between evaluations.")
-    evaluate_episodes: Whole = Field(10, description="Episodes of each.")
+    evaluate_episodes: Whole = Field(10, description="Episodes per evaluation during training.")
 
 
 class ReplayDataConfig(Section):
     path: Places = Field(None, description="An imported data set, or several, to fill the replay.")
-    pretrain: Whole = Field(1000, description="Updates on them alone, before the first agent step.")
+    pretrain: Whole = Field(
+        1000, description="Updates on the imported data before the first agent step."
+    )
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -173,7 +188,7 @@ class DreamerRuntimeConfig(MachineConfig):
         0, description="Remote env runners. 0: environments step beside the learner."
     )
     learners: Width = Field(1, description="Learners that split each batch.")
-    threads: Width | None = Field(None, description="CPUs a learner. Null: up to 8 of a node's.")
+    threads: Width | None = Field(None, description="CPUs per learner. Null: up to 8 of a node's.")
     compile: bool = Field(True, description="Train through `torch.compile` on a GPU.")
     cuda_graph: bool = Field(True, description="Replay a single GPU's update as one CUDA graph.")
 
@@ -183,7 +198,9 @@ class DreamerAnalysisConfig(Section):
         tuple[Literal["ball"], ...],
         BeforeValidator(lambda given: named_parts("dreamer", ["ball"], given)),
     ] = Field((), description="Analyses that `train` and each trial of a sweep end with.")
-    steps: Count = Field(8000, description="Agent steps that the ball's probe is given.")
+    steps: Count = Field(
+        8000, description="Steps of play for the analysis `ball`, which probes for a small object."
+    )
 
 
 class AgentConfig(Section):

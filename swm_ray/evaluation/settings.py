@@ -27,10 +27,10 @@ class GoalEvalConfig(EvalConfig):
         False, description="Under the route cost, also plan each task with the terminal cost."
     )
     goal_steps: Width = Field(
-        25, description="Held-out actions between a start and its goal, where goals are replayed."
+        25, description="Steps between a start and its goal, where goals come from episodes."
     )
     collector: Text | None = Field(
-        None, description="The collector that plays those actions. Null: `data.collector`."
+        None, description="The collector whose episodes give the goals. Null: `data.collector`."
     )
     budget: Annotated[int, Field(ge=1, le=10**6)] | None = Field(
         None,
@@ -44,7 +44,7 @@ class GoalEvalConfig(EvalConfig):
         None, description="A task is solved nearer to its goal than this."
     )
     success_rule: Function | None = Field(
-        None, description="`module:function` that takes a state and the goal's, and judges."
+        None, description="A `module:function` of the state and the goal's state, true on success."
     )
 
     @property
@@ -67,4 +67,6 @@ class GoalEvalConfig(EvalConfig):
 
 class ReturnEvalConfig(EvalConfig):
     episodes: Width = Field(100, description="Episodes at the end. More extend a run.")
-    actions: Literal["sample", "mode"] = Field("sample", description="How the agent chooses.")
+    actions: Literal["sample", "mode"] = Field(
+        "sample", description="Whether the agent draws its action, or takes the likeliest."
+    )

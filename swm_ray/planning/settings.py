@@ -54,12 +54,18 @@ class NoiseConfig(Section):
 
 
 class CemConfig(NoiseConfig):
-    samples: Width = Field(300, description="Candidates an iteration.")
-    elites: Width = Field(30, description="Candidates that the proposal is refitted to.")
-    iterations: Width = Field(30, description="Refits.")
-    spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
+    samples: Width = Field(300, description="Candidates per iteration.")
+    elites: Width = Field(
+        30, description="Cheapest candidates, to which the sampling distribution is refitted."
+    )
+    iterations: Width = Field(30, description="Rounds of sampling and refitting.")
+    spread: Positive = Field(
+        1.0, description="Initial sampling noise, in standard deviations of the data's actions."
+    )
     keep: Whole = Field(0, description="Elites that compete again in the next iteration.")
-    result: Literal["mean", "best"] = Field("mean", description="Of the last elites, as the plan.")
+    result: Literal["mean", "best"] = Field(
+        "mean", description="Which plan to return from the final elites."
+    )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -72,9 +78,11 @@ class CemConfig(NoiseConfig):
 
 
 class MppiConfig(NoiseConfig):
-    samples: Width = Field(300, description="Candidates an iteration.")
+    samples: Width = Field(300, description="Candidates per iteration.")
     iterations: Width = Field(10, description="Moves of the mean.")
-    spread: Positive = Field(1.0, description="First standard deviation, in units of the data's.")
+    spread: Positive = Field(
+        1.0, description="Initial sampling noise, in standard deviations of the data's actions."
+    )
     shrink: Annotated[float, Field(gt=0, le=1)] = Field(
         0.8, description="Multiplies the standard deviation at each iteration."
     )
@@ -130,19 +138,19 @@ class PlannerConfig(Section):
     subgoals: bool = Field(
         False, description="While the goal lies beyond the horizon, plan to a place on the way."
     )
-    horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps a plan.")
+    horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps per plan.")
     max_replans: Width = Field(
-        5, description="MPC's plans an episode, the first included, without `eval.budget`."
+        5, description="Plans per attempt under MPC, unless `eval.budget` is set."
     )
     proprio_weight: Weight = Field(0.0, description="Weight of proprioception in the cost.")
     effort_weight: Weight = Field(
         0.0, description="Weight of the actions' squared distance from the data's mean action."
     )
     action_limit: Positive | None = Field(
-        None, description="Furthest that an action goes from the data's mean, in its deviations."
+        None, description="Keeps actions within this many standard deviations of the data's mean."
     )
     feedback: Literal["topk", "relu"] = Field(
-        "topk", description="What makes a predicted code the next input."
+        "topk", description="Applied to a predicted code before it is fed back."
     )
     chunk: Width = Field(32, description="Candidates rolled out at once. Bounds the memory.")
     cem: CemConfig = CemConfig()

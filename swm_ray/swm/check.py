@@ -204,7 +204,7 @@ def _check_dataset(config: SwmConfig, dataset: Mixture, simulated: _Simulator | 
         raise InputError(f"{where} has {has} proprioception. Set dynamics.proprio=false")
     actions = recorded = Actions(dataset.action_bounds, dataset.choices)
     config.planner.check_actions(discrete=bool(recorded.choices))
-    needs = {"dynamics.history": config.window_steps}
+    needs = {config.window_keys: config.window_steps}
     if simulated:
         (observation, *_), metrics, actions, cameras = simulated
         if [one[1:] for one in cameras] != [one[1:] for one in dataset.cameras]:
@@ -241,7 +241,7 @@ def _check_dataset(config: SwmConfig, dataset: Mixture, simulated: _Simulator | 
                     f"{needed} steps, and one of the two has at most {longest}. "
                     f"Lower {key} or dynamics.frameskip"
                 )
-    if simulated:
+    if simulated and not config.eval.collector:
         _check_recorded_goals(where, config, dataset, np.flatnonzero(held))
     frames = int(np.sum(steps // data.frame_stride + 1))
     return _Data(

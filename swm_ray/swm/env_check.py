@@ -12,10 +12,11 @@ from swm_ray.envs.factories import Env
 from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import hook
 from swm_ray.envs.moments import Moment
-from swm_ray.envs.rollouts import play
+from swm_ray.envs.rollouts import BoundCollector, play
 from swm_ray.errors import InputError
 from swm_ray.evaluation.judge import Judge
 from swm_ray.evaluation.outcomes import ANY_GROUP
+from swm_ray.log import notice
 from swm_ray.report.frames import SHOWN_FRAMES, evenly_spaced
 from swm_ray.swm.settings import SwmConfig
 
@@ -40,8 +41,8 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[list[dict[str, NDArray]
     else:
         raise InputError(
             f"'{config.env.name}' ended {index + 1} episodes in a row before the {window} steps of "
-            "one training window. Set dynamics.frameskip=1 data.frame_stride=1, or give a "
-            "data.collector that lasts longer"
+            "one training window. Set dynamics.frameskip=1 data.frame_stride=1, lower "
+            f"{config.window_keys}, or give a data.collector that lasts longer"
         )
     seen = [moment for moment in first if "image" in moment.observation]
     start, end = seen[0], seen[-1]
@@ -67,6 +68,10 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[list[dict[str, NDArray]
     )
     metrics = _metric_names(env, Judge(env, config.eval), start, end)
     if sample_task := hook(env, "sample_task"):
+        if config.eval.collector:
+            notice(
+                "warning: eval.collector has no effect, because the environment sets its own tasks"
+            )
         for state in sample_task(np.random.default_rng(0)):
             require(sets_state(env, state), "reset() to go to options['state'], and info['state']")
     else:
@@ -76,6 +81,8 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[list[dict[str, NDArray]
             "to repeat an episode from the same seed and actions, because its goals are replayed. "
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
+        if policy := config.eval.policy:
+            list(islice(play(env, data, 0, index, False, BoundCollector(policy)), _STEPS))
     return [seen[n].observation for n in evenly_spaced(len(seen), SHOWN_FRAMES)], metrics
 
 

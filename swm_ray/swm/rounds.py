@@ -3,6 +3,7 @@
 It sees the run as a run of its own, so the usual jobs serve it unchanged.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ from swm_ray.hashing import digest
 from swm_ray.planning.settings import CemConfig, MpcConfig, PlannerConfig
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.settings import SwmConfig
+from swm_ray.tracking.tracker import Recorder
 
 if TYPE_CHECKING:
     from swm_ray.engine.context import Context
@@ -39,6 +41,16 @@ class RoundFolder(RunFolder):
         return super().weights(name if is_shared else f"{round_name(self.number)}-{name}")
 
 
+class _RoundRecorder(Recorder):
+    """Under the final stages' names, a round's curves would hide theirs, and mislead ASHA."""
+
+    def __init__(self, recorder: Recorder, number: int) -> None:
+        self._recorder, self._prefix = recorder, f"{round_name(number)}-"
+
+    def log_curves(self, curves: Mapping[str, Sequence[tuple[int, float]]]) -> None:
+        self._recorder.log_curves({self._prefix + name: own for name, own in curves.items()})
+
+
 def round_config(config: SwmConfig) -> SwmConfig:
     """The planner is not the run's, so that a sweep over planners shares its rounds."""
     rounds, controller = config.rounds, MpcConfig(execute=1, on_time=True, cem_iterations=None)
@@ -58,7 +70,7 @@ def round_config(config: SwmConfig) -> SwmConfig:
 
 def in_round(context: "Context", number: int) -> "Context":
     run, config = RoundFolder(context.run.path, number), round_config(context.config)
-    return replace(context, run=run, config=config)
+    return replace(context, run=run, config=config, tracker=_RoundRecorder(context.tracker, number))
 
 
 def round_key(context: "Context", number: int) -> str:

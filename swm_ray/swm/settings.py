@@ -52,7 +52,7 @@ SHAPING_KEYS = (
     *(f"backbone.{key}" for key in ("name", "options", "layer", "image_size")),
     *("sae.latents", "sae.top_k", "proposal.horizon", "proposal.hidden", "proposal.blocks"),
     *("subgoals.hidden", "subgoals.blocks"),
-    *(f"robust.{key}" for key in ("components", "patch_width", "blocks")),
+    *(f"robust.{key}" for key in ("left_out", "components", "patch_width", "blocks")),
     *(f"compress.{key}" for key in ("width", "components", "patch_width", "points", "hidden")),
     *(f"dynamics.{key}" for key in ("model", "regime", "history", "frameskip", "width", "depth")),
     *(f"dynamics.{key}" for key in (*_VIT_SIZES, "proprio", "standardise", "carry")),
@@ -133,16 +133,16 @@ class BackboneConfig(Section):
     )
     aspect: Literal["stretch", "crop"] = Field(
         "stretch",
-        description="How that part becomes square. `crop` keeps its middle, as in DINO-WM.",
+        description="How the cropped frame is made square. `crop` keeps its middle.",
     )
     image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
-        196, description="That part is resized to this square, a multiple of the patch size."
+        196, description="Side of the backbone's input in pixels. A multiple of the patch size."
     )
     pixel_mean: tuple[float, float, float] = Field(
         (0.5, 0.5, 0.5), description="Subtracted from RGB values in [0, 1]."
     )
     pixel_std: tuple[Positive, Positive, Positive] = Field(
-        (0.5, 0.5, 0.5), description="Divides them. The defaults give DINO-WM's [-1, 1]."
+        (0.5, 0.5, 0.5), description="Then divides the RGB values. The defaults give [-1, 1]."
     )
 
     @property
@@ -198,18 +198,26 @@ class BackboneConfig(Section):
 
 
 class SaeConfig(TrainingConfig):
-    batch: Width = Field(4096, description="Patches an update, over all workers together.")
+    batch: Width = Field(4096, description="Patches per update, over all workers together.")
     learning_rate: Positive = Field(4e-4, description="Constant after the warm-up.")
-    latents: Width = Field(1536, description="Units of the dictionary.")
-    top_k: Width = Field(128, description="Active units a patch: the paper's k.")
+    latents: Width = Field(1536, description="Units in a code.")
+    top_k: Width = Field(128, description="Active units per patch: the paper's k.")
     patches: Count | None = Field(
         None, description="Size of the training set, rounded up to whole frames. Null: all."
     )
-    aux_k: Width = Field(512, description="Dead units that AuxK decodes, at most.")
-    aux_weight: Weight = Field(1 / 32, description="Weight of AuxK.")
+    aux_k: Width = Field(
+        512, description="Most dead units that the reviving loss (AuxK) trains at once."
+    )
+    aux_weight: Weight = Field(
+        1 / 32, description="Weight of AuxK, the loss that revives dead units."
+    )
     dead_after: Count = Field(10, description="Updates without firing that make a unit dead.")
-    contrastive_weight: Weight = Field(0.1, description="Weight of Eq. 4. 0 encodes no views.")
-    temperature: Positive = Field(0.2, description="Divides the cosine similarities of Eq. 4.")
+    contrastive_weight: Weight = Field(
+        0.1,
+        description="Weight of the contrastive loss between two views, which are "
+        "recolourings of one frame.",
+    )
+    temperature: Positive = Field(0.2, description="Temperature of the contrastive loss.")
     view_frames: Count | None = Field(
         None, description="Frames of the training set that get two views. Null: all."
     )
@@ -234,14 +242,16 @@ class SaeConfig(TrainingConfig):
 
 
 class DynamicsConfig(TrainingConfig):
-    batch: Width = Field(32, description="Windows an update, over all workers together.")
+    batch: Width = Field(32, description="Windows per update, over all workers together.")
     model: Annotated[str, shipped_or_own(DYNAMICS)] = Field(
         "vit", description="`vit` (the paper's transformer), `compact` or `module:Class`."
     )
     options: Arguments = Field({}, description="Keyword arguments of your model.")
     losses: dict[Label, LossConfig] = losses_field()
     regime: Literal["dense", "full", "topk"] = Field(
-        "topk", description="Predict tokens, whole codes, or codes under the active-set loss."
+        "topk",
+        description="Predict tokens (`dense`), all units of the codes (`full`), or mainly "
+        "their active units (`topk`).",
     )
     history: Annotated[int, Field(ge=1, le=256)] = Field(
         3, description="Frames that the predictor sees."
@@ -267,10 +277,11 @@ class DynamicsConfig(TrainingConfig):
         False, description="Add a learned share of each input patch to its prediction."
     )
     inactive_weight: Weight = Field(
-        1.0, description="`topk`: penalty on positive inactive units. 0: the printed loss."
+        1.0,
+        description="Under `topk`, the penalty on predicting inactive units. 0: the paper's loss.",
     )
     rollout_steps: Annotated[int, Field(ge=1, le=256)] = Field(
-        1, description="Steps of the loss. Those after the first start from predictions."
+        1, description="Model steps that the loss predicts ahead, each from the last prediction."
     )
     optimiser: Literal["adamw", "muon"] = Field(
         "adamw", description="`muon` moves the weight matrices, and leaves the rest to AdamW."
@@ -298,7 +309,7 @@ class DynamicsConfig(TrainingConfig):
 
 class SwmInitConfig(InitConfig):
     frozen: Annotated[tuple[Literal["sae", "compress", "proposal"], ...], AS_LIST] = Field(
-        ("sae",), description="The stages that keep that run's weights. `[]` trains them all on."
+        ("sae",), description="Stages whose weights stay as in that run. `[]` trains them all."
     )
 
 
@@ -335,7 +346,7 @@ class SwmConfig(RunConfig):
 
     method: Literal["swm"] = Field("swm", description="The method.")
     fit: tuple[str, ...] = Field(
-        (), description="Keys that `train` is still to fit to the episodes. A run stores none."
+        (), description="Keys whose values `train` chooses from the episodes. The preset sets this."
     )
     data: SwmDataConfig = SwmDataConfig()
     rounds: RoundsConfig = RoundsConfig()
@@ -363,6 +374,12 @@ class SwmConfig(RunConfig):
         """Environment steps of the longest stretch that a stage trains on."""
         segment = self.subgoals.ahead * self.planner.subgoals
         return max(self.dynamics.window_frames - 1, segment) * self.dynamics.frameskip
+
+    @property
+    def window_keys(self) -> str:
+        """Those that shorten it."""
+        is_segment = self.planner.subgoals and self.subgoals.ahead >= self.dynamics.window_frames
+        return "subgoals.ahead" if is_segment else "dynamics.history, dynamics.rollout_steps"
 
     @property
     def compact(self) -> bool:
@@ -450,7 +467,6 @@ class SwmConfig(RunConfig):
         require(
             data.steps >= needed or data.path is not None,
             f"data.steps ({data.steps}) is shorter than one training window of {needed} steps. "
-            "Raise it, or lower dynamics.history, dynamics.rollout_steps"
-            f"{', subgoals.ahead' * self.planner.subgoals} or dynamics.frameskip",
+            f"Raise it, or lower {self.window_keys} or dynamics.frameskip",
         )
         return self

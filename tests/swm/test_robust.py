@@ -2,9 +2,15 @@
 
 import math
 
+import pytest
 import torch
 from torch.testing import assert_close
+from toy_runs import make_run
 
+from swm_ray.config.resolve import resolve
+from swm_ray.engine.resume import check_accepts
+from swm_ray.errors import InputError
+from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.compact.compressor import CompressorSizes, PatchComponents
 from swm_ray.swm.compact.robust import RobustEncoder, look_shares
 from swm_ray.swm.compact.settings import CompressConfig, RobustConfig
@@ -55,3 +61,12 @@ def test_a_patch_sees_no_neighbour_of_another_camera():
     (after := before.clone())[:, :, 2:] += 1
     changed = model.pool(before.flatten(1, 2)) != model.pool(after.flatten(1, 2))
     assert changed[0].tolist() == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize("regime", ["topk", "dense"])
+def test_it_cannot_be_added_to_a_run_whose_results_would_stay(regime, tmp_path):
+    settings = {"dynamics.regime": regime}
+    run = RunFolder(make_run(tmp_path / "run", 1.0, "pusht", settings=settings))
+    robust = resolve("pusht", settings=(settings | {"robust.enabled": True}).items())
+    with pytest.raises(InputError, match=r"robust\.enabled is False there"):
+        check_accepts(run, robust)

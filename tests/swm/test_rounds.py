@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from toy_mlflow import tracked_runs
 
 from swm_ray.config.resolve import resolve
 from swm_ray.data.episodes import EpisodeStore
@@ -14,6 +15,7 @@ from swm_ray.envs.rollouts import collect_episode
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.compact.exploring import rarer_half
+from swm_ray.tracking.tracker import tracking_uri
 
 ROUNDS = {"preset": "smoke", "dynamics.model": "compact", "data.rounds": 2}
 
@@ -71,6 +73,11 @@ def test_rounds_that_cannot_run_are_refused(settings, message):
         config_of(**settings)
 
 
+def test_the_collector_of_the_goals_is_tried_before_any_training(cli):
+    ending = cli("train", "--env", "pusht", "eval.collector=wall_legs", "--dry-run")
+    assert ending.status == 2, ending.err
+
+
 @pytest.mark.slow
 def test_rounds_resume_and_come_back_the_same_without_their_cache(cli, cluster, tmp_path):
     words = [f"{key}={value}" for key, value in ROUNDS.items()]
@@ -81,6 +88,8 @@ def test_rounds_resume_and_come_back_the_same_without_their_cache(cli, cluster, 
     results = json.loads((out / "results.json").read_text())
     assert results["dataset"]["collector"] == "pusht_pusher, then rare_goals"
     assert (results["dataset"]["episodes"], results["dataset"]["held_out_episodes"]) == (12, 3)
+    (logged,) = tracked_runs(tracking_uri(tmp_path))
+    assert {"round2-dynamics/held_out_loss", "dynamics/held_out_loss"} < logged.data.metrics.keys()
     assert "held-out uniform episodes" in results["protocol"]["goals"]
 
     def digests():

@@ -37,9 +37,9 @@ class _SmallTraining(TrainingConfig):
 
 class CompressConfig(_SmallTraining):
     steps: Count = Field(4000, description="Updates. A larger value extends a run.")
-    batch: Width = Field(192, description="Pairs of frames an update, over all workers together.")
+    batch: Width = Field(192, description="Pairs of frames per update, over all workers together.")
     width: Annotated[int, Field(ge=1, le=1024)] = Field(
-        24, description="Numbers a frame, of each camera."
+        24, description="Numbers in the latent, per camera."
     )
     components: Annotated[int, Field(ge=1, le=4096)] = Field(
         96, description="Principal components that are kept of each patch."
@@ -53,7 +53,7 @@ class CompressConfig(_SmallTraining):
 
 class ProposalConfig(_SmallTraining):
     steps: Count = Field(6000, description="Updates. A larger value extends a run.")
-    batch: Width = Field(384, description="Goals an update, over all workers together.")
+    batch: Width = Field(384, description="Goals per update, over all workers together.")
     weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
     horizon: Annotated[int, Field(ge=1, le=256)] = Field(
         8, description="Model steps to the furthest goal that it trains on."
@@ -64,26 +64,31 @@ class ProposalConfig(_SmallTraining):
 
 class SubgoalConfig(_SmallTraining):
     steps: Count = Field(4000, description="Updates of the distance. A larger value extends a run.")
-    batch: Width = Field(512, description="Goals an update, over all workers together.")
+    batch: Width = Field(512, description="Goals per update, over all workers together.")
     weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
     hidden: Width = Field(128, description="Width of the distance's network.")
     blocks: Blocks = Field(2, description="Its residual blocks.")
     optimism: Annotated[float, Field(ge=0.5, lt=1)] = Field(
-        0.85, description="0.5 learns how long the data's ways take, and near 1 the shortest."
+        0.85,
+        description="The loss's expectile. 0.5 learns mean distances, and near 1 the shortest.",
     )
     ahead: Annotated[int, Field(ge=1, le=256)] = Field(3, description="Model steps to a subgoal.")
     segments: Annotated[int, Field(ge=1, le=10**6)] = Field(
         32_768, description="Stretches of recorded actions that are kept, at most."
     )
-    candidates: Width = Field(64, description="Those of them that are imagined for a subgoal.")
+    candidates: Width = Field(64, description="Segments that are imagined to choose one subgoal.")
 
 
 class RobustConfig(_SmallTraining):
-    enabled: bool = Field(False, description="Learn to read frames in looks that the data lacks.")
+    enabled: bool = Field(
+        False, description="Learn to ignore changes of colour, light and background."
+    )
     steps: Count = Field(6000, description="Updates. A larger value extends a run.")
-    batch: Width = Field(128, description="Frames an update, over all workers together.")
+    batch: Width = Field(128, description="Frames per update, over all workers together.")
     weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
-    left_out: Share = Field(0.5, description="Share of the units, which follow the look most.")
+    left_out: Share = Field(
+        0.5, description="Share of units dropped, those most sensitive to the look first."
+    )
     components: Annotated[int, Field(ge=1, le=4096)] = Field(
         256, description="Principal components that are kept of each patch."
     )
@@ -97,7 +102,9 @@ class RoundsConfig(Section):
     )
     collector_options: Arguments = Field({}, description="Keyword arguments of that collector.")
     compress_steps: Count = Field(1500, description="The compressor's updates before each round.")
-    steps: Count = Field(2500, description="Those of the proposal, and those of the dynamics.")
+    steps: Count = Field(
+        2500, description="Updates of the proposal, and of the dynamics, in each round."
+    )
 
     @property
     def policy(self) -> Component:

@@ -65,7 +65,13 @@ def check_request(
     if changed := _changes(run, config, find_sources(config)):  # as to add `masks()`
         notice(f"warning: {changed[0]} has changed since the run was trained")
     if baseline:
-        _check_baseline(run, config, RunFolder.open(baseline))
+        _check_baseline(run, config, dense := RunFolder.open(baseline))
+        needs = {"proposal": config.proposes, "subgoals": config.planner.takes_subgoals}
+        for stage in (name for name in needs if needs[name] and name not in dense.finished):
+            raise InputError(
+                f"--baseline: {baseline} is to use this run's planner, but was trained without "
+                f"the stage '{stage}'. Train it with the same planner settings"
+            )
         if (described := describe_baseline(config, baseline)) != baseline.name:
             notice(f"warning: the baseline is {described}")
     if not config.dynamics.sparse:
@@ -76,7 +82,8 @@ def check_request(
 def describe_baseline(config: SwmConfig, baseline: AnyPath) -> str:
     """Its name, with any setting apart from the regime that its dynamics were trained under."""
     own, other = (
-        settings_under(one, "seed", "dynamics.") for one in (config, RunFolder(baseline).config())
+        settings_under(one, "seed", "dynamics.", "robust.", "rounds.")
+        for one in (config, RunFolder(baseline).config())
     )
     differing = [f"{k}={v}" for k, v in other.items() if v != own.get(k) and k not in _BY_REGIME]
     return baseline.name + (f", which also differs by {', '.join(differing)}" if differing else "")
