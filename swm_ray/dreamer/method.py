@@ -58,7 +58,7 @@ class DreamerWithAtc(Method):
 
     def preset_given(self, name: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """Someone else's environment is not rendered, unless a setting speaks of frames."""
-        of_frames = any(chosen.get(f"env.{key}") for key in ("image_size", "p_shift"))
+        of_frames = any(chosen.get(f"env.{key}") for key in ("frames", "image_size", "p_shift"))
         more = {"env.frames": "observation"} if is_foreign(chosen) and not of_frames else {}
         return more | {
             k: v for k, v in _CPU_UNLESS_SET.items() if name == "cpu" and k not in chosen

@@ -171,3 +171,10 @@ def test_every_setting_that_can_change_a_result_belongs_to_a_stage():
 
 def test_the_documented_keys_are_the_schemas():
     assert (Path(__file__).parents[2] / "docs/config.md").read_text() == reference_page()
+
+
+def test_a_card_can_have_dreamer_learn_from_rendered_frames(tmp_path):
+    card = tmp_path / "pole.yaml"
+    card.write_text("env: {entry_point: 'gym:CartPole-v1'}\ndreamer: {env: {frames: render}}")
+    assert resolve(str(card)).env.frames == "render"
+    assert resolve("gym:CartPole-v1", settings=[("method", "dreamer")]).env.frames == "observation"
