@@ -76,7 +76,7 @@ class Collector(Protocol):
     It may also have any of these keyword-only parameters. The last two are None outside a round.
       observation(): what the environment shows now, as `policy.act` takes it
       model: the round's model, like what `swm_ray.load` returns
-      rare_goal(observation, rng): a nearby training frame from a place that is rarely visited
+      interest(paths): how rare the changes along latents [N, 1 + model steps, width] are: [N]
     """
 
     def __call__(

@@ -34,7 +34,7 @@ def collector(
     options: Mapping[str, Any] = {},
     options_key: str = "",
 ) -> Component:
-    offered = "observation", "model", "rare_goal"
+    offered = "observation", "model", "interest"
     return Component(key, name, shipped, options, options_key, given=3, offered=offered)
 
 

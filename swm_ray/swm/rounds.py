@@ -17,9 +17,9 @@ from swm_ray.tracking.tracker import Recorder
 if TYPE_CHECKING:
     from swm_ray.engine.context import Context
 
-TRAINED = ("compress", "proposal", "dynamics")
+TRAINED = ("compress", "dynamics")
 
-# Cheap, and rough: the best of few candidates is noisy, which explores.
+# For a user's collector that plans to goals. The best of few candidates is noisy, which explores.
 _SEARCH = CemConfig(samples=48, elites=6, iterations=2, spread=0.4, hold=True, result="best")
 
 
@@ -54,11 +54,10 @@ class _RoundRecorder(Recorder):
 def round_config(config: SwmConfig) -> SwmConfig:
     """The planner is not the run's, so that a sweep over planners shares its rounds."""
     rounds, controller = config.rounds, MpcConfig(execute=1, on_time=True, cem_iterations=None)
-    steps = dict.fromkeys(TRAINED, rounds.steps) | {"compress": rounds.compress_steps}
+    steps = {"compress": rounds.compress_steps, "dynamics": rounds.steps}
     sections = {k: getattr(config, k).model_copy(update={"steps": n}) for k, n in steps.items()}
     planner = PlannerConfig(
         cost="nearest",
-        proposal="learned",
         horizon=config.planner.horizon,
         chunk=_SEARCH.samples,
         cem=_SEARCH,

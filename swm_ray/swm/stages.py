@@ -150,7 +150,6 @@ def _round(number: int, context: Context) -> Measured:
     for name in TRAINED:
         remove_bundle(own.run.weights(name))
     own.train("compress", made.compress_task, key, _last_compressor(context, number - 1))
-    own.train("proposal", made.proposal_task, made.keyed_by_compressor(key))
     own.train("dynamics", made.dynamics_task, made.keyed_by_compressor(key))
     after = context.once(_artifacts_after(number))
     events, dataset = described(after.episodes, after.held_out)

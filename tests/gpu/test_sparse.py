@@ -69,7 +69,7 @@ def test_the_sae_has_the_cpus_loss_and_gradients(preset):
 @presets
 @regimes
 def test_the_dynamics_have_the_cpus_loss_and_gradients(preset, regime):
-    settings = {"regime": regime, "batch": 2, "dropout": 0, "rollout_steps": 2}
+    settings = {"model": "vit", "regime": regime, "batch": 2, "dropout": 0, "rollout_steps": 2}
     config = configured("pusht", preset, {"dynamics": settings})
     sizes, frames = sizes_of(config), config.dynamics.window_frames
     values, indices = torch.randn(2, frames, sizes.patches, sizes.channels), None
@@ -124,7 +124,9 @@ def test_plans_are_legal_and_repeat_and_the_search_never_waits(
 ):
     name, discrete = planner.replace("categorical", "cem"), planner == "categorical"
     short = {"name": name, name: {"steps" if name == "gd" else "iterations": 2}}
-    config = configured("pusht", preset, {"dynamics.regime": regime, "planner": short})
+    config = configured(
+        "pusht", preset, {"dynamics": {"model": "vit", "regime": regime}, "planner": short}
+    )
     sizes = sizes_of(config, 0 if discrete else None)
     sae = SparseAutoencoder(WIDTH, sizes.channels, sizes.top_k) if sizes.top_k else None
     route = Route(RouteSizes(sizes.patches * sizes.channels, 16, 64, 4, (1, 1)))

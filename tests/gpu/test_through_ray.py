@@ -29,6 +29,14 @@ def test_actors_and_train_workers(cli, tmp_path, model):
     assert all(weight.is_cuda for weight in swm_ray.load(tmp_path / "run").dynamics.parameters())
 
 
+@pytest.mark.parametrize("more", ["robust.enabled=true", "data.rounds=2"])
+def test_the_compact_models_options(cli, tmp_path, more):
+    words = ("--preset", "smoke", "--env", "pusht", "dynamics.model=compact", more)
+    ending = cli("train", *words, "--out", tmp_path / "run")
+    assert ending.status == 0, ending.err
+    assert on_the_gpu(tmp_path / "run") >= {"compress", "proposal", "dynamics", "plan"}
+
+
 def test_rllibs_learner(cli, tmp_path):
     ending = cli("train", "dreamer", "--preset", "smoke", "--out", tmp_path / "run")
     assert ending.status == 0, ending.err

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from toy_mlflow import tracked_runs
 
 from swm_ray.config.resolve import resolve
@@ -14,7 +15,7 @@ from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
-from swm_ray.swm.compact.exploring import rarer_half
+from swm_ray.swm.compact.exploring import Interest, discounted_sums
 from swm_ray.tracking.tracker import tracking_uri
 
 ROUNDS = {"preset": "smoke", "dynamics.model": "compact", "data.rounds": 2}
@@ -39,11 +40,28 @@ def test_a_collector_sees_every_frame_and_keeps_its_options():
     assert len({*episode.actions[:5, 0]}) > 1
 
 
-def test_a_frame_is_rare_however_long_its_own_episode_stays_there():
-    crowd, lingering = np.linspace(0, 1, 20), np.full(20, 5.0)
-    episodes = np.concatenate([np.arange(20), np.full(20, 99)])
-    rare = rarer_half(np.concatenate([crowd, lingering])[:, None], episodes)
-    assert sorted(rare) == [*range(20, 40)]
+def test_a_discounted_sum_is_found_from_single_steps():
+    """The first place leads to the second, which pays 1 and leads to the third for good."""
+    now, rewards = torch.eye(3).double(), torch.tensor([0.0, 1, 0]).double()
+    found = discounted_sums(now, now[[1, 2, 2]], rewards)
+    np.testing.assert_allclose(found, [0.7, 1, 0], atol=0.01)
+
+
+def test_moving_what_seldom_moves_is_of_interest_and_so_is_coming_near_it():
+    """A hand wanders along a line. Four things on it jump, but only while the hand is at 0."""
+    torch.manual_seed(0)
+    now = torch.randn(8000, 5)
+    steps = 0.3 * torch.randn(8000, 5)
+    steps[:, 1:] *= now[:, :1].abs() < 0.2
+    interest = Interest.fit(torch.stack([now, now + steps], dim=1))
+
+    def of(*path):
+        return interest(torch.tensor([path], dtype=torch.float32)).item()
+
+    near, far, pushed = [0, 0, 0, 0, 0], [2, 0, 0, 0, 0], [0, 0.3, 0, 0, 0]
+    assert of(near, pushed) == pytest.approx(of(near, near) + 1, abs=0.05)
+    assert of(far, near) > of(far, far) + 0.2
+    assert of(near, far) < of(near, near)
 
 
 def test_rounds_share_the_episodes_in_whole_shards():
@@ -65,7 +83,7 @@ def test_rounds_are_stages_that_a_longer_training_or_another_planner_shares():
     [
         ({"dynamics.model": "vit"}, "needs dynamics.model=compact"),
         ({"data.rounds": 5}, "none would be held out"),
-        ({"rounds.collector": "rare_goal"}, "rare_goals"),
+        ({"rounds.collector": "rare_goal"}, "rare_changes"),
     ],
 )
 def test_rounds_that_cannot_run_are_refused(settings, message):
@@ -86,7 +104,7 @@ def test_rounds_resume_and_come_back_the_same_without_their_cache(cli, cluster, 
     ending = cli("train", *words)
     assert (ending.status, "round1    already done" in ending.err) == (0, True), ending.err
     results = json.loads((out / "results.json").read_text())
-    assert results["dataset"]["collector"] == "pusht_pusher, then rare_goals"
+    assert results["dataset"]["collector"] == "pusht_pusher, then rare_changes"
     assert (results["dataset"]["episodes"], results["dataset"]["held_out_episodes"]) == (12, 3)
     (logged,) = tracked_runs(tracking_uri(tmp_path))
     assert {"round2-dynamics/held_out_loss", "dynamics/held_out_loss"} < logged.data.metrics.keys()

@@ -1,44 +1,129 @@
-"""Collecting with the model so far, toward places that the episodes have rarely reached."""
+"""Collecting with the model so far, toward the changes that the episodes have rarely made.
+
+Rare places make poor goals: random actions reach most of them only by starting there. What they
+lack is effects, such as moving an object.
+"""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from gymnasium.spaces import Space
 from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from swm_ray.planning.planners import Problem, categorical_cem, cross_entropy_method
+from swm_ray.planning.settings import CemConfig
+from swm_ray.swm.compact.past import Past
+from swm_ray.swm.inputs import for_env
 
 if TYPE_CHECKING:
     from swm_ray.swm.model import WorldModel
 
-_NEIGHBOUR = 8
+_AXES = 12  # principal ones of the latent. The others hold little but noise
+_SLOW = 4
+_DISCOUNT = 0.7
+_RIDGE = 1e-3
+_HORIZON = 3
+_SPREAD = 0.3  # of the search, as a share of the way from the middle action to a bound
+_SEARCH = CemConfig(samples=48, elites=6, iterations=2, hold=True, result="mean")
 
 
-def rarer_half(latents: NDArray, episodes: NDArray) -> NDArray[np.int64]:
-    """The numbers of the frames whose eighth nearest frame of another episode is furthest.
+def slow_directions(now: Tensor, then: Tensor, count: int) -> Tensor:
+    """Of white points a step apart, twice [N, D] -> [D, count]. A step along them has length 1."""
+    steps = then - now
+    squares, directions = torch.linalg.eigh(steps.T @ steps / len(steps) + _RIDGE * _like(steps))
+    chosen = directions[:, :count] * squares[:count].rsqrt()
+    return chosen / (steps @ chosen).square().sum(dim=1).mean().sqrt().clamp_min(1e-6)
 
-    A frame's own episode is left out, since lingering in a place does not make it well known.
+
+def discounted_sums(now: Tensor, then: Tensor, rewards: Tensor) -> Tensor:
+    """Least-squares TD: weights [F] such that now @ w = rewards + discount * then @ w."""
+    system = now.T @ (now - _DISCOUNT * then) / len(now) + _RIDGE * _like(now)
+    return torch.linalg.solve(system, now.T @ rewards / len(now))
+
+
+def _like(rows: Tensor) -> Tensor:
+    return torch.eye(rows.shape[1]).to(rows)
+
+
+def _products(points: Tensor) -> Tensor:
+    """They can express the distance between two things: [..., D] -> [..., (D + 1) (D + 2) / 2]."""
+    points = functional.pad(points, (0, 1), value=1.0)
+    first, second = torch.triu_indices(*2 * points.shape[-1:], device=points.device)
+    return points[..., first] * points[..., second]
+
+
+@dataclass(frozen=True)
+class Interest:
+    """How much a path changes what seldom changes, and how soon such changes followed its places.
+
+    The second part leads the search from further off than it can imagine.
     """
-    squares = np.square(latents).sum(axis=1)
-    gaps = squares[:, None] + squares - 2 * latents @ latents.T
-    gaps[episodes[:, None] == episodes] = np.inf
-    rank = min(_NEIGHBOUR, len(latents)) - 1
-    return np.argsort(np.partition(gaps, rank, axis=1)[:, rank], kind="stable")[len(latents) // 2 :]
+
+    mean: Tensor
+    whiten: Tensor
+    slow: Tensor
+    prospect: Tensor
+
+    @classmethod
+    def fit(cls, pairs: Tensor) -> "Interest":
+        """To latents a model step apart: [N, 2, width]."""
+        mean = pairs[:, 0].mean(dim=0)
+        centred = (pairs - mean).double()
+        variances, axes = torch.linalg.eigh(centred[:, 0].T @ centred[:, 0] / len(pairs))
+        used = variances > 0.01 * variances[-1]
+        whiten = (axes * variances.rsqrt())[:, used][:, -_AXES:]
+        now, then = (centred @ whiten).unbind(dim=1)
+        slow = slow_directions(now, then, _SLOW)
+        prospect = discounted_sums(_products(now), _products(then), _rarity(then - now, slow))
+        return cls(mean, whiten.float(), slow.float(), prospect.float())
+
+    def __call__(self, paths: Tensor) -> Tensor:
+        """Latents [N, 1 + model steps, width], from the present one on -> [N]."""
+        points = (paths - self.mean) @ self.whiten
+        prospects = _products(points[:, 1:]) @ self.prospect
+        return (_rarity(points.diff(dim=1), self.slow) + prospects).sum(dim=1)
 
 
-def rare_goals(
+def _rarity(steps: Tensor, slow: Tensor) -> Tensor:
+    """At most 1, so that a violent change counts no more than a clear one."""
+    return (steps @ slow).square().sum(dim=-1).clamp_max(1)
+
+
+def rare_changes(
     space: Space,
     state: Callable[[], NDArray],
     rng: np.random.Generator,
     *,
     observation: Callable[[], Any],
     model: "WorldModel",
-    rare_goal: Callable[[Any, np.random.Generator], NDArray],
-    horizons: int = 2,
+    interest: Callable[[Tensor], Tensor],
+    effort: float = 1.5,
 ) -> Iterator[Any]:
-    """Plans to one rare goal after another, each for so many of the planner's horizons."""
-    policy = model.policy()
-    steps = max(horizons, 1) * model.planner.horizon * model.dynamics.config.frameskip
+    """Plans for the most interest. Each episode prices its actions at half to twice `effort`."""
+    dynamics, price = model.dynamics, effort * 2 ** rng.uniform(-1, 1)
+    scale, frameskip = dynamics.action_scale, dynamics.config.frameskip
+    (low, high), discrete = scale(dynamics.action_bounds), dynamics.sizes.first_choice is not None
+    middle, reach = (low + high) / 2, (high - low) / 2
+    search = _SEARCH.model_copy(update={"spread": _SPREAD * reach.mean().item()})
+    generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
+    nothing = low.new_zeros(1, 0, frameskip * len(low))
+    past = Past.padded(model.latent(observation())[None, None], nothing, dynamics.config.history)
+
+    def cost(candidates: Tensor) -> Tensor:
+        start = Past(*(part.expand(len(candidates), -1, -1) for part in past))
+        later = dynamics.rollout(start, candidates.reshape(len(candidates), _HORIZON, -1))
+        spent = ((candidates - middle) / reach).square().mean(dim=(1, 2)) * (not discrete)
+        return _HORIZON * price * spent - interest(torch.cat([start.latents[:, -1:], later], dim=1))
+
+    steps = _HORIZON * frameskip
+    problem = Problem(cost, low, high, steps, search.samples, generator, frameskip=frameskip)
     while True:
-        policy.reset(rare_goal(observation(), rng), int(rng.integers(2**31)))
-        for _ in range(steps):
-            yield policy.act(observation())
+        actions = (categorical_cem if discrete else cross_entropy_method)(problem, search)
+        taken = actions[:frameskip]
+        yield from for_env(dynamics, scale.restore(taken).clamp(*dynamics.action_bounds))
+        past = past.then(model.latent(observation())[None], taken.flatten()[None])

@@ -19,7 +19,7 @@ from swm_ray.config.section import (
     shipped_or_own,
 )
 
-EXPLORERS = {"rare_goals": "swm_ray.swm.compact.exploring:rare_goals"}
+EXPLORERS = {"rare_changes": "swm_ray.swm.compact.exploring:rare_changes"}
 
 Blocks = Annotated[int, Field(ge=1, le=256)]
 
@@ -98,13 +98,11 @@ class RobustConfig(_SmallTraining):
 
 class RoundsConfig(Section):
     collector: Annotated[str, shipped_or_own(EXPLORERS)] = Field(
-        "rare_goals", description="What acts in a round: `rare_goals` or `module:function`."
+        "rare_changes", description="What acts in a round: `rare_changes` or `module:function`."
     )
     collector_options: Arguments = Field({}, description="Keyword arguments of that collector.")
     compress_steps: Count = Field(1500, description="The compressor's updates before each round.")
-    steps: Count = Field(
-        2500, description="Updates of the proposal, and of the dynamics, in each round."
-    )
+    steps: Count = Field(2500, description="The dynamics' updates before each round.")
 
     @property
     def policy(self) -> Component:
