@@ -411,7 +411,7 @@ class SwmConfig(RunConfig):
                 yield f"{key} has no effect without data.rounds"
             if key.startswith("robust.") and key != "robust.enabled" and not self.robust.enabled:
                 yield f"{key} has no effect without robust.enabled=true"
-            if key.startswith("proposal.") and not (self.proposes or self.data.rounds):
+            if key.startswith("proposal.") and not self.proposes:
                 yield f"{key} has no effect without planner.proposal=learned"
             if key.startswith("subgoals.") and not self.planner.subgoals:
                 yield f"{key} has no effect without planner.subgoals=true"
