@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from swm_ray.compare import aggregates
 from swm_ray.compare.bootstrap import Estimate, Sample, bootstrap
+from swm_ray.compare.curve_tables import common_steps
 from swm_ray.compare.phrases import some
 from swm_ray.compare.ranking import Comparison, Standing
 from swm_ray.compare.runs import Run
@@ -19,7 +20,6 @@ from swm_ray.storage.run_folder import RunFolder
 
 SUCCESS_BY_PLANS = "replan/success_rate"
 
-_MOST_POINTS = 100
 _THRESHOLDS = 200
 
 Points = Sequence[tuple[float, float]]
@@ -73,7 +73,7 @@ class Curves:
             runs = {
                 task: [np.array(run[name], float) for run in own] for task, own in tasks.items()
             }
-            steps = _common_steps([run[:, 0] for own in runs.values() for run in own])
+            steps = common_steps([run[:, 0] for own in runs.values() for run in own])
             if not len(steps):
                 continue
             values = {
@@ -127,23 +127,20 @@ def table_bands(comparison: Comparison, task: str) -> dict[str, Band]:
     """Those of `--curves`, by agent step."""
     runs = (entry.run for entry in comparison.entries if entry.run and entry.task == task)
     repeats, bands = {run.config.get("env.action_repeat", 1) for run in runs}, {}
-    for curve in (curve for curve in comparison.table_curves if curve.is_of(task)):
+    curves = [curve for curve in comparison.table_curves if curve.is_of(task)]
+    for curve in curves:
         if curve.counts_frames and len(repeats) != 1:
             raise InputError(
                 f"--curves: the runs on {task} have no one env.action_repeat by which to divide "
                 "its environment steps. Give the table a column `agent_steps`"
             )
         repeat = min(repeats) if curve.counts_frames else 1
-        bands[f"{curve.name} (table)"] = Band([x / repeat for x in curve.steps], curve.returns)
+        namesakes = [other for other in curves if other.name == curve.name]
+        apart = [curve.task] * (len({other.task for other in namesakes}) > 1)
+        apart += [label(curve.table)] * (len({other.table for other in namesakes}) > 1)
+        name = f"{curve.name} ({', '.join(apart) or 'table'})"
+        bands[name] = Band([x / repeat for x in curve.steps], curve.returns)
     return bands
-
-
-def _common_steps(runs: Sequence[NDArray]) -> NDArray:
-    steps = np.unique(np.concatenate(runs))
-    steps = steps[(steps >= max(run[0] for run in runs)) & (steps <= min(run[-1] for run in runs))]
-    if len(steps) > _MOST_POINTS:
-        return steps[np.linspace(0, len(steps) - 1, _MOST_POINTS).round().astype(int)]
-    return steps
 
 
 def _held(points: Points, length: int) -> NDArray:

@@ -155,7 +155,7 @@ def _table_curves(name: str, tasks: Sequence[str]) -> list[TableCurve]:
         curves = [curve for curve in read_curves(file) if any(map(curve.is_of, tasks))]
     if not curves:
         raise InputError(f"--curves: {name}: has no curve of {some(tasks) or 'a compared task'}")
-    return curves
+    return [curve._replace(table=name) for curve in curves]
 
 
 def _cells(entries: Sequence[Entry]) -> dict[str, dict[str, list[Entry]]]:

@@ -99,7 +99,7 @@ class ModelConfig(Section):
 
 
 class AtcConfig(Section):
-    enabled: bool = Field(True, description="False is plain DreamerV3, with no ATC compute.")
+    enabled: bool = Field(True, description="False leaves out ATC, and all of its compute.")
     offset: Width = Field(4, description="Steps from an anchor to its positive: the paper's K.")
     weight: Weight = Field(1.0, description="Weight of the ATC loss.")
     shift: Whole = Field(4, description="Pixels of the shift augmentation. 0: none.")

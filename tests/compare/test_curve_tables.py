@@ -48,6 +48,50 @@ def test_curves_whose_steps_interleave_stay_apart_and_remarks_part_none(run):
     }
 
 
+def test_seeds_meet_on_the_steps_that_all_reached(run):
+    rows = "boxing,0,0,0\nboxing,0,100,10\nboxing,0,200,20\nboxing,1,50,45\nboxing,1,150,55\n"
+    assert bands(run, "task,seed,agent_steps,score\n" + rows) == {
+        "theirs (table)": ([50, 100, 150], [(25, 5, 45), (30, 10, 50), (35, 15, 55)])
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SPANS.replace("Boxing,800", "ALE/Boxing-v5,800"),
+        SPANS.replace("low,high", "CI low,CI high"),
+        "task,env_steps,mean,std\nboxing,400,1,1\nboxing,800,3.5,1.5\n",
+    ],
+    ids=["spellings", "headings", "std"],
+)
+def test_other_words_give_the_same_band(run, text):
+    assert bands(run, text) == bands(run, SPANS)
+
+
+def test_a_remark_or_a_band_on_some_rows_parts_no_curve(run):
+    rows = "boxing,1,1,0,2,\nboxing,2,2,,,\nboxing,3,3,3,3,by eye\nboxing,4,4,4,4,by eye\n"
+    assert bands(run, "task,agent_steps,mean,low,high,note\n" + rows) == {
+        "theirs (table)": ([1, 2, 3, 4], [(1, 0, 2), (2, 2, 2), (3, 3, 3), (4, 4, 4)])
+    }
+
+
+def test_two_tables_may_name_one_method(run, tmp_path):
+    tables = [tmp_path / f"{number}.csv" for number in (1, 2)]
+    for table in tables:
+        table.write_text(f"method,task,agent_steps,mean\nA,boxing,0,{table.stem}\n")
+    comparison = compare([run], CompareOptions(curves=list(map(str, tables))))
+    assert table_bands(comparison, "atari/boxing") == {
+        f"A ({table})": ([0], [3 * (int(table.stem),)]) for table in tables
+    }
+
+
+def test_a_task_with_training_returns_alone_shows_those(cli, run, tmp_path):
+    curves = {"train": {"train/return": [(0, -21), (300, -20)]}}
+    other = make_run(tmp_path / "other", 1, "atari/pong", curves=curves)
+    assert cli("compare", run, other, "--out", tmp_path / "out").status == 0
+    assert "atari/pong" in (tmp_path / "out/learning_by_task.svg").read_text()
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -55,8 +99,15 @@ def test_curves_whose_steps_interleave_stay_apart_and_remarks_part_none(run):
         (SPANS.replace("800", "400"), "line 3: repeats a step"),
         (SPANS.replace("3.5", ""), "line 2: lacks its step or its return"),
         (SPANS.replace("Boxing", "Krull"), "has no curve of atari/boxing"),
+        (SPANS.replace("Boxing,400", ",400"), "line 3: the task is empty"),
+        (SPANS.replace("3.5", "3.5%"), "line 2: holds a percentage"),
+        (SPANS.replace("3.5", "#DIV/0!"), "or remove the row"),
+        (SPANS.replace("800", "-800"), "line 2: has a negative step"),
+        (SPANS.replace("low,high", "high,low"), "line 2: its band's low end is above"),
+        (SPANS.replace("high", "top"), "has one end of a band"),
+        ("task,seed,agent_steps,score\nboxing,0,1,0\nboxing,1,2,0\n", "no step in common"),
     ],
-    ids=range(4),
+    ids=range(11),
 )
 def test_a_table_that_leaves_doubt_is_refused(cli, run, tmp_path, text, cause):
     (table := tmp_path / "theirs.csv").write_text(text)

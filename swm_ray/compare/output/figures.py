@@ -133,13 +133,14 @@ def _by_task(comparison: Comparison, curves: Curves, methods: list[str]) -> Iter
     ours = {title: [curves.learning(n, task) for task in tasks] for n, title in _RETURNS.items()}
     title = max(ours, key=lambda title: any(ours[title]))
     theirs = [table_bands(comparison, task) for task in tasks]
-    panels = [
-        Panel(_short(task), own | other, "agent steps", "return")
-        for task, own, other in zip(tasks, ours[title], theirs, strict=True)
-        if own or other
-    ]
+    panels = []
+    for number, (task, other) in enumerate(zip(tasks, theirs, strict=True)):
+        kind = next((kind for kind in (title, *ours) if ours[kind][number]), title)
+        unit = "return" if kind == title else kind.lower()
+        if bands := ours[kind][number] | other:
+            panels.append(Panel(_short(task), bands, "agent steps", unit))
     caption = f"{title}, not normalised."
-    caption += " A table's band runs from its lowest seed to its highest." * any(theirs)
+    caption += " A table's band is the one it gives, or else spans its seeds." * any(theirs)
     caption += f" The first {len(tasks)} tasks." if len(tasks) < len(comparison.tasks) else ""
     if panels:
         figure = draw_bands(panels, [*methods, *dict.fromkeys(chain(*theirs))])

@@ -18,14 +18,18 @@ def has_numbers(cells: pd.Series) -> bool:
     return bool(is_number(_plain(cells)).any())
 
 
-def read_cells(cells: pd.DataFrame, usual_mark: str) -> NDArray:
+def read_cells(
+    cells: pd.DataFrame,
+    usual_mark: str,
+    otherwise: str = "leave the cell empty if the run has no score",
+) -> NDArray:
     """The numbers as written, percentages too, and NaN where there is none."""
-    remedy = "Write it as in -1234.5, or leave the cell empty if the run has no score"
+    remedy = f"Write it as in -1234.5, or {otherwise}"
     numbers = read_numbers(cells.apply(_plain), usual_mark, remedy)
     for row, column in np.argwhere(np.abs(numbers) > LARGEST)[:1]:
         raise InputError(
             f"line {cells.index[row]}: the score {cells.iat[row, column][:40]!r} is beyond the "
-            f"limit of {LARGEST}. Check it, or leave the cell empty if the run has no score"
+            f"limit of {LARGEST}. Check it, or {otherwise}"
         )
     return numbers
 
