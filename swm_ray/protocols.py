@@ -73,7 +73,7 @@ class Encoder(Protocol):
 class Collector(Protocol):
     """`data.collector`, `rounds.collector` or `eval.collector`.
 
-    It may also have any of these keyword-only parameters. The last two are None outside a round.
+    It may also have any of these parameters. The last two are None outside a round.
       observation(): what the environment shows now, as `policy.act` takes it
       model: the round's model, like what `swm_ray.load` returns
       interest(paths): how rare the changes along latents [N, 1 + model steps, width] are: [N]

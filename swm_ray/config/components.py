@@ -21,7 +21,7 @@ class Component(NamedTuple):
     options_key: str = ""
     given: int = 0  # how many of its first parameters the caller fills
     built_from: int | None = None  # the same for a class, where that differs. 0 refuses a class
-    offered: tuple[str, ...] = ()  # keyword-only parameters that the caller fills, if it has them
+    offered: tuple[str, ...] = ()  # later parameters that the caller fills, if it has them
 
     @property
     def is_shipped(self) -> bool:
@@ -43,9 +43,13 @@ class Component(NamedTuple):
         return partial(found, **checked_options(self, found))
 
     def takes(self) -> list[str]:
-        """Those of the offered parameters that it has."""
+        """Those of the offered parameters that it has. One with a value of its own is an option."""
         own = inspect.signature(self.find()).parameters if self.offered else {}
-        return [k for k in self.offered if k in own and own[k].kind is own[k].KEYWORD_ONLY]
+        return [
+            name
+            for name, one in list(own.items())[self.given :]
+            if name in self.offered and (one.default is one.empty or one.default is None)
+        ]
 
     def make(self, *arguments: Any) -> Callable[..., Any]:
         """What is then called: the function itself, or an instance of the class."""

@@ -110,5 +110,10 @@ class DreamerWithAtc(Method):
     def summary(self, metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         return summary(metrics, config)
 
-    def plots(self, curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
+    def plots(
+        self, curves: Mapping[str, Points], metrics: Mapping[str, float]
+    ) -> dict[str, list[Plot]]:
+        name = "eval/random_return_mean"  # drawn as a level line beside the training's return
+        if name in metrics and (own := curves.get("held_out/return")):
+            curves = {**curves, name: [(own[end][0], metrics[name]) for end in (0, -1)]}
         return {"Training": [*plots_of(CHARTS, "agent steps", curves)]}

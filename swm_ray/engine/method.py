@@ -189,7 +189,9 @@ class Method:
         """What a finished run's report opens with."""
         return return_headline(metrics, self.ranking.metric)
 
-    def plots(self, curves: Mapping[str, "Points"]) -> dict[str, list["Plot"]]:
+    def plots(
+        self, curves: Mapping[str, "Points"], metrics: Mapping[str, float]
+    ) -> dict[str, list["Plot"]]:
         """Under their headings."""
         from swm_ray.report.plots import Plot
 

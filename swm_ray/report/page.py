@@ -13,7 +13,7 @@ from swm_ray.config.run import RunConfig
 from swm_ray.hashing import digest
 from swm_ray.report.analyses import analysis_sections
 from swm_ray.report.headline import Headline
-from swm_ray.report.plots import Plot, Points, draw
+from swm_ray.report.plots import Plot, draw
 from swm_ray.storage.bundle import read_bundle
 from swm_ray.storage.evaluations import episode_path
 from swm_ray.storage.files import write_bytes
@@ -57,7 +57,7 @@ def write_report(
         picture=picture,
         sections={
             heading: [(plot.title, _drawn(plot)) for plot in plots]
-            for heading, plots in method.plots(_curves(run, metrics)).items()
+            for heading, plots in method.plots(run.curves(), metrics).items()
         },
         analyses=list(analysis_sections(run, method.analyst)) if method.analyst else [],
         config_text=config_text(config),
@@ -81,14 +81,6 @@ def _drawn(plot: Plot) -> str:
     if (key := digest(plot)) not in _drawings:
         _drawings[key] = embed(draw(plot), "image/svg+xml")
     return _drawings[key]
-
-
-def _curves(run: RunFolder, metrics: Mapping[str, float]) -> dict[str, Points]:
-    """With random play's return as a level line beside the training's."""
-    curves: dict[str, Points] = {**run.curves()}
-    if (name := "eval/random_return_mean") in metrics and (own := curves.get("held_out/return")):
-        curves[name] = [(own[end][0], metrics[name]) for end in (0, -1)]
-    return curves
 
 
 def embed(content: bytes, kind: str) -> str:

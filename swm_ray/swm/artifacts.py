@@ -27,6 +27,7 @@ from swm_ray.swm.jobs.robust import RobustTask
 from swm_ray.swm.jobs.route import FitRoute
 from swm_ray.swm.jobs.sae import SaeTask, Sparsify
 from swm_ray.swm.jobs.subgoals import SubgoalTask
+from swm_ray.swm.restyling import find_scenery
 from swm_ray.swm.rounds import in_round, round_key, round_name
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.weights import StoredBackbone, load_world_model
@@ -71,7 +72,7 @@ class Artifacts:
         first = Artifacts(self.context)._recorded
         rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
         images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
-        how = Restyling(images.median(dim=0)[0], derive_seed(self.config.seed, "restyle"))
+        how = Restyling(find_scenery(images), derive_seed(self.config.seed, "restyle"))
         return self._encoded("restyle", self.keys.output("restyle"), how)
 
     @cached_property

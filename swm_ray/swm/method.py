@@ -103,5 +103,7 @@ class SparseWorldModel(Method):
 
         return headline(metrics, config)
 
-    def plots(self, curves: Mapping[str, Points]) -> dict[str, list[Plot]]:
+    def plots(
+        self, curves: Mapping[str, Points], metrics: Mapping[str, float]
+    ) -> dict[str, list[Plot]]:
         return plots(curves)

@@ -12,6 +12,7 @@ from torch.nn import functional
 from swm_ray.swm.views import jitter_colour
 
 _TILE = 24  # cells of noise along a side
+_SAME_COLOUR = 0.02
 
 
 class _Draws:
@@ -28,14 +29,29 @@ class _Draws:
         return (self() < probability).to(self.images)
 
 
+def find_scenery(images: Tensor) -> Tensor:
+    """What the camera usually shows, without the objects that mostly rest: [3, height, width].
+
+    Those give themselves away by baring the backdrop when they move.
+    """
+    usual = images.median(dim=0)[0]
+    backdrop = _backdrop(usual)
+    bared = ((images - backdrop).abs().amax(dim=1) < _SAME_COLOUR).any(dim=0)
+    return torch.where(bared, backdrop, usual)
+
+
+def _backdrop(scenery: Tensor) -> Tensor:
+    return scenery.flatten(1).median(dim=1)[0][:, None, None]
+
+
 def restyle(images: Tensor, scenery: Tensor, generator: torch.Generator) -> Tensor:
     """Most images get some of: other hues, another backdrop, uneven light, and colour jitter.
 
     `scenery` [3, height, width] is what the camera usually shows. What differs from it is kept.
     """
     draw = _Draws(images, generator)
-    sharpness, backdrop = 1 / draw(0.25, 0.8), scenery.flatten(1).median(dim=1)[0][:, None, None]
-    fixtures = _stands_out(scenery, backdrop, sharpness) * draw.chance(0.7)
+    sharpness = 1 / draw(0.25, 0.8)
+    fixtures = _stands_out(scenery, _backdrop(scenery), sharpness) * draw.chance(0.7)
     cover = _stands_out(images, scenery, sharpness).maximum(fixtures)
     turn = draw(-math.pi, math.pi) * draw.chance(0.6)
     images, scenery = turn_hue(images, turn), turn_hue(scenery.expand_as(images), turn)

@@ -52,7 +52,7 @@ class _RoundRecorder(Recorder):
 
 
 def round_config(config: SwmConfig) -> SwmConfig:
-    """The planner is not the run's, so that a sweep over planners shares its rounds."""
+    """Of the run's planner it has only the horizon, so a sweep over searches shares its rounds."""
     rounds, controller = config.rounds, MpcConfig(execute=1, on_time=True, cem_iterations=None)
     steps = {"compress": rounds.compress_steps, "dynamics": rounds.steps}
     sections = {k: getattr(config, k).model_copy(update={"steps": n}) for k, n in steps.items()}

@@ -106,7 +106,8 @@ class SwmDataConfig(DataConfig):
         require(
             not self.rounds or self.first_episodes * self.holdout >= 1,
             f"data.rounds ({self.rounds}) leaves {self.first_episodes} episodes for the start, of "
-            "which none would be held out. Raise data.episodes, or lower data.rounds",
+            f"which none would be held out. A round takes whole shards of {self.shard_episodes}. "
+            "Raise data.episodes, or lower data.rounds or data.shard_episodes",
         )
         return self
 

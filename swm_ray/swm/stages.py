@@ -110,6 +110,7 @@ RESTYLE = Stage(
     _restyle,
     needs=("encode",),
     reads=("data.holdout", "data.weights", "robust.enabled"),
+    revision=2,
     cached=True,
     wanted=lambda config: config.robust.enabled,
 )
@@ -147,6 +148,7 @@ def _round(number: int, context: Context) -> Measured:
     own = in_round(context, number)
     made = _artifacts_after(number - 1)(own)
     key = made.keyed_by_sae(context.keys.output(round_name(number)))
+    notice(f"{round_name(number):<9} trains a small model, and collects more episodes with it")
     for name in TRAINED:
         remove_bundle(own.run.weights(name))
     own.train("compress", made.compress_task, key, _last_compressor(context, number - 1))

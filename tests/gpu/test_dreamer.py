@@ -31,6 +31,7 @@ pytestmark = MARKS
 CASES = {
     "atari": ("atari/breakout", "paper", {}, AgentSizes((64, 64, 3), 0, 4, True)),
     "control": ("dmc/cheetah_run", "paper", {}, AgentSizes((64, 64, 3), 0, 6, False)),
+    "small_objects": ("atari/breakout", "cpu", {}, AgentSizes((64, 64, 3), 0, 4, True)),
     "discrete_no_atc": (
         "catch",
         "cpu",

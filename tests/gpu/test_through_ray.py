@@ -32,7 +32,7 @@ def test_actors_and_train_workers(cli, tmp_path, model):
 @pytest.mark.parametrize("more", ["robust.enabled=true", "data.rounds=2"])
 def test_the_compact_models_options(cli, tmp_path, more):
     words = ("--preset", "smoke", "--env", "pusht", "dynamics.model=compact", more)
-    ending = cli("train", *words, "--out", tmp_path / "run")
+    ending = cli("train", *words, "planner.proposal=learned", "--out", tmp_path / "run")
     assert ending.status == 0, ending.err
     assert on_the_gpu(tmp_path / "run") >= {"compress", "proposal", "dynamics", "plan"}
 

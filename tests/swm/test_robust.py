@@ -14,7 +14,7 @@ from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.compact.compressor import CompressorSizes, PatchComponents
 from swm_ray.swm.compact.robust import RobustEncoder, look_shares
 from swm_ray.swm.compact.settings import CompressConfig, RobustConfig
-from swm_ray.swm.restyling import restyle, turn_hue
+from swm_ray.swm.restyling import find_scenery, restyle, turn_hue
 
 
 def test_a_third_of_a_turn_passes_red_to_green():
@@ -36,6 +36,14 @@ def test_looks_vary_with_the_seed_alone_and_an_object_stays_where_it_is():
     assert looks[:, :, 0, 0].std(dim=0).min() > 0.15 < looks[:, :, 5, 10].std(dim=0).min()
     differs = (looks - restyled(scenery, 0)).abs().mean(dim=(0, 1)) > 0.05
     assert torch.equal(differs, scene[0] < 1)
+
+
+def test_an_object_that_mostly_rests_is_no_part_of_the_scenery_and_a_wall_is():
+    (room := torch.ones(3, 16, 16))[:, :, 3] = 0.3
+    frames = room.repeat(20, 1, 1, 1)
+    frames[:18, :, 4:7, 9:12] = 0.1
+    frames[18:, :, 10:13, 2:5] = 0.1  # where it hides some of the wall
+    assert torch.equal(find_scenery(frames), room)
 
 
 def test_units_are_told_apart_by_what_changes_them():

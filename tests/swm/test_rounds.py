@@ -31,8 +31,13 @@ def toward_the_light(space, state, rng, *, observation, model, gain=1.0):
         yield np.full(2, gain * observation()["image"].mean() / 255, np.float32)
 
 
-def test_a_collector_sees_every_frame_and_keeps_its_options():
-    own = {"data.collector": f"{__name__}:toward_the_light", "data.collector_options.gain": 0.5}
+def without_the_star(space, state, rng, observation, model=None, gain=1.0):
+    return toward_the_light(space, state, rng, observation=observation, model=model, gain=gain)
+
+
+@pytest.mark.parametrize("name", ["toward_the_light", "without_the_star"])
+def test_a_collector_sees_every_frame_and_keeps_its_options(name):
+    own = {"data.collector": f"{__name__}:{name}", "data.collector_options.gain": 0.5}
     config = config_of(**own)
     episode = collect_episode(build_env(config.env), config.data, 0, 0)
     means = [0.5 * frame.mean() / 255 for frame in episode.frames[:-1]]

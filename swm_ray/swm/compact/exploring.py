@@ -104,11 +104,14 @@ def rare_changes(
     interest: Callable[[Tensor], Tensor],
     effort: float = 1.5,
 ) -> Iterator[Any]:
-    """Plans for the most interest. Each episode prices its actions at half to twice `effort`."""
+    """Plans for the most interest.
+
+    Each episode prices an action's distance from the middle one at half to twice `effort`.
+    """
     dynamics, price = model.dynamics, effort * 2 ** rng.uniform(-1, 1)
     scale, frameskip = dynamics.action_scale, dynamics.config.frameskip
     (low, high), discrete = scale(dynamics.action_bounds), dynamics.sizes.first_choice is not None
-    middle, reach = (low + high) / 2, (high - low) / 2
+    middle, reach = (low + high) / 2, ((high - low) / 2).clamp_min(1e-6)
     search = _SEARCH.model_copy(update={"spread": _SPREAD * reach.mean().item()})
     generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
     nothing = low.new_zeros(1, 0, frameskip * len(low))
