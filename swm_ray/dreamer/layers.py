@@ -10,6 +10,7 @@ from torch.nn import Linear
 Layer = TypeVar("Layer", Linear, nn.Conv2d, nn.ConvTranspose2d)
 
 NORM_EPSILON = 1e-3
+_LANES = 32  # of bf16 in a 512-bit vector
 _TRUNCATED_SPREAD = 0.8796  # of a unit normal that is cut at two standard deviations
 
 
@@ -44,6 +45,18 @@ def output(layer: Layer, scale: float = 1.0) -> Layer:
 
 def norm(width: int) -> nn.LayerNorm:
     return nn.LayerNorm(width, eps=NORM_EPSILON)
+
+
+class PixelNorm(nn.LayerNorm):
+    """On a CPU, torch's takes ten times as long in bf16 if a row is shorter than a vector."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, eps=NORM_EPSILON)
+
+    def forward(self, images: Tensor) -> Tensor:
+        is_narrow = suits_cpu_kernels(images) and images.shape[-1] < _LANES
+        in_bf16 = images.dtype == torch.bfloat16
+        return super().forward(images.float() if is_narrow and in_bf16 else images)
 
 
 def mlp(inputs: int, units: int, layers: int) -> nn.Sequential:

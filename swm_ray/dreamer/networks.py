@@ -9,8 +9,7 @@ from torch.nn import Linear
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import symlog
 from swm_ray.dreamer.inputs import AgentSizes, Observations
-from swm_ray.dreamer.layers import head, hidden, mlp, output, product_dtype
-from swm_ray.dreamer.pixel_norm import PixelNorm
+from swm_ray.dreamer.layers import PixelNorm, head, hidden, mlp, output, product_dtype
 from swm_ray.dreamer.settings import ModelConfig
 from swm_ray.dreamer.small_objects import StillScene, motion_loss
 

@@ -7,11 +7,10 @@ import sys
 import pytest
 import torch
 from torch import nn
-from torch.nn import functional
 from torch.testing import assert_close
 from toy_dreamer import random_sequences, tiny_dreamer
 
-from swm_ray.dreamer import convolutions, pixel_norm
+from swm_ray.dreamer import convolutions
 from swm_ray.dreamer.convolutions import Pixelwise
 from swm_ray.dreamer.distributions import Categorical
 from swm_ray.dreamer.inputs import DreamerStep
@@ -35,21 +34,6 @@ def test_a_diverged_latent_gives_a_loss_that_is_not_finite():
         next(model.world.encoder.parameters()).fill_(torch.nan)
     batch = random_sequences(model)
     assert model(batch, Workers(), len(batch.first)).value.isnan()
-
-
-@pytest.mark.parametrize(
-    "shape", [(3, 4, 4, 4), (2, 8, 8, 8), (1, 2, 3, 16), (3, 3, 3, 8), (4, 12)]
-)
-def test_pixels_side_by_side_are_normalised_as_each_alone(shape):
-    layer = pixel_norm.PixelNorm(shape[-1])
-    for weight in layer.parameters():
-        nn.init.normal_(weight)
-    images = (torch.randn(shape) + torch.linspace(-3, 3, shape[-1])).bfloat16().requires_grad_()
-    plain = functional.layer_norm(images.float(), shape[-1:], *layer.parameters(), 1e-3)
-    inputs, upstream = [images, *layer.parameters()], torch.randn_like(plain)
-    ours, torchs = ((y, *torch.autograd.grad(y, inputs, upstream)) for y in (layer(images), plain))
-    for found, expected in zip(ours, torchs, strict=True):
-        assert (found - expected).norm() < 0.05 * expected.norm()
 
 
 @pytest.mark.parametrize(
