@@ -15,6 +15,7 @@ from torch.profiler import profile
 from torch.utils.flop_counter import FlopCounterMode
 
 from swm_ray.bench.results import Machine, Request, Timing
+from swm_ray.cluster.local import usable_cpus
 from swm_ray.log import notice
 from swm_ray.training.precision import autocast, choose_device
 
@@ -37,8 +38,7 @@ class Contender(NamedTuple):
 def prepare_host(request: Request) -> Machine:
     """Choose the device and threads for the rest of this process, and measure their peak."""
     device = choose_device(request.device, "--device")
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    torch.set_num_threads(request.threads or len(usable) or os.cpu_count() or 1)
+    torch.set_num_threads(request.threads or usable_cpus())
     if device.type == "cuda":
         torch.set_float32_matmul_precision("high")
     side = _PEAK_SIDE[device.type]

@@ -1,11 +1,10 @@
 """`doctor`: each part that a run depends on is tried for real."""
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from swm_ray.cluster.connect import connect, described
-from swm_ray.cluster.local import joins_cluster
+from swm_ray.cluster.local import joins_cluster, usable_cpus
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.envs.headless import find_backend
 from swm_ray.log import counted
@@ -34,7 +33,7 @@ def _devices() -> str:
     import torch
 
     gpus = [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
-    cpus = counted(os.cpu_count() or 1, "CPU")
+    cpus = counted(usable_cpus(), "CPU")
     return f"{cpus}, {', '.join(gpus) or 'no GPU'}; torch {torch.__version__}"
 
 

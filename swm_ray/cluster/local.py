@@ -48,6 +48,12 @@ def is_private() -> bool:
     return USER_HOME in os.environ
 
 
+def usable_cpus() -> int:
+    """Those that this process may run on. SLURM and taskset allow only some of a machine's."""
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return len(allowed) or os.cpu_count() or 1
+
+
 def waiting_settings() -> dict[str, str]:
     """How idle threads wait: asleep, unless the user chose otherwise."""
     return {name: os.environ.get(name, value) for name, value in _PASSIVE.items()}
@@ -120,6 +126,7 @@ def local_ray() -> Iterator[None]:
             with _stops_put_off():
                 ray.init(
                     address="local",
+                    num_cpus=min(usable_cpus(), ray_private.detected_cpus()),
                     include_dashboard=False,
                     log_to_driver=False,
                     logging_level=logging.ERROR,

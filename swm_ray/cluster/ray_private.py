@@ -32,6 +32,13 @@ def bind_to_loopback() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
 
 
+def detected_cpus() -> int:
+    """Ray's own count, which heeds a container's quota and not the process's affinity."""
+    from ray._private.utils import get_num_cpus
+
+    return max(1, int(get_num_cpus(override_docker_cpu_warning=True)))
+
+
 def address_of_hand_started_ray() -> str | None:
     from ray._private import services
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from swm_ray.cluster.admission import Admission
-from swm_ray.cluster.local import NO_NAME_SERVER, is_private, waiting_settings
+from swm_ray.cluster.local import NO_NAME_SERVER, is_private, usable_cpus, waiting_settings
 from swm_ray.config.common import MachineConfig, RuntimeConfig
 from swm_ray.errors import InputError
 
@@ -118,5 +118,5 @@ def fitting(nodes: Sequence[Node], cpus: int, gpus: float) -> int:
 def this_machine() -> Node:
     """An upper bound on what a local Ray would find, known without starting it."""
     has_driver = any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")))
-    cpus = os.cpu_count() or 1
+    cpus = usable_cpus()
     return Node(cpus, cpus if has_driver else 0)

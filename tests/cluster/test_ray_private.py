@@ -53,6 +53,11 @@ def test_the_constant_decides_a_nodes_address(monkeypatch):
     assert ray_constants.ENABLE_RAY_CLUSTER is False
 
 
+def test_rays_count_of_cpus_heeds_a_containers_quota(monkeypatch):
+    monkeypatch.setattr("ray._private.utils._get_docker_cpus", lambda: 37.0)
+    assert ray_private.detected_cpus() == 37
+
+
 def test_a_hand_started_ray_is_found_by_its_file(tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
     assert ray_private.address_of_hand_started_ray() is None

@@ -1,4 +1,4 @@
-"""Idle threads sleep, so that they take no core from other work."""
+"""A run takes no core from other work: idle threads sleep, and Ray keeps to the allowed CPUs."""
 
 import os
 import re
@@ -20,6 +20,19 @@ def test_torchs_threads_do_not_spin_in_the_processes_of_a_private_ray():
     env["OMP_DISPLAY_ENV"] = "verbose"
     said = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert set(re.findall(r"GOMP_SPINCOUNT = '(\d+)'", said.stderr)) == {"0"}
+
+
+def test_a_private_ray_has_only_the_cpus_that_its_driver_may_use():
+    program = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+from swm_ray.cluster.local import local_ray
+with local_ray():
+    import ray
+    print(ray.cluster_resources()["CPU"])
+"""
+    said = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert said.stdout.split()[-1:] == ["1.0"], said.stderr
 
 
 @pytest.mark.parametrize(("chosen", "wanted"), [(None, "PASSIVE"), ("ACTIVE", "ACTIVE")])
