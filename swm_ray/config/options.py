@@ -41,6 +41,11 @@ def checked_options(component: Component, function: Callable[..., Any]) -> dict[
         key, name = f"{component.options_key}.{written}", written.replace("-", "_")
         if name in known:
             options[name] = _typed(key, known[name], value)
+        elif name in component.takes():
+            raise InputError(
+                f"{key}: swm_ray itself passes '{name}' to '{component.name}'. "
+                "Give your option another name"
+            )
         elif any(one.kind is one.VAR_KEYWORD for one in every):
             options[written] = value
         else:

@@ -41,7 +41,7 @@ def _culprit(config: RunConfig, error: BaseException) -> str:
     """The setting that names the code which raised."""
     called = {frame.name for frame in traceback.extract_tb(error.__traceback__)}
     for component in config.plug_ins():
-        if component.name.partition(":")[2] in called:
+        if component.shipped.get(component.name, component.name).partition(":")[2] in called:
             return f"{component.key}: '{component.name}'"
     return f"env.entry_point: '{config.env.entry_point}'"
 

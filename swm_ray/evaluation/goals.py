@@ -12,7 +12,7 @@ from swm_ray.envs.checks import takes_state
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
 from swm_ray.envs.rollouts import BoundCollector
-from swm_ray.evaluation.tasks import Approach, Goals, replayed_goals, sampled_goals
+from swm_ray.evaluation.tasks import Approach, Draw, Goals, replayed_goals, sampled_goals
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -40,11 +40,9 @@ def takes_recorded_goals(env: Env, state: NDArray) -> bool:
 
 
 def _recorded_goals(excerpts: Excerpts, actions: Actions, steps: int) -> Goals:
-    def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
-        excerpt = excerpts[int(rng.integers(len(excerpts)))]
-        start = excerpt.states[0].astype(np.float64)
-        return Approach(seed, start), Approach(
-            seed, start, actions.from_rows(excerpt.actions[:steps])
-        )
+    def ends(draw: Draw) -> tuple[Approach, Approach]:
+        excerpt = excerpts[draw.one_of(len(excerpts))]
+        start = Approach(draw.seed, excerpt.states[0].astype(np.float64))
+        return start, start._replace(actions=actions.from_rows(excerpt.actions[:steps]))
 
-    return draw
+    return ends

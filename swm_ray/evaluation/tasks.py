@@ -35,8 +35,22 @@ class Approach(NamedTuple):
         return moment
 
 
-# From a task's random stream and seed to its start and goal.
-Goals = Callable[[np.random.Generator, int], tuple[Approach, Approach]]
+class Draw(NamedTuple):
+    """The chance in one task."""
+
+    rng: np.random.Generator
+    seed: int  # for a reset
+    order_seed: int  # shared by all tasks
+    turn: int | None  # the task's number, unless its first draw was no use
+
+    def one_of(self, count: int) -> int:
+        """Tasks take turns, because two that pick the same source may be the same task."""
+        if self.turn is None:
+            return int(self.rng.integers(count))
+        return int(np.random.default_rng(self.order_seed).permutation(count)[self.turn % count])
+
+
+Goals = Callable[[Draw], tuple[Approach, Approach]]  # to the start, and to the goal
 
 
 class Task(NamedTuple):
@@ -51,11 +65,11 @@ class Task(NamedTuple):
 def sampled_goals(env: Env) -> Goals:
     """The environment's own, from a stream that no training episode draws on."""
 
-    def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
-        start, goal = map(np.array, hook(env, "sample_task")(rng))
-        return Approach(seed, start), Approach(seed, goal)
+    def ends(draw: Draw) -> tuple[Approach, Approach]:
+        start, goal = map(np.array, hook(env, "sample_task")(draw.rng))
+        return Approach(draw.seed, start), Approach(draw.seed, goal)
 
-    return draw
+    return ends
 
 
 def replayed_goals(
@@ -66,32 +80,37 @@ def replayed_goals(
     steps: int,
     collector: BoundCollector | None = None,
 ) -> Goals:
-    """Two moments `steps` apart in one of the episodes, or the ends of a shorter one.
+    """Two moments `steps` apart in one of the episodes, or the ends of one that ends sooner.
 
-    The episode is played again from its seed, so this needs neither a store nor a settable state.
+    The episode is played again from its seed, so this needs neither a store nor a settable state,
+    and it can go on past `data.steps`.
     """
+    stride = data.frame_stride
+    data = data.model_copy(update={"steps": max(data.steps, -(-steps // stride) * stride)})
 
-    def draw(rng: np.random.Generator, seed: int) -> tuple[Approach, Approach]:
-        index = int(rng.choice(episodes))
+    def ends(draw: Draw) -> tuple[Approach, Approach]:
+        index = int(episodes[draw.one_of(len(episodes))])
         _, *actions = (action for action, _ in play(env, data, data_seed, index, False, collector))
-        del actions[len(actions) // data.frame_stride * data.frame_stride :]  # as it was stored
-        first = int(rng.integers(max(0, len(actions) - steps) + 1))
+        del actions[len(actions) // stride * stride :]  # as it was stored
+        first = int(draw.rng.integers(max(0, len(actions) - steps) + 1))
         seed = reset_seed(data_seed, index)
         return Approach(seed, None, actions[:first]), Approach(seed, None, actions[: first + steps])
 
-    return draw
+    return ends
 
 
 def draw_task(env: Env, goals: Goals, judge: Judge, seed: int, index: int) -> Task:
     task_seed = derive_seed(seed, "task", index)
-    rng = np.random.default_rng(task_seed)
+    draw = Draw(
+        np.random.default_rng(task_seed), task_seed % 2**31, derive_seed(seed, "order"), index
+    )
     for redrawn in range(_DRAWS):
-        to_start, to_goal = goals(rng, task_seed % 2**31)
+        to_start, to_goal = goals(draw._replace(turn=None) if redrawn else draw)
         start, goal = to_start.follow(env), to_goal.follow(env)
         solved = judge.solved(start, goal)
         if not (np.array_equal(start.state, goal.state) if solved is None else solved):
             steps = len(to_goal.actions) - len(to_start.actions)
-            return Task(to_start, start, goal, steps, redrawn, task_seed % 2**31)
+            return Task(to_start, start, goal, steps, redrawn, draw.seed)
     raise RunError(
         f"{_DRAWS} tasks in a row were solved at the start. Check the success rule, and that "
         "actions change the state"

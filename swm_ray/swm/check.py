@@ -42,6 +42,7 @@ _READ_BY_PLANNING_CHECK: dict[str, Any] = {
     "dynamics": {"history", "rollout_steps", "frameskip", "proprio"},
     "planner": {"subgoals"},
     "subgoals": {"ahead"},
+    "rounds": {"collector", "collector_options"},
     "eval": {"success_distance", "success_rule", "state_entries", "collector"},
 }
 

@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from swm_ray.config.components import Component
 from swm_ray.config.data import DataConfig
 from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import sets_state, warn_if_blank
@@ -82,7 +83,9 @@ def check_planning(env: Env, config: SwmConfig) -> tuple[list[dict[str, NDArray]
             "Draw all randomness from self.np_random, after super().reset(seed=seed)",
         )
         if policy := config.eval.policy:
-            list(islice(play(env, data, 0, index, False, BoundCollector(policy)), _STEPS))
+            _try_collector(env, data, policy)
+    if data.rounds and not {*config.rounds.policy.takes()} & {"model", "interest"}:
+        _try_collector(env, data, config.rounds.policy)
     return [seen[n].observation for n in evenly_spaced(len(seen), SHOWN_FRAMES)], metrics
 
 
@@ -92,6 +95,10 @@ def _metric_names(env: Env, judge: Judge, start: Moment, end: Moment) -> list[st
     names += [] if judge.solved(start, end) is None else ["success_rate", "success_rate_any_step"]
     folders = ["plan", *(f"plan/{group}" for group in groups)]
     return [f"{folder}/{name}" for folder in folders for name in names]
+
+
+def _try_collector(env: Env, data: DataConfig, collector: Component) -> None:
+    list(islice(play(env, data, 0, 0, False, BoundCollector(collector)), _STEPS))
 
 
 def _moments(env: Env, data: DataConfig, index: int, steps: int) -> list[Moment]:

@@ -330,7 +330,7 @@ PLAN = Stage(
     reads=("planner", "eval", "robust.enabled"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
-    revision=3,
+    revision=4,
     metrics=lambda config: _named(
         "plan", ["seconds_per_plan", "token_ops", "flops", "model_steps"]
     ),

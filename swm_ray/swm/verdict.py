@@ -73,7 +73,7 @@ def _cause(metrics: Mapping[str, float], config: SwmConfig) -> str:
     # The compact latent's distance leads to goals that lie twice as far as the search looks.
     reach = planner.horizon * dynamics.frameskip * (2 if config.compact else 1)
     if away > reach and not planner.takes_subgoals:
-        more = "Set planner.subgoals=true" if config.compact else "Raise planner.horizon"
+        more = "Train with planner.subgoals=true" if config.compact else "Raise planner.horizon"
         return f"Goals lie beyond its horizon. {more}, or lower eval.goal_steps"
     if config.env.entry_point and not (planner.name == "mpc" and planner.mpc.on_time):
         return (

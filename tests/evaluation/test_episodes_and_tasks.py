@@ -69,6 +69,20 @@ def test_steps_after_the_last_stored_frame_count_for_events_and_not_for_goals():
     assert np.array_equal(task.goal.observation["image"], episode.frames[-1])
 
 
+@pytest.mark.parametrize("steps", [10, 23])
+def test_goals_as_far_as_an_episode_or_further_are_that_far_and_all_differ(steps):
+    env, data = make_env("pusht"), DataConfig(collector="pusht_pusher", steps=10, frame_stride=5)
+    goals, judge = replayed_goals(env, data, 0, np.arange(8), steps), Judge(env, GoalEvalConfig())
+
+    def episodes(seed):
+        tasks = [draw_task(env, goals, judge, seed, index) for index in range(8)]
+        assert {task.steps for task in tasks} == {steps}
+        return [task.route.seed for task in tasks]
+
+    assert len({*episodes(0)}) == 8
+    assert episodes(0) != episodes(1)
+
+
 def test_tasks_solved_at_the_start_are_redrawn_and_counted():
     env = Slider(tolerance=0.5)
     tasks = [sampled_task(env, index) for index in range(200)]

@@ -19,6 +19,8 @@ from swm_ray.engine.collect import TakeRecorded, held_out, recorded_digest
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.evaluation.goals import choose_goals
+from swm_ray.evaluation.judge import Judge
+from swm_ray.evaluation.tasks import draw_task
 from swm_ray.storage.run_folder import RunFolder, StageRecord
 from swm_ray.swm.check import check_run
 
@@ -98,7 +100,8 @@ def test_with_a_simulator_goals_come_from_the_recorded_states(dataset, episodes,
     keep(run.excerpts_path, store, config)
     goals, source = choose_goals(run, config, env)
     assert source == "25 steps of held-out recorded episodes"
-    ends = np.array([route.follow(env).state for route in goals(np.random.default_rng(0), 0)])
+    task = draw_task(env, goals, Judge(env, config.eval), 0, 0)
+    ends = np.array([task.start.state, task.goal.state])
     recorded = [
         one.states[[n, n + 25]] for one in episodes[3::4] for n in range(len(one.states) - 25)
     ]

@@ -12,7 +12,7 @@ from swm_ray.engine.resume import check_accepts
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.compact.compressor import CompressorSizes, PatchComponents
-from swm_ray.swm.compact.robust import RobustEncoder, look_shares
+from swm_ray.swm.compact.robust import RobustEncoder, kept_units, look_shares
 from swm_ray.swm.compact.settings import CompressConfig, RobustConfig
 from swm_ray.swm.restyling import find_scenery, restyle, turn_hue
 
@@ -50,6 +50,8 @@ def test_units_are_told_apart_by_what_changes_them():
     plain = torch.tensor([[1.0, 0, 1, 5], [-1, 0, -1, 5]])[:, None]
     restyled = plain + torch.tensor([0.0, 2, 2, 0])
     assert_close(look_shares(plain, restyled), torch.tensor([0, 1, 0.8, 1]))
+    assert kept_units(plain, restyled, left_out=0.5).tolist() == [True, False, True, False]
+    assert kept_units(plain, restyled, left_out=0).all()
 
 
 def test_a_unit_that_is_left_out_changes_nothing():

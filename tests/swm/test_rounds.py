@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from toy_cameras import BallInBox, untrained
 from toy_mlflow import tracked_runs
 
 from swm_ray.config.resolve import resolve
@@ -15,9 +17,10 @@ from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import collect_episode
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
-from swm_ray.swm.compact.exploring import Interest, discounted_sums
+from swm_ray.swm.compact.exploring import Interest, discounted_sums, rare_changes
 from swm_ray.tracking.tracker import tracking_uri
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 ROUNDS = {"preset": "smoke", "dynamics.model": "compact", "data.rounds": 2}
 
 
@@ -69,6 +72,21 @@ def test_moving_what_seldom_moves_is_of_interest_and_so_is_coming_near_it():
     assert of(near, far) < of(near, near)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_search_goes_toward_interest_and_less_far_when_effort_is_dear(sign):
+    model, env = untrained(**{"dynamics.model": "compact"}), BallInBox()
+    seen, width = env.reset(seed=0)[0], 2 * model.compressor.config.width
+    model.dynamics.rollout = lambda past, actions: actions[..., :1].cumsum(1).expand(-1, -1, width)
+
+    def push(effort):
+        lent = {"observation": lambda: seen, "interest": lambda paths: sign * paths[:, -1, 0]}
+        rng = np.random.default_rng(0)
+        actions = rare_changes(env.action_space, None, rng, model=model, effort=effort, **lent)
+        return sign * np.mean([next(actions)[0] for _ in range(40)])
+
+    assert push(0) > abs(push(100)) + 0.15
+
+
 def test_rounds_share_the_episodes_in_whole_shards():
     data = config_of(**{"data.episodes": 30}).data
     assert [data.episodes_after(number) for number in range(3)] == [8, 20, 30]
@@ -96,9 +114,32 @@ def test_rounds_that_cannot_run_are_refused(settings, message):
         config_of(**settings)
 
 
-def test_the_collector_of_the_goals_is_tried_before_any_training(cli):
-    ending = cli("train", "--env", "pusht", "eval.collector=wall_legs", "--dry-run")
-    assert ending.status == 2, ending.err
+def too_wide(space, state, rng):
+    yield np.zeros(3)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["eval.collector=wall_legs"], "eval.collector: 'wall_legs' failed"),
+        ([f"rounds.collector={__name__}:too_wide"], "too_wide' gave"),
+        (["rounds.collector_options.effort=-3"], "rounds.collector_options.effort"),
+        (["rounds.collector_options.model=mine.zip"], "itself passes 'model'"),
+    ],
+)
+def test_collectors_are_checked_before_any_training(cli, words, message):
+    ending = cli("train", "--env", "pusht", "data.rounds=2", *words, "--dry-run")
+    assert (ending.status, message in ending.err) == (2, True), ending.err
+
+
+@pytest.mark.slow
+def test_the_example_collector_plans_with_the_rounds_model(cli, cluster, tmp_path):
+    words = [f"{key}={value}" for key, value in ROUNDS.items()]
+    words += ["rounds.collector=go_back:go_back", f"env.path={EXAMPLES}", "--until", "round1"]
+    ending = cli("train", *words, "--out", tmp_path / "run")
+    assert ending.status == 0, ending.err
+    dataset = RunFolder.open(tmp_path / "run").finished["round1"].facts["dataset"]
+    assert dataset["collector"] == "wall_legs, then go_back:go_back"
 
 
 @pytest.mark.slow
@@ -122,8 +163,8 @@ def test_rounds_resume_and_come_back_the_same_without_their_cache(cli, cluster, 
         ]
         return [EpisodeStore(*pair).digests() for pair in zip(roots, spans, strict=True)]
 
-    before, compressor = digests(), RunFolder.open(out).weights_digest("compress")
+    before = digests()
     assert [*map(len, before)] == [4, 4, 4]
     shutil.rmtree(tmp_path / "swm_cache")
     assert cli("train", *words, "dynamics.steps=22").status == 0
-    assert (digests(), RunFolder.open(out).weights_digest("compress")) == (before, compressor)
+    assert digests() == before

@@ -1,6 +1,7 @@
 """The learned distance, and the choice of a subgoal."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from torch.testing import assert_close
 from toy_cameras import BallInBox, untrained
 
+from swm_ray.data.episodes import EpisodeStore, Excerpt
 from swm_ray.errors import InputError
 from swm_ray.swm.compact.settings import SubgoalConfig
 from swm_ray.swm.compact.subgoals import (
@@ -17,6 +19,9 @@ from swm_ray.swm.compact.subgoals import (
     SubgoalSizes,
     expectile_loss,
 )
+from swm_ray.swm.jobs.recorded import Recorded
+from swm_ray.swm.jobs.subgoals import SubgoalTask
+from swm_ray.training.objective import Workers
 
 FAR = {"dynamics.model": "compact", "planner.subgoals": True, "planner.mpc.execute": 1}
 
@@ -54,6 +59,21 @@ def test_the_subgoal_is_the_best_imagined_end_of_the_nearest_segments():
     model.distance.forward = lambda latents, goals: (latents - goals).abs()[:, 0]
     subgoal, way = model.choose(torch.zeros(1), torch.tensor([9.0]), lambda moves: moves[:, 0])
     assert (subgoal.tolist(), way.tolist()) == ([[2.0]], [[[2.0]]])
+
+
+def test_no_held_out_frame_is_a_segment_or_trains_the_distance(tmp_path):
+    episodes, held = EpisodeStore(tmp_path, [range(4)]), np.array([False, True, False, True])
+    nothing, frames = np.zeros((9, 0), np.float32), np.zeros((9, 2, 2, 3), np.uint8)
+    one = Excerpt(frames, nothing, nothing, np.ones((8, 1), np.float32))
+    episodes.write_episodes(0, [one] * 4, frame_stride=1)
+    latents = np.random.default_rng(0).normal(size=(36, 2)).astype(np.float32)
+    latents[held.repeat(9)] = np.nan
+    store = SimpleNamespace(gather=lambda name, rows: latents[rows])
+    task = SubgoalTask(SubgoalConfig(), 0, Recorded(episodes, held, 1), store)
+    model, batch = task.build(), task.read(range(2), Workers())
+    assert len(model.starts) == 12
+    assert all(part.isfinite().all() for part in (*model.state_dict().values(), *batch))
+    assert math.isnan(task.validate(model, torch.device("cpu"))["loss"])
 
 
 @pytest.mark.parametrize(("steps", "planned"), [(6.9, 25), (7.1, 15)])

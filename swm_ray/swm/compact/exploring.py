@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from swm_ray.config.section import Weight
 from swm_ray.planning.planners import Problem, categorical_cem, cross_entropy_method
 from swm_ray.planning.settings import CemConfig
 from swm_ray.swm.compact.past import Past
@@ -102,7 +103,7 @@ def rare_changes(
     observation: Callable[[], Any],
     model: "WorldModel",
     interest: Callable[[Tensor], Tensor],
-    effort: float = 1.5,
+    effort: Weight = 1.5,
 ) -> Iterator[Any]:
     """Plans for the most interest.
 

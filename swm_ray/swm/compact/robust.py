@@ -32,6 +32,12 @@ def look_shares(plain: Tensor, restyled: Tensor) -> Tensor:
     return (look / (look + content)).nan_to_num(1.0)
 
 
+def kept_units(plain: Tensor, restyled: Tensor, left_out: float) -> Tensor:
+    """Whether each unit stays, when the share `left_out` that follows the look most goes: [C]."""
+    ranks = look_shares(plain, restyled).argsort(stable=True).argsort()
+    return ranks < (1 - left_out) * len(ranks)
+
+
 class RobustEncoder(FrameEncoder):
     """Against a busy backdrop, a patch needs its neighbours to tell an object from a blotch."""
 

@@ -23,6 +23,7 @@ Batches = Callable[[], Iterator[Tensor]]  # of activations [N, P, C], anew at ea
 
 _FRAMES = 2048
 _READ_FRAMES = 256
+_FOLLOWS_FROM = 0.25  # of a number's variance. Some entry explains about 0.05 of mere noise
 _STRONGEST = 6
 _THUMBNAIL = 64
 _LIVE_FROM = 10  # patches in which a unit fires
@@ -73,8 +74,11 @@ def _latent(study: Study, name: str, rows: Rows) -> tuple[dict[str, Any], NDArra
     numbers |= {"units": len(shares), "follows": [None] * latents.shape[1]}
     if clips.states.size:
         bins = torch.from_numpy(state_bins(clips.states[rows])).to(study.device)
-        follows = tuning([(latents[:, None], bins)]).explained.argmax(dim=0)
-        numbers["follows"] = [clips.facts["state_names"][entry] for entry in follows.tolist()]
+        explained, entries = tuning([(latents[:, None], bins)]).explained.max(dim=0)
+        numbers["follows"] = [
+            clips.facts["state_names"][entry] if share >= _FOLLOWS_FROM else None
+            for share, entry in zip(explained.tolist(), entries.tolist(), strict=True)
+        ]
     return numbers, shares.cpu().numpy()
 
 

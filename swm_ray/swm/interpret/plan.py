@@ -24,7 +24,7 @@ from swm_ray.swm.interpret.keys import PLANNING, SAMPLED, settings_of
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.version import __version__
 
-REVISION = 3  # raised by every change to this package that changes an analysis
+REVISION = 4  # raised by every change to this package that changes an analysis
 SPLITS = ("training", "held_out")
 LPIPS_KEY = "analysis.ssim.lpips_weights"
 NOT_VGG = "does not hold VGG-16's `features`. Name torchvision's or timm's weights"
@@ -130,7 +130,8 @@ class AnalysisPlan:
     @cached_property
     def sample_key(self) -> str:
         """Runs that differ in their SAE or dynamics alone share a sample, and so a decoder."""
-        keys = (*SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size")
+        keys = [*SAMPLED, "data.holdout", "dynamics.frameskip", "decoder.image_size"]
+        keys += ["eval.collector"] if self.config.data.rounds else []
         encoded = RunFolder(self.run).finished["encode"].key
         inputs = stage_sources(self.config, "collect", self.sources), recorded_digest(self.config)
         return digest(encoded, inputs, settings_under(self.config, *keys), __version__, REVISION)

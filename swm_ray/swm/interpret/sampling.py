@@ -17,7 +17,7 @@ from swm_ray.envs.actions import Actions
 from swm_ray.envs.checks import takes_state
 from swm_ray.envs.factories import Env
 from swm_ray.envs.loading import hook
-from swm_ray.envs.rollouts import play
+from swm_ray.envs.rollouts import BoundCollector, play
 from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
 from swm_ray.swm.interpret.clips import MASK_SIDE
@@ -94,7 +94,11 @@ class Sampler:
     def _played(self, piece: Piece, masked: bool) -> _Clip:
         assert self.env
         config, kept, actions, masks = self.config, [], [], []
-        episode = play(self.env, config.data, config.seed, piece.episode)
+        # A round's episodes cannot be played again cheaply, and random ones may show little.
+        policy = (config.data.rounds and config.eval.policy) or config.data.policy
+        episode = play(
+            self.env, config.data, config.seed, piece.episode, True, BoundCollector(policy)
+        )
         for step, (action, moment) in enumerate(islice(episode, self._span + 1)):
             actions.append(action)
             if step % self.frameskip == 0:

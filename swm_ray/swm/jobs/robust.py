@@ -12,7 +12,7 @@ from swm_ray.data.shards import Store
 from swm_ray.data.splits import WindowIndex
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
 from swm_ray.swm.compact.compressor import Compressor
-from swm_ray.swm.compact.robust import AgreementObjective, Restyled, RobustEncoder, look_shares
+from swm_ray.swm.compact.robust import AgreementObjective, Restyled, RobustEncoder, kept_units
 from swm_ray.swm.compact.settings import RobustConfig
 from swm_ray.swm.jobs.compress import read_visual
 from swm_ray.swm.jobs.recorded import Numbers, Recorded
@@ -51,9 +51,8 @@ class RobustTask(ReadAheadTask[RobustEncoder]):
             read_visual(store, rows, sizes, torch.device("cpu"))
             for store in (self.plain, self.restyled)
         )
-        ranks = look_shares(as_dense(plain), as_dense(restyled)).argsort(stable=True).argsort()
         model = RobustEncoder(config, teacher.config, sizes)
-        kept = ranks < (1 - config.left_out) * len(ranks)
+        kept = kept_units(as_dense(plain), as_dense(restyled), config.left_out)
         model.components.fit(_joined(plain, restyled), sae, kept)
         return model
 
