@@ -165,6 +165,7 @@ def _round_stage(number: int) -> Stage:
         needs=("sae", *_ROUNDS[: number - 1]),
         reads=("env", "data.holdout", "rounds", *TRAINED, "planner.horizon"),
         ignores=("env.name", "env.path", *(f"{name}.steps" for name in TRAINED)),
+        revision=2,
         cached=True,
         wanted=lambda config: number <= config.data.rounds,
     )

@@ -78,13 +78,14 @@ def test_the_search_goes_toward_interest_and_less_far_when_effort_is_dear(sign):
     seen, width = env.reset(seed=0)[0], 2 * model.compressor.config.width
     model.dynamics.rollout = lambda past, actions: actions[..., :1].cumsum(1).expand(-1, -1, width)
 
-    def push(effort):
+    def push(effort, stray=0):
         lent = {"observation": lambda: seen, "interest": lambda paths: sign * paths[:, -1, 0]}
         rng = np.random.default_rng(0)
-        actions = rare_changes(env.action_space, None, rng, model=model, effort=effort, **lent)
+        options = {"model": model, "effort": effort, "stray": stray}
+        actions = rare_changes(env.action_space, None, rng, **lent, **options)
         return sign * np.mean([next(actions)[0] for _ in range(40)])
 
-    assert push(0) > abs(push(100)) + 0.15
+    assert push(0) > max(abs(push(100)), abs(push(0, stray=0.99))) + 0.1
 
 
 def test_rounds_share_the_episodes_in_whole_shards():

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from swm_ray.config.section import Weight
+from swm_ray.config.section import Share, Weight
 from swm_ray.planning.planners import Problem, categorical_cem, cross_entropy_method
 from swm_ray.planning.settings import CemConfig
 from swm_ray.swm.compact.past import Past
@@ -29,7 +29,7 @@ _SLOW = 4
 _DISCOUNT = 0.7
 _RIDGE = 1e-3
 _HORIZON = 3
-_SPREAD = 0.3  # of the search, as a share of the way from the middle action to a bound
+_PACES = 0.12, 0.3  # of episodes: their actions' spread, as a share of the way to a bound
 _SEARCH = CemConfig(samples=48, elites=6, iterations=2, hold=True, result="mean")
 
 
@@ -104,16 +104,19 @@ def rare_changes(
     model: "WorldModel",
     interest: Callable[[Tensor], Tensor],
     effort: Weight = 1.5,
+    stray: Share = 0.35,
 ) -> Iterator[Any]:
-    """Plans for the most interest.
+    """Plans for the most interest, and in the share `stray` of its model steps acts at random.
 
+    Without those it would learn to push one object on and on, and never approach it anew.
     Each episode prices an action's distance from the middle one at half to twice `effort`.
     """
     dynamics, price = model.dynamics, effort * 2 ** rng.uniform(-1, 1)
     scale, frameskip = dynamics.action_scale, dynamics.config.frameskip
     (low, high), discrete = scale(dynamics.action_bounds), dynamics.sizes.first_choice is not None
     middle, reach = (low + high) / 2, ((high - low) / 2).clamp_min(1e-6)
-    search = _SEARCH.model_copy(update={"spread": _SPREAD * reach.mean().item()})
+    pace = rng.uniform(*_PACES)
+    search = _SEARCH.model_copy(update={"spread": pace * reach.mean().item()})
     generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
     nothing = low.new_zeros(1, 0, frameskip * len(low))
     past = Past.padded(model.latent(observation())[None, None], nothing, dynamics.config.history)
@@ -126,8 +129,16 @@ def rare_changes(
 
     steps = _HORIZON * frameskip
     problem = Problem(cost, low, high, steps, search.samples, generator, frameskip=frameskip)
+
+    def at_random() -> Tensor:
+        """One gentle action, held for a model step."""
+        noise = torch.randn(len(low), generator=generator).to(low)
+        if discrete:
+            return high.where(noise == noise.max(), low).expand(frameskip, -1)
+        return (middle + pace * reach * noise).clamp(low, high).expand(frameskip, -1)
+
+    plan = categorical_cem if discrete else cross_entropy_method
     while True:
-        actions = (categorical_cem if discrete else cross_entropy_method)(problem, search)
-        taken = actions[:frameskip]
+        taken = at_random() if rng.random() < stray else plan(problem, search)[:frameskip]
         yield from for_env(dynamics, scale.restore(taken).clamp(*dynamics.action_bounds))
         past = past.then(model.latent(observation())[None], taken.flatten()[None])
