@@ -72,20 +72,21 @@ def test_moving_what_seldom_moves_is_of_interest_and_so_is_coming_near_it():
     assert of(near, far) < of(near, near)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_the_search_goes_toward_interest_and_less_far_when_effort_is_dear(sign):
+def test_the_search_follows_interest_unless_effort_is_dear_or_it_strays():
     model, env = untrained(**{"dynamics.model": "compact"}), BallInBox()
     seen, width = env.reset(seed=0)[0], 2 * model.compressor.config.width
     model.dynamics.rollout = lambda past, actions: actions[..., :1].cumsum(1).expand(-1, -1, width)
 
-    def push(effort, stray=0):
+    def push(sign, **options):
         lent = {"observation": lambda: seen, "interest": lambda paths: sign * paths[:, -1, 0]}
         rng = np.random.default_rng(0)
-        options = {"model": model, "effort": effort, "stray": stray}
-        actions = rare_changes(env.action_space, None, rng, **lent, **options)
-        return sign * np.mean([next(actions)[0] for _ in range(40)])
+        actions = rare_changes(env.action_space, None, rng, model=model, **lent, **options)
+        return np.mean([next(actions)[0] for _ in range(40)])
 
-    assert push(0) > max(abs(push(100)), abs(push(0, stray=0.99))) + 0.1
+    def pull(effort, stray):
+        return push(1, effort=effort, stray=stray) - push(-1, effort=effort, stray=stray)
+
+    assert pull(0, 0) > 0.3 > 3 * max(abs(pull(100, 0)), abs(pull(0, 0.99)))
 
 
 def test_rounds_share_the_episodes_in_whole_shards():
