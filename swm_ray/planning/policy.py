@@ -21,8 +21,10 @@ class Plan(NamedTuple):
     subgoal: NDArray | None = None  # if it aims at one: the actions that are imagined to lead there
 
 
-# From an observation, a goal, the history, a warm start, a seed and a horizon.
-Planning = Callable[[Any, Any, Sequence[tuple[Any, NDArray]], NDArray | None, int, int], Plan]
+# From an observation, a goal, the history, a warm start, a seed, a horizon and the steps left.
+Planning = Callable[
+    [Any, Any, Sequence[tuple[Any, NDArray]], NDArray | None, int, int, int | None], Plan
+]
 
 
 class GoalPolicy:
@@ -41,6 +43,7 @@ class GoalPolicy:
         self._steps_per_plan = config.executed_steps * frameskip
         self._allowed = budget and -(-budget // frameskip)
         self.schedule = config.schedule(frameskip, budget)  # of an attempt. `act` goes on beyond it
+        self._attempt = -(-sum(self.schedule) // frameskip)  # in model steps
         self.plans: list[Plan] = []  # of this episode
         self._goal: Any = None
 
@@ -68,9 +71,11 @@ class GoalPolicy:
 
     def _replan(self, observation: Any) -> Plan:
         config, frameskip = self.config, self._frameskip
-        horizon = config.horizon_after(self._step // frameskip, self._allowed)
+        done = self._step // frameskip
+        horizon = config.horizon_after(done, self._allowed)
         horizon = max(horizon, config.executed_steps)
         rest = self.plans[-1].actions[self._steps_per_plan :] if self.plans else None
         start = rest[: horizon * frameskip] if rest is not None and len(rest) else None
         seed = derive_seed(self._seed, len(self.plans))
-        return self._plan(observation, self._goal, self._history, start, seed, horizon)
+        left = max(self._attempt - done, 0) or None
+        return self._plan(observation, self._goal, self._history, start, seed, horizon, left)

@@ -102,7 +102,7 @@ class Controller:
         dynamics, config, backbone = self.dynamics, self.config, model.backbone.config
         self.history, self.frameskip = dynamics.config.history, dynamics.config.frameskip
         self.ahead = model.subgoals.config.ahead if config.takes_subgoals else 0
-        self.longest = max(config.horizon, self.ahead)
+        self.longest = model.subgoals.longest(config.horizon) if self.ahead else config.horizon
         self.width, self.steps = dynamics.sizes.action, self.longest * self.frameskip
         self.discrete, self.cameras = dynamics.sizes.first_choice is not None, cameras
         self.resizes = [
@@ -165,7 +165,8 @@ class Controller:
         latents, past = self._padded(latents[None], taken.view(1, self.history, -1), known)
         start = rest.view(self.steps, self.width)
         if self.ahead:
-            goal, horizon = self._aim(latents, past, known, goal, shown, horizon)
+            start = start * (torch.arange(self.steps)[:, None] < horizon * self.frameskip)
+            goal, horizon = self._aim(latents, past, known, goal, shown, horizon, done)
         if self.proposes:
             start = scale(self._propose(latents, past, known, goal, shown, horizon).clamp(*bounds))
         cost = [*config.plug_ins()][1].make(self.model)
@@ -213,6 +214,7 @@ class Controller:
         goal: Tensor,
         shown: Tensor,
         horizon: Tensor,
+        done: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The goal and its horizon, or a subgoal and its own."""
         subgoals, dynamics, now = self.model.subgoals, self.dynamics, latents[0, -1]
@@ -222,10 +224,15 @@ class Controller:
             future = dynamics.joined(dynamics.action_scale(actions))
             return self._rollout(seen, led, known, future)[:, -1]
 
-        far = subgoals.is_far(now, goal, self.config.horizon) & (shown.min() > 0)
+        needed = subgoals.steps_to(now, goal) * (shown.min() > 0)
+        far = needed > subgoals.reach(self.config.horizon)
         subgoal = subgoals.choose(now, goal, imagine)[0][0]
-        nearer = max(self.ahead, self.config.executed_steps)
-        return torch.where(far, subgoal, goal), torch.where(far, nearer, horizon)
+        attempt = sum(self.config.schedule(self.frameskip, self.model.budget))
+        left = math.ceil(attempt / self.frameskip) - done
+        steps = torch.where(far, self.ahead, needed.clamp_max(self.longest))
+        steps = steps.where(left <= 0, steps.minimum(left))
+        least = torch.where(far, self.config.executed_steps, horizon)
+        return torch.where(far, subgoal, goal), steps.maximum(least)
 
     def _horizon(self, done: Tensor) -> Tensor:
         """From a table over the budget's steps, and then one more lap, which repeats."""

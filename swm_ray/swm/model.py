@@ -260,8 +260,12 @@ class WorldModel:
         warm_start: ArrayLike | None,
         seed: int,
         horizon: int | None = None,
+        left: int | None = None,
     ) -> Plan:
-        """A plan with the time and compute that it took, encoding included."""
+        """A plan with the time and compute that it took, encoding included.
+
+        With subgoals it may be longer than `horizon`, up to the model steps that are `left`.
+        """
         started = time.perf_counter()
         model, config = self.dynamics, self.planner
         scale, first = model.action_scale, model.sizes.first_choice
@@ -278,9 +282,10 @@ class WorldModel:
         *seen, target = self._frames(latents, parts)
         rollout = model.planning_rollout(config.feedback, self.edit)
         if config.takes_subgoals and all(shown):
-            target, way = self._aim(rollout, seen, scale(past)[None], target)
-        if way is not None and horizon:  # without one, the caller expects the whole horizon
-            steps = max(len(way), config.executed_steps * model.config.frameskip)
+            target, way, needed = self._aim(rollout, seen, scale(past)[None], target)
+            if horizon:  # without one, the caller expects the whole horizon
+                least = horizon if way is None else config.executed_steps
+                steps = max(min(needed, left or needed), least) * model.config.frameskip
         if start is not None:
             start = functional.pad(start, (0, 0, 0, steps - len(start)))
         _, named, _ = config.plug_ins()
@@ -351,18 +356,22 @@ class WorldModel:
 
     def _aim(
         self, rollout: Rollout, seen: list[Frame], past: Tensor, goal: Frame
-    ) -> tuple[Frame, Tensor | None]:
-        """The goal if it is near. Otherwise a subgoal, with the actions [S, A] that lead there."""
+    ) -> tuple[Frame, Tensor | None, int]:
+        """The goal if it is near. Otherwise a subgoal, with the actions [S, A] that lead there.
+
+        Last come the model steps that it needs. A plan with fewer would barge through things.
+        """
         now, wanted = (as_dense(frame.visual)[0] for frame in (seen[-1], goal))
-        if not self.subgoals.is_far(now, wanted, self.planner.horizon):
-            return goal, None
+        needed = int(self.subgoals.steps_to(now, wanted))
+        if needed <= self.subgoals.reach(self.planner.horizon):
+            return goal, None, min(needed, self.subgoals.longest(self.planner.horizon))
 
         def imagine(actions: Tensor) -> Tensor:
             *_, last = rollout.frames(seen, past, self.dynamics.action_scale(actions))
             return as_dense(last.visual)
 
         subgoal, way = self.subgoals.choose(now, wanted, imagine)
-        return goal._replace(visual=subgoal), way[0]
+        return goal._replace(visual=subgoal), way[0], self.subgoals.config.ahead
 
     def _propose(self, visual: Visual, subgoal: Tensor | None, past: Tensor, steps: int) -> Tensor:
         """From the frames seen, and last the goal."""

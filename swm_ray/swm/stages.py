@@ -331,7 +331,7 @@ PLAN = Stage(
     reads=("planner", "eval", "robust.enabled"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
-    revision=4,
+    revision=5,
     metrics=lambda config: _named(
         "plan", ["seconds_per_plan", "token_ops", "flops", "model_steps"]
     ),

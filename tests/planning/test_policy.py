@@ -10,7 +10,7 @@ from swm_ray.planning.settings import PlannerConfig
 def horizons(budget, steps, **mpc):
     asked = []
 
-    def plan(observation, goal, history, start, seed, horizon):
+    def plan(observation, goal, history, start, seed, horizon, left):
         assert start is None or 0 < len(start) <= 2 * horizon
         asked.append(horizon)
         return Plan(np.zeros((2 * horizon, 1)), 0, 0, 0, 0)

@@ -49,7 +49,7 @@ def test_its_stages_are_measured_and_drawn(run):
 
 
 def test_the_report_draws_the_subgoals_of_a_far_goal(run, tmp_path, monkeypatch):
-    monkeypatch.setattr(Subgoals, "is_far", lambda *given: True)
+    monkeypatch.setattr(Subgoals, "steps_to", lambda *given: 99)
     copy = RunFolder(shutil.copytree(run, tmp_path / "run"))
     shutil.rmtree(folder := copy.evaluation(copy.finished["plan"].facts["evaluation"]))
     shape = WorkerSpec(1, torch.get_num_threads(), gpu=False)

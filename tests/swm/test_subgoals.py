@@ -76,19 +76,20 @@ def test_no_held_out_frame_is_a_segment_or_trains_the_distance(tmp_path):
     assert math.isnan(task.validate(model, torch.device("cpu"))["loss"])
 
 
-@pytest.mark.parametrize(("steps", "planned"), [(6.9, 25), (7.1, 15)])
-def test_a_policy_aims_at_a_subgoal_only_beyond_its_horizon(steps, planned):
-    model, env = untrained(**FAR), BallInBox()
+@pytest.mark.parametrize(("steps", "planned"), [(2.0, 25), (5.1, 30), (9.9, 40), (10.1, 15)])
+def test_a_plan_is_as_long_as_a_near_goal_needs_and_a_far_one_gets_a_subgoal(steps, planned):
+    model, env = untrained(**FAR, **{"eval.budget": 100}), BallInBox()
     model.subgoals.distance.forward = lambda latents, goals: torch.full((len(latents),), steps)
     policy, (seen, goal) = model.policy(), (env.reset(seed=seed)[0] for seed in range(2))
     policy.reset(goal)
     policy.act(seen)
     (plan,) = policy.plans
-    assert (len(plan.actions), plan.subgoal is not None) == (planned, steps > 7)
+    assert (len(plan.actions), plan.subgoal is not None) == (planned, steps > 10)
+    assert len(model.search(seen, goal, (), None, 0, horizon=1, left=2).actions) == 10
     assert len(model.plan(seen, goal)) == 25
     flat = model.policy(subgoals=False)
     flat.reset(goal)
-    assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 7)
+    assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 5)
 
 
 def test_a_model_without_subgoals_says_so():

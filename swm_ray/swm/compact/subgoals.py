@@ -20,7 +20,8 @@ from swm_ray.swm.compact.past import LatentScale
 from swm_ray.swm.compact.settings import SubgoalConfig
 from swm_ray.training.objective import Loss, as_loss
 
-_REACH = 1.4  # horizons, within which planning straight to the goal does better
+_REACH = 2.0  # horizons, within which planning straight to the goal does better
+_MOST_BEYOND = 3  # model steps past the horizon, which is as far as the proposal learns by default
 _USUAL_STEP = math.sqrt(6)  # the length of a model step, in `LatentScale.step`
 _TARGET_RATE = 0.02
 _NEGLIGIBLE_STEPS = 2.0  # an error counts as a share of the distance plus this
@@ -74,8 +75,17 @@ class Subgoals(nn.Module):
     def stored_settings(self) -> dict[str, Any]:
         return {"config": self.config.model_dump(), "sizes": asdict(self.sizes)}
 
-    def is_far(self, latent: Tensor, goal: Tensor, horizon: int) -> Tensor:
-        return self.distance(latent[None], goal[None])[0] > max(_REACH * horizon, self.config.ahead)
+    def steps_to(self, latent: Tensor, goal: Tensor) -> Tensor:
+        """Whole model steps."""
+        return self.distance(latent[None], goal[None])[0].ceil().long()
+
+    def reach(self, horizon: int) -> int:
+        """The distance up to which a plan aims straight at the goal."""
+        return max(round(_REACH * horizon), self.config.ahead)
+
+    def longest(self, horizon: int) -> int:
+        """The most model steps of any plan."""
+        return max(horizon + _MOST_BEYOND, self.config.ahead)
 
     def choose(
         self, latent: Tensor, goal: Tensor, imagine: Callable[[Tensor], Tensor]
