@@ -136,7 +136,7 @@ class PlannerConfig(Section):
     )
     proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
     subgoals: bool = Field(
-        False, description="While the goal lies beyond the horizon, plan to a place on the way."
+        False, description="Fit plans to the goal's distance. If far, aim at a place on the way."
     )
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps per plan.")
     max_replans: Width = Field(
