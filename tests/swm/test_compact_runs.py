@@ -103,7 +103,7 @@ def test_a_policy_acts_as_fresh_plans_do(run, frames):
     policy.reset(frames[1])
     first = np.array([policy.act(frames[0]) for _ in range(5)])
     second = policy.act(moved := np.roll(frames[0], 9, axis=0))
-    fresh = model.search(moved, frames[1], [(frames[0], first)], None, 0, horizon=4)
+    fresh = model.search(moved, frames[1], [(frames[0], first)], None, 0, horizon=4, left=1)
     np.testing.assert_array_equal(second, fresh.actions[0])
 
 
