@@ -8,8 +8,8 @@ from swm_ray.cluster.local import joins_cluster, usable_cpus
 from swm_ray.config.common import RuntimeConfig
 from swm_ray.envs.headless import find_backend
 from swm_ray.log import counted
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import find_weights
-from swm_ray.swm.settings import BackboneConfig
 
 
 class CheckResult(NamedTuple):

@@ -138,6 +138,9 @@ class PlannerConfig(Section):
     subgoals: bool = Field(
         False, description="Fit plans to the goal's distance. If far, aim at a place on the way."
     )
+    subgoal_candidates: Width = Field(
+        64, description="Recorded segments that are imagined to choose one subgoal."
+    )
     horizon: Annotated[int, Field(ge=1, le=4096)] = Field(5, description="Model steps per plan.")
     max_replans: Width = Field(
         5, description="Plans per attempt under MPC, unless `eval.budget` is set."
@@ -173,6 +176,8 @@ class PlannerConfig(Section):
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
         if section in ("mpc", "max_replans", "subgoals") and not in_mpc:
             return f"planner.name is {self.name}"
+        if section == "subgoal_candidates" and not self.takes_subgoals:
+            return "planner.subgoals is false" if in_mpc else f"planner.name is {self.name}"
         if section in ("cem", "gd", "mppi") and section != self.search:
             return (
                 f"planner.mpc.inner is {self.mpc.inner}"

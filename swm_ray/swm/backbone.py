@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from swm_ray.cameras import Cameras, described, joined_shape, separate_views
 from swm_ray.errors import InputError, describe
-from swm_ray.swm.settings import BackboneConfig
+from swm_ray.swm.backbone_settings import BackboneConfig
 
 _CPU_PATCHES = 2048  # in one pass. More outgrow the cache, and get fresh pages for every layer
 

@@ -13,7 +13,7 @@ from safetensors import SafetensorError, safe_open
 from swm_ray.errors import InputError
 from swm_ray.storage.files import file_digest
 from swm_ray.storage.hub import names_repository, weights_file
-from swm_ray.swm.settings import BackboneConfig
+from swm_ray.swm.backbone_settings import BackboneConfig
 
 if TYPE_CHECKING:
     from swm_ray.swm.backbone import Backbone

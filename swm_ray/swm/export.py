@@ -226,7 +226,7 @@ class Controller:
 
         needed = subgoals.steps_to(now, goal) * (shown.min() > 0)
         far = needed > subgoals.reach(self.config.horizon)
-        subgoal = subgoals.choose(now, goal, imagine)[0][0]
+        subgoal = subgoals.choose(now, goal, imagine, self.config.subgoal_candidates)[0][0]
         attempt = sum(self.config.schedule(self.frameskip, self.model.budget))
         left = math.ceil(attempt / self.frameskip) - done
         steps = torch.where(far, self.ahead, needed.clamp_max(self.longest))

@@ -370,7 +370,7 @@ class WorldModel:
             *_, last = rollout.frames(seen, past, self.dynamics.action_scale(actions))
             return as_dense(last.visual)
 
-        subgoal, way = self.subgoals.choose(now, wanted, imagine)
+        subgoal, way = self.subgoals.choose(now, wanted, imagine, self.planner.subgoal_candidates)
         return goal._replace(visual=subgoal), way[0], self.subgoals.config.ahead
 
     def _propose(self, visual: Visual, subgoal: Tensor | None, past: Tensor, steps: int) -> Tensor:

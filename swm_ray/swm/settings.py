@@ -1,41 +1,35 @@
 """Settings of Sparse World Models. The defaults are the published values, where there are any."""
 
-import math
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from swm_ray.config.common import Arguments, RuntimeConfig, TrainingConfig
 from swm_ray.config.components import Component
-from swm_ray.config.data import DataConfig
 from swm_ray.config.init import AS_LIST, InitConfig
 from swm_ray.config.losses import Label, LossConfig, loss_components, losses_field
 from swm_ray.config.run import RunConfig
 from swm_ray.config.section import (
     Count,
     Positive,
-    Section,
     Share,
-    Text,
     Weight,
     Width,
     flatten,
     require,
     shipped_or_own,
 )
-from swm_ray.errors import InputError
 from swm_ray.evaluation.settings import GoalEvalConfig
-from swm_ray.planning.settings import (
-    PlannerConfig,
-    RouteConfig,
-)
+from swm_ray.planning.settings import PlannerConfig, RouteConfig
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.compact.settings import (
     CompressConfig,
     ProposalConfig,
     RobustConfig,
     RoundsConfig,
     SubgoalConfig,
+    SwmDataConfig,
 )
 from swm_ray.swm.interpret.settings import AnalysisConfig, DecoderConfig
 
@@ -44,7 +38,6 @@ DYNAMICS = {
     "compact": "swm_ray.swm.dynamics.compact:CompactDynamics",
 }
 
-_DINOV2 = "facebook/dinov2-small"
 _VIT_SIZES = ("heads", "head_width", "mlp_width", "action_width", "proprio_width")
 VIT_KEYS = {f"dynamics.{key}" for key in (*_VIT_SIZES, "dropout", "carry", "inactive_weight")}
 SHIPPED_MODEL_KEYS = {"dynamics.width", "dynamics.depth"}
@@ -75,127 +68,6 @@ _ADDED_SECTIONS = {
     "robust": RobustConfig(),
     "rounds": RoundsConfig(),
 }
-MOST_ROUNDS = 12
-
-Edge = Annotated[float, Field(ge=0, le=1)]
-
-
-class SwmDataConfig(DataConfig):
-    rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = Field(
-        0,
-        description="Rounds of collecting with the model so far. `data.episodes` is split "
-        "equally between `data.collector` and the rounds.",
-    )
-
-    def episodes_after(self, rounds: int) -> int:
-        """A round gathers whole shards."""
-        shards = math.ceil(self.episodes / self.shard_episodes)
-        return min(shards * (rounds + 1) // (self.rounds + 1) * self.shard_episodes, self.episodes)
-
-    @property
-    def first_episodes(self) -> int:
-        return self.episodes_after(0)
-
-    @model_validator(mode="after")
-    def _enough(self) -> Self:
-        require(
-            not (self.rounds and self.path),
-            "data.rounds collects in an environment, so it cannot go with --data. Train on the "
-            "data first, and name that run with --init",
-        )
-        require(
-            not self.rounds or self.first_episodes * self.holdout >= 1,
-            f"data.rounds ({self.rounds}) leaves {self.first_episodes} episodes for the start, of "
-            f"which none would be held out. A round takes whole shards of {self.shard_episodes}. "
-            "Raise data.episodes, or lower data.rounds or data.shard_episodes",
-        )
-        return self
-
-
-class BackboneConfig(Section):
-    name: Text = Field(
-        "vit_small_patch14_dinov2", description="A vision transformer of timm, or `module:Class`."
-    )
-    options: Arguments = Field({}, description="Keyword arguments of your module.")
-    weights: Text | None = Field(
-        _DINOV2,
-        description="A Hugging Face repository, or a `.safetensors` or `.pth` file. For your own "
-        "module the default is null, which keeps the weights that it is built with.",
-    )
-    layer: Annotated[int, Field(ge=1, le=256)] | None = Field(
-        None,
-        description="The block, counted from 1, whose normalised tokens are used. Later blocks are "
-        "never built or run. Null: the last.",
-    )
-    crop: tuple[Edge, Edge, Edge, Edge] | None = Field(
-        None,
-        description="The left, top, right and bottom edge of the part that is looked at, as "
-        "shares of the frame. Null: all of it.",
-    )
-    aspect: Literal["stretch", "crop"] = Field(
-        "stretch",
-        description="How the cropped frame is made square. `crop` keeps its middle.",
-    )
-    image_size: Annotated[int, Field(ge=1, le=4096)] = Field(
-        196, description="Side of the backbone's input in pixels. A multiple of the patch size."
-    )
-    pixel_mean: tuple[float, float, float] = Field(
-        (0.5, 0.5, 0.5), description="Subtracted from RGB values in [0, 1]."
-    )
-    pixel_std: tuple[Positive, Positive, Positive] = Field(
-        (0.5, 0.5, 0.5), description="Then divides the RGB values. The defaults give [-1, 1]."
-    )
-
-    @property
-    def component(self) -> Component:
-        """Every name without a module is one of timm's."""
-        shipped = {} if ":" in self.name else {self.name: "swm_ray.swm.timm_vit:TimmVit"}
-        options = self.options, "backbone.options"
-        return Component("backbone.name", self.name, shipped, *options, given=len(shipped))
-
-    def plug_ins(self) -> Iterator[Component]:
-        yield self.component
-
-    def part(self, height: int, width: int) -> tuple[slice, slice]:
-        """The rows and columns of a frame that `crop` and `aspect` keep."""
-        left, top, right, bottom = self.crop or (0, 0, 1, 1)
-        rows = slice(math.floor(top * height), math.ceil(bottom * height))
-        columns = slice(math.floor(left * width), math.ceil(right * width))
-        if self.aspect == "stretch":
-            return rows, columns
-        side = min(part.stop - part.start for part in (rows, columns))
-        top, left = ((part.start + part.stop - side) // 2 for part in (rows, columns))
-        return slice(top, top + side), slice(left, left + side)
-
-    def check_layer(self, blocks: int) -> None:
-        if self.layer and self.layer > blocks:
-            raise InputError(
-                f"backbone.layer is {self.layer}, and '{self.name}' has {blocks} blocks"
-            )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _own_weights(cls, given: Any) -> Any:
-        own = isinstance(given, dict) and ":" in str(given.get("name"))
-        return (
-            given | {"weights": None} if own and given.get("weights", _DINOV2) == _DINOV2 else given
-        )
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        require(
-            bool(self.weights) or ":" in self.name, "backbone.weights: a ViT of timm needs some"
-        )
-        require(
-            not (self.layer and ":" in self.name),
-            "backbone.layer is for a ViT of timm. Have your own module return the layer you want",
-        )
-        left, top, right, bottom = self.crop or (0, 0, 1, 1)
-        require(
-            left < right and top < bottom,
-            "backbone.crop is [left, top, right, bottom], and needs left < right and top < bottom",
-        )
-        return self
 
 
 class SaeConfig(TrainingConfig):
@@ -337,6 +209,7 @@ class SwmConfig(RunConfig):
         "planner.options": {},
         "planner.proposal": "none",
         "planner.proposal_options": {},
+        "planner.subgoal_candidates": 64,
         "planner.subgoals": False,
         "sae.losses": {},
         "fit": [],

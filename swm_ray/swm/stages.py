@@ -17,8 +17,9 @@ from swm_ray.log import notice
 from swm_ray.storage.bundle import copy_bundle, has_bundle, read_bundle, remove_bundle, usable
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone_source import local_file, source_digest
+from swm_ray.swm.compact.settings import MOST_ROUNDS
 from swm_ray.swm.rounds import TRAINED, RoundFolder, in_round, round_name
-from swm_ray.swm.settings import MOST_ROUNDS, SwmConfig
+from swm_ray.swm.settings import SwmConfig
 
 if TYPE_CHECKING:
     from swm_ray.swm.artifacts import Artifacts

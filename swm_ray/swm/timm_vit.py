@@ -11,7 +11,7 @@ from timm.layers import resample_abs_pos_embed
 from torch import Tensor, nn
 
 from swm_ray.errors import InputError, suggest
-from swm_ray.swm.settings import BackboneConfig
+from swm_ray.swm.backbone_settings import BackboneConfig
 
 _TRANSFORMERS_TO_TIMM = (
     ("embeddings.cls_token", "cls_token"),

@@ -14,6 +14,7 @@ from swm_ray.storage.bundle import has_bundle
 from swm_ray.storage.files import DamagedError
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.compact.compressor import Compressor, CompressorSizes
 from swm_ray.swm.compact.proposal import LearnedProposal, ProposalSizes
 from swm_ray.swm.compact.robust import RobustEncoder
@@ -24,7 +25,7 @@ from swm_ray.swm.dynamics.base import Dynamics, DynamicsSizes
 from swm_ray.swm.interpret.settings import DecoderConfig
 from swm_ray.swm.model import WorldModel
 from swm_ray.swm.sae import SparseAutoencoder
-from swm_ray.swm.settings import BackboneConfig, DynamicsConfig, SwmConfig
+from swm_ray.swm.settings import DynamicsConfig, SwmConfig
 from swm_ray.training.tensors import load_weights
 
 Model = TypeVar("Model", bound=nn.Module)

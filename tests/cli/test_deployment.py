@@ -15,8 +15,8 @@ import pytest
 from clusters import nodes
 from manual import blocks, write_files
 
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import find_weights
-from swm_ray.swm.settings import BackboneConfig
 
 CHECKOUT = Path(__file__).parents[2]
 TRAIN = ("--", "python", "-m", "swm_ray.train")

@@ -9,8 +9,8 @@ import pytest
 from commands import completed
 from hosts import network
 
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import find_weights
-from swm_ray.swm.settings import BackboneConfig
 
 pytestmark = [
     pytest.mark.slow,

@@ -11,8 +11,8 @@ from toy_mlflow import mlflow_server
 
 from swm_ray.storage.run_folder import RunFolder
 from swm_ray.storage.sweep_folder import SweepFolder
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import find_weights
-from swm_ray.swm.settings import BackboneConfig
 from swm_ray.tracking.tracker import open_client, tracking_uri
 
 TUNE = ("--", "python", "-m", "swm_ray", "tune")

@@ -12,10 +12,10 @@ from torch.testing import assert_close
 
 from swm_ray import InputError
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import architecture
 from swm_ray.swm.interpret.sampling import square
 from swm_ray.swm.jobs.backbone import convert_backbone
-from swm_ray.swm.settings import BackboneConfig
 from swm_ray.swm.weights import StoredBackbone
 
 REFERENCE = Path(__file__).parents[1] / "reference"

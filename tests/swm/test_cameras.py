@@ -11,7 +11,7 @@ from swm_ray.config.resolve import resolve
 from swm_ray.envs.frames import frame_size
 from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
-from swm_ray.swm.settings import BackboneConfig
+from swm_ray.swm.backbone_settings import BackboneConfig
 
 NOW, GOAL, OTHER = (BallInBox().reset(seed=seed)[0] for seed in range(3))
 

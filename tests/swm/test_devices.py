@@ -8,10 +8,11 @@ from swm_ray.planning.planners import Problem
 from swm_ray.planning.search import cem, gd, mppi
 from swm_ray.planning.settings import CemConfig, GdConfig, MppiConfig, PlannerConfig
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.dynamics.objective import DynamicsObjective
 from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.sae_losses import SaeBatch, SaeObjective
-from swm_ray.swm.settings import BackboneConfig, SaeConfig
+from swm_ray.swm.settings import SaeConfig
 from swm_ray.swm.views import jitter_colour
 from swm_ray.training.objective import Workers
 from swm_ray.training.task import to_device

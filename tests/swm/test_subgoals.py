@@ -53,12 +53,13 @@ def test_the_distance_goes_round_a_wall_by_steps_of_different_episodes():
 
 
 def test_the_subgoal_is_the_best_imagined_end_of_the_nearest_segments():
-    model = Subgoals(SubgoalConfig(ahead=1, candidates=2), SubgoalSizes(1, 3, 1, 1))
+    model = Subgoals(SubgoalConfig(ahead=1), SubgoalSizes(1, 3, 1, 1))
     model.starts = torch.tensor([[0.1], [-0.2], [5.0]])
     model.actions = torch.tensor([-1.0, 2.0, 9.0]).view(3, 1, 1)
     model.distance.forward = lambda latents, goals: (latents - goals).abs()[:, 0]
-    subgoal, way = model.choose(torch.zeros(1), torch.tensor([9.0]), lambda moves: moves[:, 0])
-    assert (subgoal.tolist(), way.tolist()) == ([[2.0]], [[[2.0]]])
+    for count, best in ((1, -1.0), (2, 2.0), (64, 9.0)):
+        chosen = model.choose(torch.zeros(1), torch.tensor([9.0]), lambda moves: moves[:, 0], count)
+        assert [part.tolist() for part in chosen] == [[[best]], [[[best]]]]
 
 
 def test_no_held_out_frame_is_a_segment_or_trains_the_distance(tmp_path):

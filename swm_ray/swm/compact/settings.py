@@ -1,13 +1,14 @@
 """Settings of the compressor and of what builds on its latent. The paper has none of them."""
 
+import math
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from swm_ray.config.common import Arguments, TrainingConfig
 from swm_ray.config.components import Component
-from swm_ray.config.data import collector
+from swm_ray.config.data import DataConfig, collector
 from swm_ray.config.section import (
     Count,
     Positive,
@@ -16,10 +17,12 @@ from swm_ray.config.section import (
     Weight,
     Whole,
     Width,
+    require,
     shipped_or_own,
 )
 
 EXPLORERS = {"rare_changes": "swm_ray.swm.compact.exploring:rare_changes"}
+MOST_ROUNDS = 12
 
 Blocks = Annotated[int, Field(ge=1, le=256)]
 
@@ -76,7 +79,6 @@ class SubgoalConfig(_SmallTraining):
     segments: Annotated[int, Field(ge=1, le=10**6)] = Field(
         32_768, description="Stretches of recorded actions that are kept, at most."
     )
-    candidates: Width = Field(64, description="Segments that are imagined to choose one subgoal.")
 
 
 class RobustConfig(_SmallTraining):
@@ -94,6 +96,38 @@ class RobustConfig(_SmallTraining):
     )
     patch_width: Width = Field(128, description="Width of the network that reads the patches.")
     blocks: Blocks = Field(2, description="Its blocks, in which a patch sees its neighbours.")
+
+
+class SwmDataConfig(DataConfig):
+    rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = Field(
+        0,
+        description="Rounds of collecting with the model so far. `data.episodes` is split "
+        "equally between `data.collector` and the rounds.",
+    )
+
+    def episodes_after(self, rounds: int) -> int:
+        """A round gathers whole shards."""
+        shards = math.ceil(self.episodes / self.shard_episodes)
+        return min(shards * (rounds + 1) // (self.rounds + 1) * self.shard_episodes, self.episodes)
+
+    @property
+    def first_episodes(self) -> int:
+        return self.episodes_after(0)
+
+    @model_validator(mode="after")
+    def _enough(self) -> Self:
+        require(
+            not (self.rounds and self.path),
+            "data.rounds collects in an environment, so it cannot go with --data. Train on the "
+            "data first, and name that run with --init",
+        )
+        require(
+            not self.rounds or self.first_episodes * self.holdout >= 1,
+            f"data.rounds ({self.rounds}) leaves {self.first_episodes} episodes for the start, of "
+            f"which none would be held out. A round takes whole shards of {self.shard_episodes}. "
+            "Raise data.episodes, or lower data.rounds or data.shard_episodes",
+        )
+        return self
 
 
 class RoundsConfig(Section):

@@ -88,16 +88,15 @@ class Subgoals(nn.Module):
         return max(horizon + _MOST_BEYOND, self.config.ahead)
 
     def choose(
-        self, latent: Tensor, goal: Tensor, imagine: Callable[[Tensor], Tensor]
+        self, latent: Tensor, goal: Tensor, imagine: Callable[[Tensor], Tensor], count: int
     ) -> tuple[Tensor, Tensor]:
         """A subgoal [1, width], and the actions [1, S, A] that are imagined to lead there.
 
         `imagine` maps actions [N, S, A] to their last latents. A segment's own last frame would
         have each object a little out of place, and the controller would go and move them all.
         """
-        count = min(self.config.candidates, len(self.starts))
         gaps = (self.starts - latent).square().sum(dim=1)
-        candidates = self.actions[gaps.topk(count, largest=False).indices]
+        candidates = self.actions[gaps.topk(min(count, len(self.starts)), largest=False).indices]
         ends = imagine(candidates)
         best = self.distance(ends, goal.expand_as(ends)).argmin(dim=0, keepdim=True)
         return ends.index_select(0, best), candidates.index_select(0, best)

@@ -11,8 +11,8 @@ from swm_ray.buckets.path import AnyPath
 from swm_ray.cameras import Cameras
 from swm_ray.errors import InputError
 from swm_ray.swm.backbone import Backbone
+from swm_ray.swm.backbone_settings import BackboneConfig
 from swm_ray.swm.backbone_source import find_weights
-from swm_ray.swm.settings import BackboneConfig
 from swm_ray.swm.weights import StoredBackbone
 from swm_ray.training.tensors import save_model
 
