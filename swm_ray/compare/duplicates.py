@@ -6,6 +6,7 @@ from swm_ray.compare.entries import Entry
 from swm_ray.compare.phrases import some
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest
+from swm_ray.numerals import readable
 
 
 def drop_duplicates(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
@@ -26,7 +27,7 @@ def drop_duplicates(entries: Sequence[Entry]) -> tuple[list[Entry], list[str]]:
                 f"{entry.task} two scores. Renumber the seeds, or rename one method"
             )
         else:
-            outcome = entry.status if entry.score is None else f"score {entry.score:.4g}"
+            outcome = entry.status if entry.score is None else f"score {readable(entry.score)}"
             own = "" if entry.score == first.score else f" ({outcome})"
             repeats.append(f"{entry.source}{own} repeats {first.source}")
     warning = f"Duplicate runs count once, as the first: {some(repeats, separator='; ')}"

@@ -19,6 +19,7 @@ from swm_ray.engine.method import Measured, Stage, StageInput
 from swm_ray.errors import InputError
 from swm_ray.evaluation.stage import returns_stage
 from swm_ray.log import notice
+from swm_ray.numerals import readable
 from swm_ray.progress import Progress
 from swm_ray.storage.bundle import await_bundle
 from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
@@ -107,7 +108,9 @@ def _train(context: Context) -> Measured:
                         warn_of_hang(watch)  # of an env runner, which RLlib has replaced
                     tracker.log_curves({name: [(steps, value)] for name, value in point.items()})
                     returned = point.get("train/return")
-                    progress.update(steps, "" if returned is None else f"return {returned:.3g}")
+                    progress.update(
+                        steps, "" if returned is None else f"return {readable(returned, 3)}"
+                    )
             measured: Measured = ray.get(holder.call.remote("finish"))
             await_bundle(run.weights("agent"))
             return measured

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.engine.method import Lines
+from swm_ray.numerals import readable
 from swm_ray.report.charts import Chart
 
 
@@ -11,19 +12,23 @@ def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
     lines = []
     if "eval/return_mean" in metrics:
         mean, count = metrics["eval/return_mean"], metrics["eval/episodes"]
-        text = f"{mean:.4g}, the mean of {count:.0f} episodes"
+        text = f"{readable(mean)}, the mean of {count:.0f} episodes"
         if "eval/return_std" in metrics:
-            text += f" (standard deviation {metrics['eval/return_std']:.3g})"
+            text += f" (standard deviation {readable(metrics['eval/return_std'], 3)})"
         if "eval/human_normalised" in metrics:
             text += f"; human-normalised {metrics['eval/human_normalised']:.3f}"
         lines.append(("Return", text))
     if "eval/random_return_mean" in metrics:
-        lines.append(("Random", f"{metrics['eval/random_return_mean']:.4g} by random actions"))
+        lines.append(
+            ("Random", f"{readable(metrics['eval/random_return_mean'])} by random actions")
+        )
     counts = (metrics[f"train/{name}"] for name in ("agent_steps", "env_frames", "updates"))
     lines.append(
         ("Training", "{:,.0f} agent steps, {:,.0f} frames, {:,.0f} updates".format(*counts))
     )
-    lines.append(("Model", f"held-out world-model loss {metrics['held_out/world_model_loss']:.4g}"))
+    lines.append(
+        ("Model", f"held-out world-model loss {readable(metrics['held_out/world_model_loss'])}")
+    )
     if not config.atc.enabled:
         lines.append(("ATC", "off"))
     elif metrics["held_out/atc_pairs"]:

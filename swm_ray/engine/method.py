@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 from swm_ray.buckets.path import AnyPath
 from swm_ray.config.run import RunConfig
 from swm_ray.errors import InputError
+from swm_ray.numerals import readable
 from swm_ray.report.headline import Headline, return_headline
 from swm_ray.storage.run_folder import RunFolder
 
@@ -183,7 +184,7 @@ class Method:
         raise InputError(f"{run.path}: its method, {config.method}, has no `export`")
 
     def summary(self, metrics: Mapping[str, float], config: Any) -> Lines:
-        return [(name, f"{value:.4g}") for name, value in metrics.items()]
+        return [(name, readable(value)) for name, value in metrics.items()]
 
     def headline(self, metrics: Mapping[str, float], config: Any) -> Headline:
         """What a finished run's report opens with."""

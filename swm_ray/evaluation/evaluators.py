@@ -12,6 +12,7 @@ from swm_ray.evaluation.outcomes import Outcome, planning_metrics, replan_curves
 from swm_ray.evaluation.recovery import Recovery, horizon_curves, recovery_metrics
 from swm_ray.evaluation.returns import Played, return_metrics
 from swm_ray.log import notice
+from swm_ray.numerals import readable
 from swm_ray.storage.run_folder import RunFolder
 
 
@@ -78,7 +79,7 @@ class Returns(Evaluator):
         super().__init__(config, "swm_ray.evaluation.playing:PlayEpisodes")
 
     def tally(self, episodes: list[Played]) -> str:
-        return f"mean return {fmean(episode.total for episode in episodes):.3g}"
+        return f"mean return {readable(fmean(episode.total for episode in episodes), 3)}"
 
     def measure(self, episodes: list[Played]) -> Measured:
         listed = [{"seed": one.seed, "return": one.total, "length": one.length} for one in episodes]

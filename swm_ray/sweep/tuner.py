@@ -14,6 +14,7 @@ from swm_ray.cluster.resources import Resources
 from swm_ray.cluster.worker import Parcel
 from swm_ray.engine.resume import claim
 from swm_ray.log import notice, redacted
+from swm_ray.numerals import readable
 from swm_ray.storage.leftovers import driver_scratch
 from swm_ray.storage.locations import locate
 from swm_ray.storage.sweep_folder import TrialRecord
@@ -117,7 +118,7 @@ class _Follower(_Live, tune.Callback):  # type: ignore[misc]
         else:
             record.status, metric = "finished", self.queue.folder.metric
             score = self.queue.run(ours.name).score(metric)
-            note = f"has no {metric}" if score is None else f"{metric} {score:.4g}"
+            note = f"has no {metric}" if score is None else f"{metric} {readable(score)}"
         self.ledger.end(ours)
         self.queue.folder.save()
         self._tell(record.status, ours, note)

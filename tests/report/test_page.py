@@ -50,6 +50,14 @@ def test_an_agent_must_beat_random_play_by_two_standard_errors(mean, warns):
     assert (headline.warns, "not clearly" in headline.verdict) == (warns, warns)
 
 
+@pytest.mark.parametrize(
+    ("mean", "said"), [(23450.0, "23,450"), (-999.96, "-1,000"), (0.97, "0.97"), (3e12, "3e+12")]
+)
+def test_a_return_reads_as_people_write_it(mean, said):
+    headline = return_headline({"eval/return_mean": mean, "eval/episodes": 9}, "")
+    assert f"return of {said} over" in headline.verdict
+
+
 @needs_browser
 def test_the_page_fits_a_phone(smoke_run, tmp_path):
     (overflow, verdict_at), console = visit(smoke_run / "report.html", AT_PHONE_WIDTH, tmp_path)
