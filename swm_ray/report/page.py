@@ -11,6 +11,7 @@ import jinja2
 from swm_ray.config.resolve import config_text
 from swm_ray.config.run import RunConfig
 from swm_ray.hashing import digest
+from swm_ray.numerals import readable
 from swm_ray.report.analyses import analysis_sections
 from swm_ray.report.headline import Headline
 from swm_ray.report.plots import Plot, draw
@@ -72,7 +73,7 @@ def _template(own: Path | None) -> jinja2.Template:
         undefined=jinja2.StrictUndefined,
         loader=jinja2.FileSystemLoader([Path(__file__).parent, *filter(None, [own])]),
     )
-    pages.filters["embedded"] = embed
+    pages.filters.update(embedded=embed, readable=readable)
     return pages.get_template("page.html")
 
 
