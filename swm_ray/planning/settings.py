@@ -174,10 +174,10 @@ class PlannerConfig(Section):
     def unread(self, key: str) -> str | None:
         """Why a key of this section has no effect, if it has none."""
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
-        if section in ("mpc", "max_replans", "subgoals") and not in_mpc:
+        if section in ("mpc", "max_replans", "subgoals", "subgoal_candidates") and not in_mpc:
             return f"planner.name is {self.name}"
-        if section == "subgoal_candidates" and not self.takes_subgoals:
-            return "planner.subgoals is false" if in_mpc else f"planner.name is {self.name}"
+        if section == "subgoal_candidates" and not self.subgoals:
+            return "planner.subgoals is false"
         if section in ("cem", "gd", "mppi") and section != self.search:
             return (
                 f"planner.mpc.inner is {self.mpc.inner}"
