@@ -11,17 +11,15 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from swm_ray.cameras import Cameras
 from swm_ray.config.components import import_from
 from swm_ray.config.resolve import named_here, revised_section
 from swm_ray.config.section import Precision
 from swm_ray.errors import InputError
-from swm_ray.planning.planners import Problem
 from swm_ray.planning.policy import GoalPolicy, Plan
 from swm_ray.planning.route import Route
-from swm_ray.planning.search import Search, solve
+from swm_ray.planning.search import solve
 from swm_ray.planning.settings import PlannerConfig
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense, select_top_k
 from swm_ray.sparse.edits import Edit
@@ -32,7 +30,7 @@ from swm_ray.swm.compact.subgoals import Subgoals
 from swm_ray.swm.decoder import ImageDecoder
 from swm_ray.swm.dynamics.base import Dynamics
 from swm_ray.swm.dynamics.compact import CompactDynamics
-from swm_ray.swm.dynamics.rollout import Frame, Rollout
+from swm_ray.swm.dynamics.rollout import Frame
 from swm_ray.swm.inputs import (
     Earlier,
     Observation,
@@ -45,6 +43,7 @@ from swm_ray.swm.inputs import (
 )
 from swm_ray.swm.sae import SparseAutoencoder
 from swm_ray.swm.scoring import RolloutCost, stacked
+from swm_ray.swm.searching import Course
 from swm_ray.training.precision import autocast, seed_torch
 
 _FRAMES_AT_ONCE = 64
@@ -268,10 +267,10 @@ class WorldModel:
         """
         started = time.perf_counter()
         model, config = self.dynamics, self.planner
-        scale, first = model.action_scale, model.sizes.first_choice
         earlier, past = recent(model, history, self.cameras)
-        steps, start, way = (horizon or config.horizon) * model.config.frameskip, None, None
+        scale, length, start = model.action_scale, horizon or config.horizon, None
         if warm_start is not None:
+            steps = length * model.config.frameskip
             start = scale(action_rows(model, warm_start, "warm_start", 1, steps))
         parts = [*earlier, as_mapping(observation, self.cameras)]
         parts.append(as_mapping(goal, self.cameras, rest=parts[-1]["image"]))
@@ -281,39 +280,23 @@ class WorldModel:
             parts[-1] = {"proprio": np.zeros(model.sizes.proprio)}
         *seen, target = self._frames(latents, parts)
         rollout = model.planning_rollout(config.feedback, self.edit)
+        course = Course(model, config, rollout, seen, scale(past)[None], target, length)
         if config.takes_subgoals and all(shown):
-            target, way, needed = self._aim(rollout, seen, scale(past)[None], target)
+            needed = course.aim(self.subgoals)
             if horizon:  # without one, the caller expects the whole horizon
-                least = horizon if way is None else config.executed_steps
-                steps = max(min(needed, left or needed), least) * model.config.frameskip
-        if start is not None:
-            start = functional.pad(start, (0, 0, 0, steps - len(start)))
+                course.lengthen(needed, left)
         _, named, _ = config.plug_ins()
-        problem = Problem(
-            RolloutCost(
-                *(rollout, named.make(self), config, seen, scale(past)[None], target, self.blind),
-                None if all(shown) else self.shown_part(torch.tensor(shown).to(past)),
-            ),
-            low=scale(model.action_bounds[0]),
-            high=scale(model.action_bounds[1]),
-            steps=steps,
-            chunk=config.chunk,
-            generator=torch.Generator().manual_seed(seed),
-            warm_start=start,
-            discrete=first is not None,
-            limit=config.action_limit,
-            frameskip=model.config.frameskip,
+        cost = RolloutCost(
+            *(rollout, named.make(self), config, seen, course.past, course.target, self.blind),
+            None if all(shown) else self.shown_part(torch.tensor(shown).to(past)),
         )
-        now, wanted = (as_dense(frame.visual)[0] for frame in (seen[-1], target))
-        (low, high), subgoal = model.action_bounds, None if way is None else wanted
-        learned = partial(self._propose, visual, subgoal, past, steps) if self.proposal else None
+        propose = partial(self._propose, visual, past) if self.proposal else None
         cuda = [self.device] if self.device.type == "cuda" else []
         with autocast(self.device, self.precision), torch.random.fork_rng(cuda):
             seed_torch(seed, self.device)  # for a planner that draws without `search.generator`
-            actions = solve(Search(now, wanted, low, high, config, problem, scale, learned))
-        planned, to_subgoal = for_env(model, actions), None if way is None else for_env(model, way)
+            actions = for_env(model, solve(course.search(cost, start, propose, seed)))
         spent = time.perf_counter() - started, rollout.token_ops, rollout.flops, rollout.model_steps
-        return Plan(planned, *spent, to_subgoal)
+        return Plan(actions, *spent, None if course.way is None else for_env(model, course.way))
 
     def waypoints(self, observation: Observation, goal: Observation) -> NDArray[np.uint8]:
         """Small pictures [n, height, width, 3] of the training frames on the route to a goal."""
@@ -354,30 +337,13 @@ class WorldModel:
             proprio = model.embed_proprio(model.proprio_scale(proprio))
         return [Frame(latents[at : at + 1], proprio[at : at + 1]) for at in range(len(parts))]
 
-    def _aim(
-        self, rollout: Rollout, seen: list[Frame], past: Tensor, goal: Frame
-    ) -> tuple[Frame, Tensor | None, int]:
-        """The goal if it is near. Otherwise a subgoal, with the actions [S, A] that lead there.
-
-        Last come the model steps that it needs. A plan with fewer would barge through things.
-        """
-        now, wanted = (as_dense(frame.visual)[0] for frame in (seen[-1], goal))
-        needed = int(self.subgoals.steps_to(now, wanted))
-        if needed <= self.subgoals.reach(self.planner.horizon):
-            return goal, None, min(needed, self.subgoals.longest(self.planner.horizon))
-
-        def imagine(actions: Tensor) -> Tensor:
-            *_, last = rollout.frames(seen, past, self.dynamics.action_scale(actions))
-            return as_dense(last.visual)
-
-        subgoal, way = self.subgoals.choose(now, wanted, imagine, self.planner.subgoal_candidates)
-        return goal._replace(visual=subgoal), way[0], self.subgoals.config.ahead
-
-    def _propose(self, visual: Visual, subgoal: Tensor | None, past: Tensor, steps: int) -> Tensor:
+    def _propose(
+        self, visual: Visual, past: Tensor, subgoal: Tensor | None, horizon: int
+    ) -> Tensor:
         """From the frames seen, and last the goal."""
         assert self.compressor
         assert self.proposal
-        latents, horizon = self.compressor(visual), steps // self.proposal.sizes.frameskip
+        latents = self.compressor(visual)
         goal = latents[-1] if subgoal is None else subgoal
         return self.proposal.plan(latents[:-1], past, goal, horizon)
 
