@@ -1,7 +1,7 @@
 """The cached outputs of the stages. Each is made when first asked for, from what it needs."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -69,20 +69,12 @@ class Artifacts:
 
     @cached_property
     def restyled_features(self) -> Store:
-        first = Artifacts(self.context)._recorded
-        rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
-        images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
-        how = Restyling(find_scenery(images), derive_seed(self.config.seed, "restyle"))
-        return self._encoded("restyle", self.keys.output("restyle"), how)
+        """In the first of each frame's new looks, which the SAE also sees."""
+        return self._restyled("restyle", 0)
 
     @cached_property
     def codes(self) -> Store:
         return self._sparsified(self.keys.output("sae"), lambda: self.features)
-
-    @cached_property
-    def restyled_codes(self) -> Store:
-        key = digest(self.keys.output("sae"), "restyled")
-        return self._sparsified(key, lambda: self.restyled_features)
 
     @cached_property
     def latents(self) -> Store:
@@ -145,7 +137,7 @@ class Artifacts:
 
     def robust_task(self) -> RobustTask:
         config, sparse, weights = self.config, self.config.dynamics.sparse, self.run.weights
-        restyled = self.restyled_codes if sparse else self.restyled_features
+        restyled = [self._restyled_inputs(look) for look in range(config.robust.looks)]
         data = self._recorded, self._inputs, restyled, self.latents, weights("compress")
         return RobustTask(config.robust, config.seed, *data, weights("sae") if sparse else None)
 
@@ -183,10 +175,24 @@ class Artifacts:
         self.context.fill(stage, store, Encode(self.backbone, self.episodes, store, *how))
         return store
 
-    def _sparsified(self, key: str, features: Callable[[], Store]) -> Store:
+    def _restyled(self, stage: str, look: int) -> Store:
+        first = Artifacts(self.context)._recorded
+        rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
+        images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
+        how = Restyling(find_scenery(images), derive_seed(self.config.seed, "restyle", look))
+        return self._encoded(stage, digest(self.keys.output("restyle"), look), how)
+
+    def _restyled_inputs(self, look: int) -> Store:
+        features = partial(self._restyled, "robust", look)
+        if not self.config.dynamics.sparse:
+            return features()
+        key = digest(self.keys.output("sae"), "restyled", look)
+        return self._sparsified(key, features, "robust")
+
+    def _sparsified(self, key: str, features: Callable[[], Store], stage: str = "sae") -> Store:
         if (store := self._store("codes", digest(key, self.run.weights_digest("sae")))).missing():
             job = Sparsify(self.run.weights("sae"), self.episodes, features(), store, self.held_out)
-            self.context.fill("sae", store, job, "codes")
+            self.context.fill(stage, store, job, "codes")
         return store
 
     def _views(self, frames: NDArray[np.int64]) -> Store:

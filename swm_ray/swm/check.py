@@ -159,7 +159,7 @@ def _expected_disk(config: SwmConfig, found: _Data) -> dict[str, int]:
         if sizes["features"] > LARGE_BYTES:
             sizes["patches"] = math.ceil(min(filter(None, limits[::2]))) * frame_tokens
     if config.robust.enabled:
-        sizes["restyled"] = sizes["features"] + sizes.get("codes", 0)
+        sizes["restyled"] = config.robust.looks * (sizes["features"] + sizes.get("codes", 0))
     if config.compact or config.proposes:
         sizes["latents"] = 4 * frames * views * config.compress.width
     return sizes

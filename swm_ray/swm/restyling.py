@@ -13,6 +13,7 @@ from swm_ray.swm.views import jitter_colour
 
 _TILE = 24  # cells of noise along a side
 _SAME_COLOUR = 0.02
+_FAINT = 0.25  # a contrast below which a thing, such as a shadow, stays see-through
 
 
 class _Draws:
@@ -50,22 +51,24 @@ def restyle(images: Tensor, scenery: Tensor, generator: torch.Generator) -> Tens
     `scenery` [3, height, width] is what the camera usually shows. What differs from it is kept.
     """
     draw = _Draws(images, generator)
-    sharpness = 1 / draw(0.25, 0.8)
+    sharpness = 1 / draw(0.65, 1)
     fixtures = _stands_out(scenery, _backdrop(scenery), sharpness) * draw.chance(0.7)
     cover = _stands_out(images, scenery, sharpness).maximum(fixtures)
     turn = draw(-math.pi, math.pi) * draw.chance(0.6)
     images, scenery = turn_hue(images, turn), turn_hue(scenery.expand_as(images), turn)
     painted = _texture(draw)
     painted = torch.lerp(painted, painted * scenery, draw.chance(0.2))
-    images = images + draw.chance(0.6) * (1 - cover) * (painted - scenery)
+    images = images + draw.chance(0.85) * (1 - cover) * (painted - scenery)
     light = functional.interpolate(draw(0.3, 1.2, side=2), images.shape[2:], mode="bilinear")
     images = torch.lerp(images, images * light, draw.chance(0.5)).clamp(0, 1)
     return torch.lerp(images, jitter_colour(images, 0.25, generator), draw())
 
 
 def _stands_out(images: Tensor, behind: Tensor, sharpness: Tensor) -> Tensor:
-    """From 0 to 1 for each pixel. A blurred edge counts in part."""
-    return (sharpness * (images - behind).abs().amax(dim=-3, keepdim=True)).clamp_max(1)
+    """From 0 to 1 for each pixel. A blurred edge counts by its share of the contrast beside it."""
+    contrast = (images - behind).abs().amax(dim=-3, keepdim=True)
+    beside = functional.max_pool2d(contrast, 3, stride=1, padding=1).clamp_min(_FAINT)
+    return (sharpness * contrast / beside).clamp_max(1)
 
 
 def turn_hue(images: Tensor, angles: Tensor) -> Tensor:
@@ -77,14 +80,24 @@ def turn_hue(images: Tensor, angles: Tensor) -> Tensor:
 
 def _texture(draw: _Draws) -> Tensor:
     """Coloured noise of any scale, stretch and direction, with soft or hard edges."""
-    angle, cells = draw(0, math.pi), draw(math.log(1.5), math.log(_TILE * 0.6)).exp() / _TILE
+    angle = draw(0, math.pi) * draw.chance(0.75)
+    cells = draw(math.log(1.5), math.log(_TILE * 0.6)).exp() / _TILE
     cos, sin, thin = angle.cos(), angle.sin(), draw(-1, 4).clamp(0, 1)
     rows = [cos, -sin, 0 * cos, thin * sin, thin * cos, 0 * cos]
     affine = (cells * torch.cat(rows, dim=1)).view(-1, 2, 3)
     grid = functional.affine_grid(affine, [*draw.images.shape], align_corners=False)
+    cell_pixels = draw.images.shape[2] / (cells * _TILE)
+    grid = _towards_centres(grid + draw(-0.1, 0.1), cell_pixels ** draw(-1, 1.5).clamp(0, 1))
     noise = draw(-1, 1, 3, _TILE)
     noise = torch.lerp(noise, noise[:, :1], draw(-1, 1.5).clamp(0, 1))
     field = functional.grid_sample(noise, grid, align_corners=False)
     field = (field * draw(-1, 2).clamp_min(0).exp()).clamp(-1, 1)
     colour = 1 - 0.7 * draw() * torch.lerp(draw(channels=3), draw(), draw(-1, 1).clamp_min(0))
     return (colour - draw(0.05, 0.4) * (field + 1)).clamp(0, 1)
+
+
+def _towards_centres(grid: Tensor, steepness: Tensor) -> Tensor:
+    """Sampled there, the noise's cells blend over 1 / `steepness` of their width, as tiles do."""
+    places = ((grid + 1) * _TILE - 1) / 2
+    between = ((places % 1 - 0.5) * steepness + 0.5).clamp(0, 1)
+    return (2 * (places.floor() + between) + 1) / _TILE - 1

@@ -85,14 +85,21 @@ class RobustConfig(_SmallTraining):
     enabled: bool = Field(
         False, description="Learn to ignore changes of colour, light and background."
     )
-    steps: Count = Field(6000, description="Updates. A larger value extends a run.")
+    looks: Annotated[int, Field(ge=1, le=64)] = Field(
+        3, description="Restyled copies of each frame. Each is encoded and stored."
+    )
+    steps: Count = Field(18_000, description="Updates. A larger value extends a run.")
     batch: Width = Field(128, description="Frames per update, over all workers together.")
+    learning_rate: Positive = Field(1.5e-3, description="Constant after the warm-up.")
+    averaging: Share = Field(
+        0.999, description="Decay of the moving average of weights that is exported. 0: none."
+    )
     weight_decay: Weight = Field(0.05, description="Decoupled weight decay.")
     left_out: Share = Field(
-        0.5, description="Share of units dropped, those most sensitive to the look first."
+        0.0, description="Share of units dropped, those most sensitive to the look first."
     )
     components: Annotated[int, Field(ge=1, le=4096)] = Field(
-        256, description="Principal components that are kept of each patch."
+        384, description="Principal components that are kept of each patch."
     )
     patch_width: Width = Field(128, description="Width of the network that reads the patches.")
     blocks: Blocks = Field(2, description="Its blocks, in which a patch sees its neighbours.")

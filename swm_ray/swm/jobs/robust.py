@@ -34,7 +34,7 @@ class RobustTask(ReadAheadTask[RobustEncoder]):
     seed: int
     recorded: Recorded
     plain: Store  # codes, or tokens where there is no SAE
-    restyled: Store  # the same of each frame's restyled copy
+    restyled: list[Store]  # the same of each frame's restyled copies
     latents: Store
     compressor: AnyPath
     sae: AnyPath | None
@@ -49,7 +49,7 @@ class RobustTask(ReadAheadTask[RobustEncoder]):
         rows = self._draw(self._training_index, "components", count)
         plain, restyled = (
             read_visual(store, rows, sizes, torch.device("cpu"))
-            for store in (self.plain, self.restyled)
+            for store in (self.plain, self.restyled[0])
         )
         model = RobustEncoder(config, teacher.config, sizes)
         kept = kept_units(as_dense(plain), as_dense(restyled), config.left_out)
@@ -66,29 +66,36 @@ class RobustTask(ReadAheadTask[RobustEncoder]):
         size = self.config.batch
         ours = workers.rows(size)
         rows = [self._draw(self._training_index, f"batch {step}", size)[ours] for step in steps]
-        is_plain = np.tile((np.arange(size) < _PLAIN_SHARE * size)[ours], len(steps))
-        return self._read(np.concatenate(rows), is_plain)
+        looks = np.where(np.arange(size) < _PLAIN_SHARE * size, 0, self._new_looks(size))
+        return self._read(np.concatenate(rows), np.tile(looks[ours], len(steps)))
 
     def validate(self, model: RobustEncoder, device: torch.device) -> dict[str, float]:
         index, size = self.recorded.index(1, held=True), self.config.batch
         objective = AgreementObjective(model, mixed=False)
 
-        def loss(is_plain: bool) -> float:
+        def loss(looks: Numbers) -> float:
             drawn = (self._draw(index, f"validation {n}", size) for n in range(_VALIDATION_BATCHES))
-            batches = (to_device(self._read(one, np.full(size, is_plain)), device) for one in drawn)
+            batches = (to_device(self._read(one, looks), device) for one in drawn)
             return torch.stack([objective(batch).value for batch in batches]).mean().item()
 
-        return {"loss": loss(is_plain=False), "plain_loss": loss(is_plain=True)}
+        return {"loss": loss(self._new_looks(size)), "plain_loss": loss(np.zeros(size, int))}
+
+    def _new_looks(self, count: int) -> Numbers:
+        return 1 + np.arange(count) % len(self.restyled)
 
     def _draw(self, index: WindowIndex, stream: str, count: int) -> Numbers:
         return index.locate(self.stream(stream).integers(index.total, size=count))[1]
 
-    def _read(self, rows: Numbers, is_plain: np.ndarray) -> Restyled:
+    def _read(self, rows: Numbers, looks: Numbers) -> Restyled:
+        """Each frame in the look that is given for it, where 0 is the data's own."""
+
         def gather(name: str) -> torch.Tensor:
-            plain = self.plain.gather(name, rows[is_plain])
-            both = np.empty((len(rows), *plain.shape[1:]), plain.dtype)
-            both[is_plain], both[~is_plain] = plain, self.restyled.gather(name, rows[~is_plain])
-            return torch.from_numpy(both)
+            plain = self.plain.gather(name, rows[looks == 0])
+            mixed = np.empty((len(rows), *plain.shape[1:]), plain.dtype)
+            mixed[looks == 0] = plain
+            for look, store in enumerate(self.restyled, start=1):
+                mixed[looks == look] = store.gather(name, rows[looks == look])
+            return torch.from_numpy(mixed)
 
         latents = torch.from_numpy(self.latents.gather("latents", rows))
         if not self.sae:

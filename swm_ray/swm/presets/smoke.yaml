@@ -20,7 +20,7 @@ route:
   landmarks: 32
 compress: {steps: 20, batch: 16, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 10}
 proposal: {steps: 20, batch: 16, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 10}
-robust: {steps: 20, batch: 16, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 10}
+robust: {looks: 2, steps: 20, batch: 16, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 10}
 rounds: {compress_steps: 10, steps: 10}
 subgoals: {steps: 20, batch: 16, warmup: 0, averaging: 0.5, log_every: 2, validate_every: 10}
 dynamics:
