@@ -111,7 +111,7 @@ RESTYLE = Stage(
     _restyle,
     needs=("encode",),
     reads=("data.holdout", "data.weights", "robust.enabled"),
-    revision=3,
+    revision=4,
     cached=True,
     wanted=lambda config: config.robust.enabled,
 )

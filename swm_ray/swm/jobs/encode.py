@@ -49,11 +49,7 @@ class Encode:
         backbone = self.backbone.load().to(device)
 
         def encode(shard: int) -> None:
-            with (
-                self.features.write(shard) as writer,
-                torch.inference_mode(),
-                autocast(device, self.precision),
-            ):
+            with self.features.write(shard) as writer, torch.inference_mode():
                 writer.facts["device"] = weights_device(backbone)
                 batch = _RESTYLED_AT_ONCE if self.restyling else self.batch
                 for number, frames in enumerate(self.episodes.shard_frames(shard, batch)):
@@ -62,7 +58,9 @@ class Encode:
                         scenery, seed = self.restyling
                         generator = torch.Generator().manual_seed(derive_seed(seed, shard, number))
                         images = restyle(images, scenery.to(device), generator)
-                    writer.append("tokens", to_half(backbone.tokens(images)))
+                    # Beside a new look, bf16's rounding is nothing, so a CPU may use it too.
+                    with autocast(device, self.precision, cpu_too=bool(self.restyling)):
+                        writer.append("tokens", to_half(backbone.tokens(images)))
 
         return encode
 
