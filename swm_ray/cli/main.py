@@ -7,9 +7,21 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from swm_ray.cli import analyse, bench, compare, dataset, doctor, evaluate, export, train, tune, ui
+from swm_ray.cli import (
+    analyse,
+    bench,
+    cluster,
+    compare,
+    dataset,
+    doctor,
+    evaluate,
+    export,
+    train,
+    tune,
+    ui,
+)
 from swm_ray.cli.arguments import Parser
-from swm_ray.cluster.local import wait_passively
+from swm_ray.cluster.local import joins_cluster, wait_passively
 from swm_ray.errors import InputError, RunError, suggest
 from swm_ray.log import notice
 from swm_ray.version import __version__
@@ -23,6 +35,7 @@ _VERBS = {
     "compare": compare,
     "dataset": dataset,
     "ui": ui,
+    "cluster": cluster,
     "bench": bench,
     "doctor": doctor,
 }
@@ -31,6 +44,10 @@ _VERBS = {
 def main(words: Sequence[str] | None = None) -> int:
     """0: done. 1: failed. 2: the input was refused. 130: interrupted."""
     wait_passively()
+    if joins_cluster():
+        from swm_ray.cluster.worker import restore_home
+
+        restore_home()  # in a job of `swm-ray cluster`
     words = sys.argv[1:] if words is None else list(words)
     # `python -m` can import from the current folder, so `swm-ray` can too. A run is only data.
     if os.getcwd() not in sys.path and not os.path.exists("state.json"):

@@ -16,6 +16,7 @@ from pathlib import Path
 from swm_ray.cluster import ray_private
 
 USER_HOME = "SWM_RAY_USER_HOME"
+TOKEN_VARIABLES = ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
 # torch.distributed would ask the network's name server for the name of 127.0.0.1.
 NO_NAME_SERVER = {"RES_OPTIONS": "attempts:0"}
 
@@ -91,6 +92,20 @@ def private_home() -> Iterator[Path]:
         shutil.rmtree(home, ignore_errors=True)
 
 
+def enter_home(home: Path) -> str:
+    """Set the variables that a private Ray's processes inherit. Returns the user's own HOME."""
+    user_home = str(Path.home())
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
+    if not {*TOKEN_VARIABLES} & os.environ.keys():
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    os.environ.update({USER_HOME: user_home, "HOME": str(home)})
+    return user_home
+
+
+def private_cpus() -> int:
+    return min(usable_cpus(), ray_private.detected_cpus())
+
+
 @contextmanager
 def _stops_put_off() -> Iterator[None]:
     """A Ray that is stopped halfway through its start leaves processes behind for a minute."""
@@ -117,16 +132,12 @@ def local_ray() -> Iterator[None]:
 
     ray_private.bind_to_loopback()
     with private_home() as home:
-        user_home = str(Path.home())
-        os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-        if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
-            os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
-        os.environ.update({USER_HOME: user_home, "HOME": str(home)})
+        user_home = enter_home(home)
         try:
             with _stops_put_off():
                 ray.init(
                     address="local",
-                    num_cpus=min(usable_cpus(), ray_private.detected_cpus()),
+                    num_cpus=private_cpus(),
                     include_dashboard=False,
                     log_to_driver=False,
                     logging_level=logging.ERROR,

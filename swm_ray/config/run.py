@@ -44,7 +44,8 @@ class RunConfig(Section):
     seed: Seed = Field(0, description="Seeds the data, the models and the evaluation.")
     precision: Precision = Field(
         "mixed",
-        description="`mixed` uses bf16 on a GPU. Dreamer also uses it on a CPU that supports it.",
+        description="`mixed` uses bf16 on a GPU. On a CPU that supports it, so do Dreamer and "
+        "the robust encoder's training.",
     )
     env: EnvConfig
     if TYPE_CHECKING:

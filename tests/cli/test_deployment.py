@@ -99,6 +99,25 @@ def test_a_job_from_a_checkout_keeps_its_outputs_where_the_log_says(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_practice_cluster_takes_a_job_that_has_the_users_home(tmp_path):
+    (project := tmp_path / "project").mkdir()
+    write_files("tutorial/environment.md", project)
+    tools = Path(sys.executable).parent
+    env = os.environ | {"HOME": str(tmp_path), "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
+    job = "ray job submit --working-dir . -- python -m swm_ray.train dreamer --env lamp_room.yaml"
+    job += " --preset smoke --until train --out lamp"
+    with subprocess.Popen(["swm-ray", "cluster"], env=env, stderr=subprocess.PIPE) as cluster:
+        try:
+            export = next(line for line in cluster.stderr if line.startswith(b"export")).decode()
+            subprocess.run(export + job, shell=True, env=env, cwd=project, check=True, timeout=600)
+        finally:
+            cluster.send_signal(signal.SIGINT)
+    assert cluster.returncode == 0
+    assert "RAY_ADDRESS=http://127.0.0.1:" in export
+    assert (tmp_path / "swm_ray/lamp/weights").is_dir()
+
+
+@pytest.mark.slow
 def test_the_manuals_environment_trains_under_both_methods_as_a_job(tmp_path):
     (project := tmp_path / "project").mkdir()
     write_files("tutorial/environment.md", project)
