@@ -69,6 +69,12 @@ def test_planning_reads_the_latents_that_the_dynamics_trained_on(run):
     assert not torch.allclose(robust, latents, atol=2e-2)
 
 
+def test_each_frame_is_encoded_in_its_own_look_and_in_several_new_ones(run):
+    stores = (run.parent / "swm_cache/features").iterdir()
+    firsts = {np.load(min(store.rglob("tokens.npy")))[0].tobytes() for store in stores}
+    assert len(firsts) == 1 + RunFolder.open(run).config().robust.looks == 3
+
+
 def test_it_rolls_out_imagines_and_holds_units(run, frames):
     model, actions = swm_ray.load(run), torch.ones(3, 10, 2, requires_grad=True)
     future = model.rollout(latent := model.latent(frames[0]), actions)

@@ -38,6 +38,14 @@ def test_looks_vary_with_the_seed_alone_and_an_object_stays_where_it_is():
     assert torch.equal(differs, scene[0] < 1)
 
 
+def test_some_backdrops_have_hard_edges_and_some_have_none():
+    scenery = torch.ones(3, 48, 48)
+    looks = restyle(scenery.expand(200, -1, -1, -1), scenery, torch.Generator().manual_seed(0))
+    steps, spans = looks.diff(dim=3).abs().amax((1, 2, 3)), looks.amax((2, 3)) - looks.amin((2, 3))
+    hardness = (steps / spans.amax(1))[spans.amax(1) > 0.2]
+    assert (hardness > 0.6).float().mean() > 0.1 < (hardness < 0.2).float().mean()
+
+
 def test_an_object_that_mostly_rests_is_no_part_of_the_scenery_and_a_wall_is():
     (room := torch.ones(3, 16, 16))[:, :, 3] = 0.3
     frames = room.repeat(20, 1, 1, 1)
