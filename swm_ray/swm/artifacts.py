@@ -169,10 +169,12 @@ class Artifacts:
         later = {first: digest(key, episodes) for first, episodes in self._later.items()}
         return Store(self.context.cache / kind / key, self.episodes.spans, later)
 
-    def _encoded(self, stage: str, key: str, restyling: Restyling | None = None) -> Store:
+    def _encoded(
+        self, stage: str, key: str, restyling: Restyling | None = None, label: str = ""
+    ) -> Store:
         store, config = self._store("features", key), self.config
         how = config.runtime.encode_batch, config.precision, restyling
-        self.context.fill(stage, store, Encode(self.backbone, self.episodes, store, *how))
+        self.context.fill(stage, store, Encode(self.backbone, self.episodes, store, *how), label)
         return store
 
     def _restyled(self, stage: str, look: int) -> Store:
@@ -180,7 +182,8 @@ class Artifacts:
         rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
         images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
         how = Restyling(find_scenery(images), derive_seed(self.config.seed, "restyle", look))
-        return self._encoded(stage, digest(self.keys.output("restyle"), look), how)
+        label = f"look {look + 1}" if stage == "robust" else ""
+        return self._encoded(stage, digest(self.keys.output("restyle"), look), how, label)
 
     def _restyled_inputs(self, look: int) -> Store:
         features = partial(self._restyled, "robust", look)

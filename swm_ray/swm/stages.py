@@ -128,8 +128,11 @@ def _sae(context: Context) -> Measured:
 SAE = Stage(
     "sae",
     _sae,
-    needs=("encode", "restyle"),
-    may_need={"init": lambda config: bool(config.init.run)},
+    needs=("encode",),
+    may_need={
+        "init": lambda config: bool(config.init.run),
+        "restyle": lambda config: config.dynamics.sparse,
+    },
     reads=("data.holdout", "data.weights", "sae", "robust.enabled"),
     budget="sae.steps",
     weights="sae",
@@ -233,7 +236,7 @@ def _robust(context: Context) -> Measured:
 ROBUST = Stage(
     "robust",
     _robust,
-    needs=("compress",),
+    needs=("restyle", "compress"),
     reads=("robust",),
     budget="robust.steps",
     weights="robust",

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from toy_runs import make_run
 
 from swm_ray.config.resolve import resolve
+from swm_ray.engine.keys import StageKeys
 from swm_ray.engine.resume import check_accepts
 from swm_ray.errors import InputError
 from swm_ray.storage.run_folder import RunFolder
@@ -88,3 +89,13 @@ def test_it_cannot_be_added_to_a_run_whose_results_would_stay(regime, tmp_path):
     robust = resolve("pusht", settings=(settings | {"robust.enabled": True}).items())
     with pytest.raises(InputError, match=r"robust\.enabled is False there"):
         check_accepts(run, robust)
+
+
+@pytest.mark.parametrize(("regime", "shared"), [("topk", False), ("dense", True)])
+def test_new_looks_reach_the_compressor_only_through_an_sae(regime, shared):
+    plain, robust = (
+        StageKeys(resolve("pusht", settings=[("dynamics.regime", regime), setting]), {})
+        for setting in (("robust.enabled", False), ("robust.enabled", True))
+    )
+    assert (plain.output("compress") == robust.output("compress")) == shared
+    assert plain.output("plan") != robust.output("plan")
