@@ -70,7 +70,7 @@ class Artifacts:
     @cached_property
     def restyled_features(self) -> Store:
         """In the first of each frame's new looks, which the SAE also sees."""
-        return self._restyled("restyle", 0)
+        return self._restyled(0)
 
     @cached_property
     def codes(self) -> Store:
@@ -177,16 +177,20 @@ class Artifacts:
         self.context.fill(stage, store, Encode(self.backbone, self.episodes, store, *how), label)
         return store
 
-    def _restyled(self, stage: str, look: int) -> Store:
+    @cached_property
+    def _scenery(self) -> torch.Tensor:
         first = Artifacts(self.context)._recorded
         rows = first.index(1, held=False).sample(_SCENERY_FRAMES, self.config.seed)
         images = self.backbone.load().resize(torch.from_numpy(first.episodes.frames(rows)))
-        how = Restyling(find_scenery(images), derive_seed(self.config.seed, "restyle", look))
-        label = f"look {look + 1}" if stage == "robust" else ""
+        return find_scenery(images)
+
+    def _restyled(self, look: int) -> Store:
+        how = Restyling(self._scenery, derive_seed(self.config.seed, "restyle", look))
+        stage, label = ("robust", f"look {look + 1}") if look else ("restyle", "")
         return self._encoded(stage, digest(self.keys.output("restyle"), look), how, label)
 
     def _restyled_inputs(self, look: int) -> Store:
-        features = partial(self._restyled, "robust", look)
+        features = partial(self._restyled, look)
         if not self.config.dynamics.sparse:
             return features()
         key = digest(self.keys.output("sae"), "restyled", look)

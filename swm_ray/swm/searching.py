@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from swm_ray.planning.planners import Problem
+from swm_ray.planning.planners import Problem, Scorer
 from swm_ray.planning.search import Search
 from swm_ray.planning.settings import PlannerConfig
 from swm_ray.sparse.codes import as_dense
@@ -57,7 +57,7 @@ class Course:
 
     def search(
         self,
-        cost: Callable[[Tensor], Tensor],
+        cost: Scorer,
         start: Tensor | None,
         propose: Proposer | None,
         seed: int,
