@@ -14,11 +14,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from swm_ray.cluster import ray_private
+from swm_ray.errors import InputError
 
 USER_HOME = "SWM_RAY_USER_HOME"
 TOKEN_VARIABLES = ("RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH")
 # torch.distributed would ask the network's name server for the name of 127.0.0.1.
 NO_NAME_SERVER = {"RES_OPTIONS": "attempts:0"}
+
+_LONGEST_SOCKET = 107  # bytes of a Unix socket's path
 
 _QUIET = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",
@@ -77,6 +80,18 @@ def prepare_environment() -> None:
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
 
 
+def scratch_folder(below: str = "") -> str:
+    """Where Ray keeps its files. Its sockets must fit there, under a subfolder like `below`."""
+    folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    socket = Path(folder, below, f"ray/session_{'0' * 26}_{os.getpid()}/sockets/plasma_store")
+    if (excess := len(bytes(socket)) - _LONGEST_SOCKET) > 0:
+        raise InputError(
+            f"{folder}: this path is {excess} characters too long for the sockets that Ray keeps "
+            "there. Name a shorter folder, as with `export RAY_TMPDIR=/tmp`"
+        )
+    return folder
+
+
 @contextmanager
 def private_home() -> Iterator[Path]:
     """A HOME for a Ray head.
@@ -127,6 +142,7 @@ def _stops_put_off() -> Iterator[None]:
 
 @contextmanager
 def local_ray() -> Iterator[None]:
+    scratch_folder()
     prepare_environment()
     import ray
 

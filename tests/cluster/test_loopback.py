@@ -18,6 +18,19 @@ TWO_CPUS = {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2}'}
 LISTEN = "0A"
 
 
+@pytest.mark.parametrize("words", [["cluster"], ["train", "--env", "catch", "--preset", "smoke"]])
+def test_a_folder_that_is_too_long_for_rays_sockets_is_named(tmp_path, words):
+    (folder := tmp_path / ("long" * 10)).mkdir()
+    env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    command = [sys.executable, "-m", "swm_ray", *words]
+    ending = subprocess.run(
+        command, env=env | {"TMPDIR": str(folder)}, cwd=tmp_path, capture_output=True, text=True
+    )
+    assert ending.returncode == 2, ending.stderr
+    assert f"{folder}: this path is" in ending.stderr
+    assert "RAY_TMPDIR" in ending.stderr
+
+
 def listeners(processes):
     """The name, address and port of each TCP socket on which one of the processes listens."""
     owners = {}
