@@ -18,6 +18,12 @@ from swm_ray.swm.compact.settings import CompressConfig, RobustConfig
 from swm_ray.swm.restyling import find_scenery, restyle, turn_hue
 
 
+def test_a_batch_must_have_room_for_every_look():
+    RobustConfig(looks=12, batch=16)
+    with pytest.raises(InputError, match=r"room for 12 restyled frames.*robust\.looks \(13\)"):
+        resolve("wall", settings=[("robust.looks", 13), ("robust.batch", 16)])
+
+
 def test_a_third_of_a_turn_passes_red_to_green():
     images = torch.rand(1, 3, 2, 2)
     assert_close(turn_hue(images, torch.tensor(math.tau / 3)), images.roll(1, dims=1))

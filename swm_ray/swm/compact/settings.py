@@ -81,6 +81,9 @@ class SubgoalConfig(_SmallTraining):
     )
 
 
+PLAIN_SHARE = 0.25  # of the robust encoder's batch, which keeps the data's own look
+
+
 class RobustConfig(_SmallTraining):
     enabled: bool = Field(
         False, description="Learn to ignore changes of colour, light and background."
@@ -104,12 +107,22 @@ class RobustConfig(_SmallTraining):
     patch_width: Width = Field(128, description="Width of the network that reads the patches.")
     blocks: Blocks = Field(2, description="Its blocks, in which a patch sees its neighbours.")
 
+    @model_validator(mode="after")
+    def _every_look_is_drawn(self) -> Self:
+        places = self.batch - math.ceil(PLAIN_SHARE * self.batch)
+        require(
+            self.looks <= places,
+            f"robust.batch ({self.batch}) has room for {places} restyled frames, which is fewer "
+            f"than robust.looks ({self.looks}). Raise the first or lower the second",
+        )
+        return self
+
 
 class SwmDataConfig(DataConfig):
     rounds: Annotated[int, Field(ge=0, le=MOST_ROUNDS)] = Field(
         0,
         description="Rounds of collecting with the model so far. `data.episodes` is split "
-        "equally between `data.collector` and the rounds.",
+        "between `data.collector` and the rounds, as equally as whole shards allow.",
     )
 
     def episodes_after(self, rounds: int) -> int:

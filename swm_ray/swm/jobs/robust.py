@@ -13,7 +13,7 @@ from swm_ray.data.splits import WindowIndex
 from swm_ray.sparse.codes import SparseCodes, Visual, as_dense
 from swm_ray.swm.compact.compressor import Compressor
 from swm_ray.swm.compact.robust import AgreementObjective, Restyled, RobustEncoder, kept_units
-from swm_ray.swm.compact.settings import RobustConfig
+from swm_ray.swm.compact.settings import PLAIN_SHARE, RobustConfig
 from swm_ray.swm.jobs.compress import read_visual
 from swm_ray.swm.jobs.recorded import Numbers, Recorded
 from swm_ray.swm.sae import SparseAutoencoder
@@ -24,7 +24,6 @@ from swm_ray.training.read_ahead import ReadAheadTask
 from swm_ray.training.task import to_device
 
 _FITTED_PATCHES = 2**15
-_PLAIN_SHARE = 0.25  # of a batch, which keeps the data's own look
 _VALIDATION_BATCHES = 4
 
 
@@ -66,7 +65,7 @@ class RobustTask(ReadAheadTask[RobustEncoder]):
         size = self.config.batch
         ours = workers.rows(size)
         rows = [self._draw(self._training_index, f"batch {step}", size)[ours] for step in steps]
-        looks = np.where(np.arange(size) < _PLAIN_SHARE * size, 0, self._new_looks(size))
+        looks = np.where(np.arange(size) < PLAIN_SHARE * size, 0, self._new_looks(size))
         return self._read(np.concatenate(rows), np.tile(looks[ours], len(steps)))
 
     def validate(self, model: RobustEncoder, device: torch.device) -> dict[str, float]:
