@@ -64,7 +64,7 @@ def main(words: Sequence[str] | None = None) -> int:
         notice(f"error: {error}")
         return 1
     except KeyboardInterrupt:
-        notice("Stopped. The same command resumes from here")
+        notice("Stopped. The same command resumes from the last checkpoint")
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous)

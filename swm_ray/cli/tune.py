@@ -109,8 +109,12 @@ def _table(rows: list["Listed"], total: int, ranking: "Ranking", method: "Method
             for row in rows
         ]
         counts = (str(max(row.stages.get(stage, 0) for row in rows)) for stage in stages)
-        cells.append(["times computed", *counts, ""])
+        cells.append(["distinct outputs", *counts, ""])
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines += ["Trials with the same number under a stage share its output.", ""]
+        lines += [
+            "Trials with the same number under a stage share its output.",
+            "Each output is computed once, unless the cache already has it.",
+            "",
+        ]
         lines += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
     return "\n".join(lines)

@@ -102,6 +102,10 @@ class Comparison(NamedTuple):
         return [pair for pair in self.pairs if pair.first is self.standings[0]], True
 
     @property
+    def has_intervals(self) -> bool:
+        return any(one.has_intervals for one in self.standings)
+
+    @property
     def unscored(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.score is None]
 

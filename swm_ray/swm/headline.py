@@ -23,8 +23,8 @@ def headline(metrics: Mapping[str, float], config: SwmConfig) -> Headline:
 def _by_success(plan: Mapping[str, float]) -> tuple[str, list[KeyFigure]]:
     tasks, rate, random = plan["episodes"], plan["success_rate"], plan["random_success_rate"]
     said = (
-        f"The planner reached {rate * tasks:.0f} of {tasks:.0f} goals that training never saw. "
-        f"Random actions reached {random * tasks:.0f}."
+        f"The planner reached the goal in {rate * tasks:.0f} of {tasks:.0f} held-out tasks, "
+        f"and random actions in {random * tasks:.0f}."
     )
     interval = f"95% interval {plan['success_low']:.0%} to {plan['success_high']:.0%}"
     return said, [
@@ -47,7 +47,8 @@ def _distance(plan: Mapping[str, float]) -> KeyFigure:
 
 def _without_simulator(plan: Mapping[str, float]) -> tuple[str, list[KeyFigure]]:
     own, random = plan["action_error"], plan["random_action_error"]
-    figures = [KeyFigure(f"{own:.2f}", f"error of its planned actions (random ones: {random:.2f})")]
+    others = f"a constant action: {plan['average_action_error']:.2f}, random ones: {random:.2f}"
+    figures = [KeyFigure(f"{own:.2f}", f"between its planned and the recorded actions ({others})")]
     if "prediction_error" not in plan:
         return "The planner's actions are nearer to the recorded ones than random ones.", figures
     error, wins = plan["prediction_error"], plan["recorded_beats_shuffled"]

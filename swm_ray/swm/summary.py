@@ -75,7 +75,8 @@ def _tasks(metrics: Mapping[str, float]) -> Lines:
         text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))
     if "plan/goal_steps" in metrics:
-        lines.append(("Goals", f"a mean of {metrics['plan/goal_steps']:.3g} held-out steps away"))
+        away = f"on average {metrics['plan/goal_steps']:.3g} steps after the start"
+        lines.append(("Goals", f"from held-out episodes, {away}"))
     lines.append(("Distance", _distances(metrics, "plan")))
     for name in metrics:
         folder, _, last = name.rpartition("/")
@@ -128,17 +129,18 @@ def _predictions(metrics: Mapping[str, float]) -> Lines:
 
 
 def _recovery(metrics: Mapping[str, float]) -> Lines:
+    windows = f"over {metrics['plan/episodes']:.0f} held-out windows"
     parts = (
-        ("Actions", "action_error", f"error over {metrics['plan/episodes']:.0f} held-out windows"),
-        ("Net", "net_action_error", "error of their mean over the horizon"),
+        ("Actions", "action_error", f"between planned and recorded actions, {windows}"),
+        ("Net", "net_action_error", "between their means over a window"),
         ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
     )
     return [
         (
             label,
-            f"{metrics[f'plan/{name}']:.2f} {meaning}; the average action "
+            f"{metrics[f'plan/{name}']:.2f} {meaning}. A constant action scores "
             f"{metrics[f'plan/average_{name}']:.2f}, "
-            f"random ones {metrics[f'plan/random_{name}']:.2f}",
+            f"and random ones {metrics[f'plan/random_{name}']:.2f}",
         )
         for label, name, meaning in parts
         if f"plan/{name}" in metrics

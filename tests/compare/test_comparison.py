@@ -5,6 +5,7 @@ from toy_runs import make_run, make_sweep, make_table
 
 from swm_ray import InputError
 from swm_ray.compare.curves import Curves, profiles
+from swm_ray.compare.output.rules import ranking_rule
 from swm_ray.compare.ranking import CompareOptions, compare
 from swm_ray.storage.sweep_folder import SweepFolder, TrialRecord
 
@@ -57,6 +58,11 @@ def test_a_method_gains_nothing_by_lacking_a_hard_task(tmp_path):
     assert "'whole', 'part'" in warned(shared, "Only one seed")
     assert means(own) == {"whole": 0.5, "part": 0.8}
     assert [(one.name, one.rank) for one in own.standings] == [("whole", 1), ("part", None)]
+
+
+def test_intervals_are_described_only_if_a_method_has_several_seeds(tmp_path):
+    assert "bootstrap" not in ranking_rule(compared(table(tmp_path, a={"x": [1]}, b={"x": [2]})))
+    assert "bootstrap" in ranking_rule(compared(table(tmp_path, a={"x": [1, 3]}, b={"x": [2]})))
 
 
 def test_methods_with_no_task_in_common_are_not_ranked(tmp_path):

@@ -22,7 +22,7 @@ def stop(command, number):
     (os.killpg if number == signal.SIGINT else os.kill)(command.process.pid, number)
     # Ray's orphans would give up by themselves after a minute.
     assert command.end(grace=30) == 130, command.log
-    assert command.log.endswith("Stopped. The same command resumes from here\n"), command.log
+    assert command.log.endswith("The same command resumes from the last checkpoint\n"), command.log
     assert "Traceback" not in command.log
     assert "***" not in command.log  # which begins Ray's own dump of a stack
 

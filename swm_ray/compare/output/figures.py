@@ -22,7 +22,7 @@ _TRAINING = {
     "sae/held_out_explained_variance": "SAE explained variance, held out",
     "dynamics/held_out_rollout_error": "Rollout error, held out (1 = no change)",
 }
-_BANDS = "Lines are means over seeds and tasks, and bands are their bootstrap intervals."
+_BANDS = "Lines are means over seeds and tasks. With several seeds, a band shows the interval."
 
 
 class Drawn(NamedTuple):
@@ -65,7 +65,8 @@ def _intervals(comparison: Comparison) -> Iterator[Planned]:
         Row(one.name, place, [one.estimates[name] for name in names])
         for place, one in enumerate(standings[:_MOST_ROWS])
     ]
-    caption = "Dots are estimates, and bars their intervals." + _leading(comparison, _MOST_ROWS)
+    bars = ", and bars their intervals" * comparison.has_intervals
+    caption = f"Dots are estimates{bars}.{_leading(comparison, _MOST_ROWS)}"
     for row in comparison.published:
         points = {name: Estimate(value, value, value) for name, value in row.values.items()}
         rows.append(Row(row.name, None, [points.get(name) for name in names]))

@@ -42,6 +42,7 @@ def ranking_rule(comparison: Comparison) -> str:
     if tasks:
         covered = some(tasks) if len(tasks) <= 4 else counted(len(tasks), "task")
         sentences.append(f"Ranked by {_RANKED_BY[comparison.options.rank_by]} ({covered}).")
+        sentences.append("IQM is the interquartile mean, of the middle half of the runs.")
         if "optimality_gap" in shown_aggregates(comparison):
             lower = comparison.scale.metric.mode == "min"
             sentences.append(f"The gap is the {'excess over 0' if lower else 'shortfall from 1'}.")
@@ -50,6 +51,8 @@ def ranking_rule(comparison: Comparison) -> str:
 
 
 def interval_rule(comparison: Comparison) -> str:
+    if not comparison.has_intervals:
+        return "One seed gives no intervals."
     few = any(one.sample.counts.sum() < _FEW_RUNS for one in comparison.standings)
     return (
         f"Intervals: {CONFIDENCE:.0%}, from {RESAMPLES:,} bootstrap resamples of the seeds within "

@@ -215,7 +215,7 @@ def _shifts(numbers: Numbers) -> Contents:
     return rule, ["Look", "Model", "Success", "Distance", "Moved units: success", "Distance"], rows
 
 
-_BOTH = ("Sparse", "Dense", "Sparse less dense")
+_BOTH = ("Sparse", "Dense", "Sparse minus dense")
 _TABLES: dict[str, Callable[[Numbers], Contents]] = {
     "probes": _probes,
     "iou": _iou,
