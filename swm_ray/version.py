@@ -1,3 +1,3 @@
 """The release. Stored evaluations and analyses are reused only by the one that made them."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -14,13 +14,24 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+from packaging.version import Version
 
 FOLDER = Path(__file__).resolve().with_name("frozen")
 CHECKOUT = FOLDER.parents[1]
+RELEASES = sorted(
+    (path.name.removesuffix(".tar.xz") for path in FOLDER.glob("*.tar.xz")), key=Version
+)
 
 _SWM = """data.frame_stride=5 data.holdout=0.25 sae.steps=6 dynamics.steps=6 dynamics.width=8
 dynamics.head_width=4 dynamics.mlp_width=8 route.landmarks=6 route.components=8 route.width=4
 eval.episodes=2 eval.animations=0""".split()  # noqa: SIM905
+_COMPACT = """dynamics.model=compact planner.cost=nearest data.rounds=1 data.episodes=8 sae.steps=6
+robust.enabled=true robust.looks=1 robust.components=8 robust.patch_width=8 robust.blocks=1
+compress.width=4 compress.components=8 compress.patch_width=8 compress.points=2 compress.hidden=8
+proposal.hidden=8 proposal.blocks=1 subgoals.hidden=8 subgoals.blocks=1 dynamics.width=8
+compress.steps=6 robust.steps=6 proposal.steps=6 subgoals.steps=6 dynamics.steps=6
+planner.proposal=learned planner.subgoals=true route.landmarks=6 route.components=8 route.width=4
+rounds.steps=2 rounds.compress_steps=2 eval.episodes=2 eval.animations=0""".split()  # noqa: SIM905
 _ANALYSE = """--only overlap,ssim analysis.ssim.windows=1 decoder.image_size=16 decoder.channels=2
 decoder.block_channels=2 decoder.steps=4""".split()  # noqa: SIM905
 _DREAMER = {
@@ -32,11 +43,14 @@ _DREAMER = {
 # Pages and pictures are only ever written, and would be most of the archive.
 _EMPTIED = (".html", ".png", ".webp", ".svg", ".pdf")
 _LEFT_OUT = (".lock", ".locks", "logs", "comparison")
-_KEPT = ("dataset", "swm", "swm_cache", "dreamer", "sweep", "compared", "outputs.json")
+_KEPT = """dataset swm swm_cache compact/run compact/swm_cache dreamer sweep compared
+outputs.json added.json""".split()  # noqa: SIM905
 
 
 def outputs(root):
     """What the Python API gives for the samples."""
+    import torch
+
     import swm_ray
     from swm_ray.data.dataset import Dataset
 
@@ -60,6 +74,12 @@ def outputs(root):
         "plan": model.plan(*frames),
         "actions": actions,
     }
+    if (root / "compact").exists():  # 0.1.0 had no such model
+        compact = swm_ray.load(root / "compact/run", runtime=on_cpu)
+        latent = compact.latent(frames[0])
+        found["latent"] = latent
+        found["rollout"] = compact.rollout(latent, torch.full((1, 10, 2), 0.5)).detach()
+        found["compact_plan"] = compact.plan(*frames)
     return {name: np.asarray(values).tolist() for name, values in found.items()}
 
 
@@ -82,24 +102,28 @@ def _make():
 
     from swm_ray.cli.main import main
     from swm_ray.cluster.local import local_ray
+    from swm_ray.config.methods import SHIPPED_METHODS, find_method
 
     def command(*words):
         assert main([str(word) for word in words]) == 0, words
 
     _record_wall(Path("recorded"))
     command("dataset", "import", "recorded", "--out", "dataset")
-    settings = (*write_tiny_backbone("tiny.safetensors"), *_SWM)
+    tiny = write_tiny_backbone("tiny.safetensors")
     spec = {"env": "catch_continuous", "preset": "smoke", "settings": _DREAMER}
     Path("spec.yaml").write_text(json.dumps(spec | {"grid": {"atc.offset": [2, 3]}}))
     Path("dreamer.yaml").write_text(json.dumps(_DREAMER))
     smoke = ("train", "--preset", "smoke")
     with local_ray():
-        command(*smoke, "--env", "wall", "--data", "dataset", "--out", "swm", *settings)
+        command(*smoke, "--env", "wall", "--data", "dataset", "--out", "swm", *tiny, *_SWM)
+        command(*smoke, "--env", "wall", "--out", "compact/run", *tiny, *_COMPACT)
         command("analyse", "swm", *_ANALYSE)
         command(*smoke, "--env", spec["env"], "--config", "dreamer.yaml", "--out", "dreamer")
         command("tune", "spec.yaml", "--out", "sweep", "--trials", 1)
     command("compare", "dreamer", "--out", "compared")
     Path("outputs.json").write_text(json.dumps(outputs(Path.cwd())))
+    added = {name: find_method(name).schema.added for name in SHIPPED_METHODS}
+    Path("added.json").write_text(json.dumps(added))
 
 
 def _pack(root, archive):
@@ -107,8 +131,8 @@ def _pack(root, archive):
 
     private = [str(path).encode() for path in (root, CHECKOUT, sys.prefix, f"{Path.home()}/")]
     private += [name.encode() for name in [socket.gethostname()] if len(name) > 5]
-    config = root / "swm/config.yaml"
-    config.write_text(config.read_text().replace(str(root), "/elsewhere"))
+    for config in (root / "swm/config.yaml", root / "compact/run/config.yaml"):
+        config.write_text(config.read_text().replace(str(root), "/elsewhere"))
     # Written through its ledger, or `compare` would take the files for edited ones.
     tables = [file for file in root.glob("compared/[!.]*") if file.suffix not in _EMPTIED]
     OutputFolder(root / "compared").write(

@@ -2,7 +2,7 @@ import tarfile
 
 import pytest
 import torch
-from freeze import FOLDER
+from freeze import FOLDER, RELEASES
 
 from swm_ray.cluster.resources import WorkerSpec
 from swm_ray.dreamer.workers import DreamerWorkers
@@ -12,10 +12,16 @@ from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
 
 
-@pytest.fixture(params=sorted(FOLDER.glob("*.tar.xz")), ids=lambda path: path.name[:-7])
-def frozen(request, tmp_path):
-    """A fresh copy of each release's samples."""
-    with tarfile.open(request.param) as archive:
+@pytest.fixture
+def release():
+    """Modules about older releases' files parametrise this."""
+    return RELEASES[-1]
+
+
+@pytest.fixture
+def frozen(release, tmp_path):
+    """A fresh copy of a release's samples."""
+    with tarfile.open(FOLDER / f"{release}.tar.xz") as archive:
         archive.extractall(tmp_path / "frozen", filter="data")
     return tmp_path / "frozen"
 

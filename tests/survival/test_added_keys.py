@@ -1,8 +1,10 @@
 """A release that adds a config key still takes up the runs of those before it."""
 
 import functools
+import json
 
 import pytest
+from freeze import RELEASES
 from pydantic import create_model
 
 from swm_ray import InputError
@@ -32,9 +34,18 @@ def unlisted(frozen, method):
     return faults
 
 
+@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("method", SHIPPED_METHODS)
 def test_every_key_that_a_release_lacked_is_listed_with_its_default(frozen, method):
     assert not unlisted(frozen, method), "List them in the schema's `added`"
+
+
+@pytest.mark.parametrize("release", RELEASES[1:])
+def test_the_values_that_enter_no_hash_stay_as_they_were_released(frozen):
+    """Otherwise a new default would find what was cached under the old one."""
+    for method, released in json.loads((frozen / "added.json").read_text()).items():
+        added = json.loads(json.dumps(find_method(method).schema.added))
+        assert {key: added[key] for key in released} == released, "Set the new value in a preset"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
-from freeze import FOLDER, outputs
+from freeze import FOLDER, RELEASES, outputs
 from safetensors.torch import save_file
 from toy_cameras import EXAMPLES
 
@@ -30,6 +30,11 @@ from swm_ray.training.objective import Workers
 from swm_ray.training.tensors import load_tensors
 
 
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def _untracked(monkeypatch):
     """Making a database takes seconds."""
@@ -40,6 +45,10 @@ def again(frozen, name):
     """The command that repeats a sample's run."""
     data = ("--data", frozen / "dataset") if name == "swm" else ()
     return ("train", "--config", frozen / name / "config.yaml", "--out", frozen / name, *data)
+
+
+def swm_runs(frozen):
+    return [name for name in ("swm", "compact/run") if (frozen / name).exists()]
 
 
 def tune_again(frozen):
@@ -53,6 +62,10 @@ def unfinish(run, *stages):
     (run / "state.json").write_text(json.dumps(state))
 
 
+def test_this_release_has_a_sample():
+    assert RELEASES[-1] == swm_ray.__version__, "Run python tests/freeze.py"
+
+
 def test_the_samples_give_their_recorded_outputs(frozen):
     found = outputs(frozen)
     for name, values in json.loads((frozen / "outputs.json").read_text()).items():
@@ -62,7 +75,7 @@ def test_the_samples_give_their_recorded_outputs(frozen):
 
 
 def test_finished_runs_and_trials_are_left_as_they_are(cli, frozen):
-    for name in ("swm", "dreamer"):
+    for name in (*swm_runs(frozen), "dreamer"):
         stored = json.loads((frozen / name / "results.json").read_text())["metrics"]
         ending = cli(*again(frozen, name), "--json")
         assert "Ray:" not in ending.err
@@ -97,17 +110,26 @@ def test_stored_analyses_are_drawn_again_from_their_bundles(cli, frozen):
 
 
 def test_swms_stages_are_found_in_the_cache(cli, frozen):
-    before = RunFolder(frozen / "swm")
-    unfinish(before.path, *before.finished)
-    ending = cli(*again(frozen, "swm"), "--until", "dynamics")
-    assert (ending.status, "Ray:" in ending.err) == (0, False), ending.err
-    for stage, done in RunFolder(before.path).finished.items():
-        assert done.key == before.finished[stage].key
-        assert done.metrics == pytest.approx(before.finished[stage].metrics)
+    for name in swm_runs(frozen):
+        before = RunFolder(frozen / name)
+        unfinish(before.path, *before.finished)
+        ending = cli(*again(frozen, name), "--until", "dynamics")
+        assert (ending.status, "Ray:" in ending.err) == (0, False), ending.err
+        for stage, done in RunFolder(before.path).finished.items():
+            assert done.key == before.finished[stage].key
+            assert done.metrics == pytest.approx(before.finished[stage].metrics)
 
 
-@pytest.mark.parametrize("stage", ["sae", "dynamics"])
-def test_swms_checkpoints_are_found_and_restore_whole(cli, frozen, monkeypatch, stage):
+def trained_stages():
+    for release in RELEASES:
+        yield from ((release, "swm", stage) for stage in ("sae", "dynamics"))
+        if release != "0.1.0":
+            stages = "compress", "robust", "proposal", "subgoals", "dynamics"
+            yield from ((release, "compact/run", stage) for stage in stages)
+
+
+@pytest.mark.parametrize(("release", "run", "stage"), list(trained_stages()))
+def test_swms_checkpoints_are_found_and_restore_whole(cli, frozen, monkeypatch, run, stage):
     def train(session, task, lineage, *_):
         (step,) = lineage.checkpoint_steps()
         learner = Learner(task, Workers(), torch.device("cpu"))
@@ -119,7 +141,7 @@ def test_swms_checkpoints_are_found_and_restore_whole(cli, frozen, monkeypatch, 
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Session, "train", train)
-    assert cli(*again(frozen, "swm"), f"{stage}.steps=7").status == 130
+    assert cli(*again(frozen, run), f"{stage}.steps=7").status == 130
 
 
 def test_dreamers_checkpoint_is_found_and_restores_whole(frozen, start_trainer):
