@@ -81,3 +81,13 @@ def places_of(key: str, names: Sequence[str], cameras: Cameras) -> list[int]:
             raise InputError(f"{key} has no one camera '{name}'. {suggest(name, known)}")
         places += found
     return places
+
+
+def resized(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
+    if frame.shape[:2] == size:
+        return frame
+    import cv2
+
+    shrinks = frame.shape[0] * frame.shape[1] > size[0] * size[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT
+    return np.atleast_3d(cv2.resize(frame, size[::-1], interpolation=method))

@@ -54,6 +54,11 @@ def wait_for(condition, pause=0.02):
     return found
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores Ctrl-C, and would pass that on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 class Command:
     """It has a session of its own, by which its orphans are still known."""
 
@@ -65,8 +70,7 @@ class Command:
             stderr=self._log,
             env=os.environ | ONE_CPU | (env or {}),
             start_new_session=True,
-            # A shell's background job ignores Ctrl-C, and would pass that on.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=heed_ctrl_c,
         )
 
     def __enter__(self):

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.cameras import same_camera, separate_views
+from swm_ray.cameras import resized, same_camera, separate_views
 from swm_ray.dreamer.settings import DreamerConfig
 from swm_ray.engine.collect import recorded_data
 from swm_ray.envs.actions import Actions
-from swm_ray.envs.frames import resized
 from swm_ray.envs.layout import Layout
 from swm_ray.errors import InputError
 from swm_ray.hashing import digest

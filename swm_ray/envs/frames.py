@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.cameras import Cameras, cameras_of
+from swm_ray.cameras import Cameras, cameras_of, resized
 from swm_ray.config.common import EnvConfig
 from swm_ray.envs.factories import Env
 from swm_ray.envs.layout import Part, parts_of
@@ -118,16 +118,6 @@ def cameras_in(env: Env) -> Cameras:
 
 def _summary(frame: NDArray) -> str:
     return f"{frame.dtype} {list(frame.shape)}" if frame.shape else reprlib.repr(frame.item())
-
-
-def resized(frame: NDArray[np.uint8], size: tuple[int, int]) -> NDArray[np.uint8]:
-    if frame.shape[:2] == size:
-        return frame
-    import cv2
-
-    shrinks = frame.shape[0] * frame.shape[1] > size[0] * size[1]
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_NEAREST_EXACT
-    return np.atleast_3d(cv2.resize(frame, size[::-1], interpolation=method))
 
 
 def frame_size(shape: Sequence[int], config: EnvConfig) -> tuple[int, int]:

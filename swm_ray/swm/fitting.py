@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from swm_ray.cameras import Cameras
+from swm_ray.cameras import Cameras, resized
 from swm_ray.config.layers import make_layer, merge
 from swm_ray.config.run import RunConfig
 from swm_ray.data.mixture import Mixture
 from swm_ray.engine.collect import pictured_data
 from swm_ray.envs.checks import tried
-from swm_ray.envs.frames import cameras_in, resized
+from swm_ray.envs.frames import cameras_in
 from swm_ray.envs.loading import build_env
 from swm_ray.envs.rollouts import play
 from swm_ray.log import notice

@@ -9,9 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from swm_ray.cameras import Camera, Cameras, joined_shape, one_frame, same_camera, separate_views
+from swm_ray.cameras import (
+    Camera,
+    Cameras,
+    joined_shape,
+    one_frame,
+    resized,
+    same_camera,
+    separate_views,
+)
 from swm_ray.config.section import flatten
-from swm_ray.envs.frames import resized
 from swm_ray.errors import InputError
 from swm_ray.swm.dynamics.base import Dynamics
 

@@ -24,6 +24,13 @@ def test_rivals_alternate_after_a_warm_up_and_their_flops_are_counted():
     assert [(t.flops, len(t.seconds)) for t in timings.values()] == [(54, 3), (108, 3)]
 
 
+def test_the_models_benchmarks_import_no_simulator_and_no_ray():
+    script = f"import sys; sys.modules.update(dict.fromkeys({ABSENT}));"
+    script += "import swm_ray.bench.plan, swm_ray.bench.sae"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.slow
 def test_plan_and_sae_run_without_ray_and_report_ratios_of_their_medians():
     script = f"""

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from clusters import nodes
+from commands import heed_ctrl_c
 from manual import blocks, write_files
 
 from swm_ray.swm.backbone_settings import BackboneConfig
@@ -106,7 +107,9 @@ def test_a_practice_cluster_takes_a_job_that_has_the_users_home(tmp_path):
     env = os.environ | {"HOME": str(tmp_path), "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
     job = "ray job submit --working-dir . -- python -m swm_ray.train dreamer --env lamp_room.yaml"
     job += " --preset smoke --until train --out lamp"
-    with subprocess.Popen(["swm-ray", "cluster"], env=env, stderr=subprocess.PIPE) as cluster:
+    with subprocess.Popen(
+        ["swm-ray", "cluster"], env=env, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c
+    ) as cluster:
         try:
             export = next(line for line in cluster.stderr if line.startswith(b"export")).decode()
             subprocess.run(export + job, shell=True, env=env, cwd=project, check=True, timeout=600)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from toy_cameras import BallInBox, untrained
 
-from swm_ray.envs.frames import resized
+from swm_ray.cameras import resized
 from swm_ray.export.graphs import Export, Graph, write_export
 from swm_ray.export.resizing import by_area
 from swm_ray.seeds import derive_seed

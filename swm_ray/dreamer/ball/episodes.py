@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation
 
+from swm_ray.cameras import resized
 from swm_ray.envs.ball import Ball
 from swm_ray.envs.deadline import in_time
 from swm_ray.envs.factories import Env
-from swm_ray.envs.frames import resized
 from swm_ray.envs.layout import Layout
 from swm_ray.envs.loading import hook
 from swm_ray.envs.stream import take_step
