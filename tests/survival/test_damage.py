@@ -197,6 +197,6 @@ def test_swm_makes_again_what_is_damaged_in_the_cache(cli, cluster, frozen, tmp_
         return RunFolder(root / "swm").metrics(["dynamics"]), ending.err
 
     (ours, log), (theirs, _) = extend(frozen), extend(twin)
-    assert log.count("is damaged, and will be made again") == 2
+    assert log.count("is damaged, and will be made again") == 3
     assert "resuming from update" not in log
     assert ours == pytest.approx(theirs, rel=1e-2)  # the sample is from another machine
