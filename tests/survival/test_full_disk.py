@@ -126,6 +126,9 @@ def test_swm_goes_on_after_the_disk_was_full_at_each_kind_of_write(
         return place
 
     assert with_room(0) == "run/state.json"
+    assert with_room(30_000) == "run/report.html"
+    # The growing page would be the first to meet every full disk below.
+    monkeypatch.setattr("swm_ray.engine.pipeline.show_progress", lambda *_, **__: None)
     assert with_room(30_000).startswith("swm_cache/episodes/")
     assert cli(*words, "--until", "collect").status == 0
     assert with_room(100_000) == "run/weights/backbone"
