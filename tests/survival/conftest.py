@@ -12,15 +12,14 @@ from swm_ray.storage.checkpoints import PROGRESS, CheckpointDir
 from swm_ray.storage.run_folder import RunFolder
 
 
-@pytest.fixture
-def release():
-    """Modules about older releases' files parametrise this."""
-    return RELEASES[-1]
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
 
 
 @pytest.fixture
 def frozen(release, tmp_path):
-    """A fresh copy of a release's samples."""
+    """A fresh copy of each release's samples."""
     with tarfile.open(FOLDER / f"{release}.tar.xz") as archive:
         archive.extractall(tmp_path / "frozen", filter="data")
     return tmp_path / "frozen"

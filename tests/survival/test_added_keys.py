@@ -34,7 +34,6 @@ def unlisted(frozen, method):
     return faults
 
 
-@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("method", SHIPPED_METHODS)
 def test_every_key_that_a_release_lacked_is_listed_with_its_default(frozen, method):
     assert not unlisted(frozen, method), "List them in the schema's `added`"

@@ -30,11 +30,6 @@ from swm_ray.training.objective import Workers
 from swm_ray.training.tensors import load_tensors
 
 
-@pytest.fixture(params=RELEASES)
-def release(request):
-    return request.param
-
-
 @pytest.fixture(autouse=True)
 def _untracked(monkeypatch):
     """Making a database takes seconds."""
