@@ -8,7 +8,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from swm_ray.cluster.local import private_home
+from swm_ray.cluster.local import USER_HOME, private_home
 
 RAY = Path(sys.executable).with_name("ray")
 
@@ -58,6 +58,7 @@ def nodes(*sizes):
     with private_home() as home:
         env = os.environ | {"HOME": str(home), "RAY_TMPDIR": str(home), "RAY_AUTH_TOKEN": "test"}
         env["PATH"] = f"{RAY.parent}{os.pathsep}{env['PATH']}"
+        env.pop(USER_HOME, None)  # of the tests' own Ray. Jobs would write in the developer's home
         command = [sys.executable, "-c", _NODES, str(port), json.dumps(sizes)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(command, env=env, **pipes) as process:

@@ -162,6 +162,7 @@ def local_ray() -> Iterator[None]:
             yield
         finally:
             os.environ["HOME"] = user_home
+            os.environ.pop(USER_HOME, None)  # this process may join a real cluster next
             ray.shutdown()
 
 

@@ -70,6 +70,17 @@ def test_every_socket_of_a_run_with_a_process_group_is_on_loopback(tmp_path, wor
     assert {one for one in seen if not one[1].is_loopback} == set()
 
 
+@pytest.mark.slow
+def test_a_process_whose_private_ray_has_ended_no_longer_counts_as_private():
+    program = (
+        "from swm_ray.cluster.local import is_private, local_ray\n"
+        "with local_ray(): print(is_private())\n"
+        "print(is_private())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split()[-2:] == ["True", "False"]
+
+
 OWN_PROGRAM = """
 import ray._private.ray_constants as constants
 constants.ENABLE_RAY_CLUSTER = True  # as when Ray is imported before any of our settings
