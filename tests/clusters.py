@@ -18,7 +18,11 @@ from ray.cluster_utils import Cluster
 head = {"num_cpus": 0, "include_dashboard": True, "dashboard_port": int(sys.argv[1])}
 any_port = {"dashboard_agent_listen_port": 0}  # another Ray on this machine may hold the usual one
 cluster = Cluster(initialize_head=True, head_node_args=head | any_port)
-nodes = [cluster.add_node(**size, **any_port) for size in json.loads(sys.argv[2])]
+# In a shared folder, each node would delete the job's files from under the others to unpack them.
+nodes = [
+    cluster.add_node(**size, **any_port, runtime_env_dir_name=f"jobs_of_node_{number}")
+    for number, size in enumerate(json.loads(sys.argv[2]))
+]
 print("ready", flush=True)
 for line in sys.stdin:
     (doomed,) = (node for node in nodes if node.node_id == line.strip())

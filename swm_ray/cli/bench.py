@@ -1,6 +1,6 @@
 """Time a part of the product against its baseline."""
 
-from argparse import Namespace
+from argparse import Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -34,24 +34,29 @@ _SURVEYS = {
     "growth": ("swm_ray.bench.growth", True),
     "random": ("swm_ray.bench.random_play", False),
 }
-_WHAT = (
-    "plan: a CEM iteration. dreamer: an update, against RLlib's (minutes, and 9 GB of memory). "
-    "sae: a training step. encode: DINOv2 through actors. scale: two workers against one. "
-    "gpu: each step of the paper presets. imports, growth: importing and training at ten times "
-    "the data. random: a run's return beside random play's"
-)
+_WHAT = """benchmarks:
+  plan                 one iteration of the planner's search, against DINO-WM's
+  dreamer              one update, against RLlib's (takes minutes and 9 GB)
+  sae                  one training step of the sparse autoencoder
+  encode               DINOv2 on Ray actors, against timm
+  scale [FOLDER]       two workers against one, and reading from that folder
+                       or bucket
+  gpu [CASE ...] [key=value ...]
+                       each step of the paper presets. A CASE is encode, sae,
+                       dense, full, topk, atari or control
+  imports [FORMAT ...] importing a data set, at two sizes
+  growth               training on a data set, at two sizes
+  random RUN           a Dreamer run's return, against random play
+"""
 _MOST = {"repeats": 10_000, "threads": 1024, "episodes": 100_000}
 _OF_RACES = {"--preset", "--repeats", "--threads", "--device", "--profile"}
 
 
 def declare(parser: Parser) -> None:
     add = parser.add_argument
-    add("name", metavar="NAME", type=str.lower, help=_WHAT)
-    add(
-        "words",
-        nargs="*",
-        help="gpu: cases and key=value. imports: formats. random: a run. scale: a folder or bucket",
-    )
+    parser.epilog, parser.formatter_class = _WHAT, RawDescriptionHelpFormatter
+    add("name", metavar="NAME", type=str.lower, help="one of the benchmarks below")
+    add("words", metavar="ARGUMENT", nargs="*", help="the benchmark's own arguments")
     add("--episodes", type=int, metavar="N", help="the smaller size of imports and growth")
     presets = ("smoke", "cpu", "paper")
     add("--preset", type=str.lower, choices=presets, help="sizes (default: paper; scale: cpu)")

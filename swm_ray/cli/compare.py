@@ -38,7 +38,8 @@ def declare(parser: Parser) -> None:
         "--column",
         action="append",
         metavar="ROLE=HEADING",
-        help="a table's column of method, task, seed, score, status or step. May be repeated",
+        help="say which column of a table holds what, as in score=Return. ROLE is method, task, "
+        "seed, score, status or step. May be repeated",
     )
     add(
         "--headings",

@@ -24,7 +24,8 @@ def declare(parser: Parser) -> None:
     )
     add(
         "--env",
-        help="a shipped environment, gym:ID, gym:MODULE:ID or a YAML card (default: wall or catch)",
+        help="a shipped environment, gym:ID, gym:MODULE:ID or a YAML card "
+        "(default: wall for swm, catch for dreamer)",
     )
     add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
     add("--init", metavar="RUN", help="start from that run's weights and settings")

@@ -27,7 +27,7 @@ def declare(parser: Parser) -> None:
     )
     add("--data", metavar="DIR", action="append", help="an imported data set. It may be repeated")
     add("--init", metavar="RUN", help="start every trial from that run's weights")
-    add("--config", metavar="FILE", help="a YAML file of settings, which the spec's own override")
+    add("--config", metavar="FILE", help="a YAML file of settings. The spec overrides them")
     add("--cpus", type=int, help="the number of CPUs for each trial")
     add("--gpus", type=float, help="a trial's share of a GPU, from 0 to 1")
     add("--trials", type=int, metavar="N", help="stop after N more trials")

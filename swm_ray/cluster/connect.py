@@ -69,6 +69,9 @@ def _joined() -> Iterator[None]:
     prepare_environment()
     import ray
 
+    # A job's folder may hold this package, and may be missing for a moment after the driver joins.
+    import swm_ray.cluster.pool  # noqa: F401
+
     try:
         ray.init(log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:

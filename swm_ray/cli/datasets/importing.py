@@ -21,7 +21,12 @@ def declare(parser: Parser) -> None:
     )
     add("--out", metavar="DIR", required=True, help="a new folder for the data set")
     add("--format", help=f"{', '.join(FORMATS)} (default: as the layout shows)")
-    add("--image", dest="image_key", metavar="KEY,...", help="the frames, the cameras, or none")
+    add(
+        "--image",
+        dest="image_key",
+        metavar="KEY,...",
+        help="the frames: one key for each camera, or 'none'",
+    )
     add("--action", dest="action_key", metavar="KEY,...", help="the actions")
     add("--proprio", dest="proprio_key", metavar="KEY,...", help="the proprioception, or none")
     add("--state", dest="state_key", metavar="KEY,...", help="the true state, or none")
@@ -37,7 +42,13 @@ def declare(parser: Parser) -> None:
         metavar="KEY",
         help="make absolute actions relative, by subtracting the first numbers of this key",
     )
-    add("--action-scale", type=float, default=1.0, metavar="X", help="then multiply actions by X")
+    add(
+        "--action-scale",
+        type=float,
+        default=1.0,
+        metavar="X",
+        help="multiply actions by X, after --relative-to if that is given",
+    )
     add("--skip-bad", action="store_true", help="leave faulty episodes out, and list them")
     add("--episodes", type=int, metavar="N", help="import only the first N episodes")
     add("--size", metavar="N|HxW", help="resize the frames")
@@ -53,13 +64,14 @@ def declare(parser: Parser) -> None:
         "--header",
         type=str.lower,
         choices=("yes", "no"),
-        help="whether a table's first row of 0, 1, ... names its columns, as pandas' does",
+        help="for a table of actions whose first row is 0,1,...: whether that row is a header",
     )
     add(
         "--action-type",
         type=str.lower,
         choices=("continuous", "discrete"),
-        help="default: discrete if declared so, one integer a step, or one-hot",
+        help="by default, actions are discrete if the source says so, or if each is one integer "
+        "or one-hot",
     )
     add(
         "--dummy-action",
