@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
         "--only",
         metavar="NAME,...",
         action="append",
-        help="run only these analyses, such as probes,atlas",
+        help="run only these analyses, such as probes,atlas. It may be repeated",
     )
     add("--data", metavar="DIR", action="append", help="where each of the run's data sets is now")
     add("--config", metavar="FILE", help="a YAML file of settings")
