@@ -50,6 +50,8 @@ def test_memory_is_flat_over_ten_times_the_smoke_presets_steps(cluster, tmp_path
         for steps in (300, 3300):
             while trainer.algorithm.agent_steps < steps:
                 trainer.advance()
+            # The first checkpoint fills caches once, and a fast machine has made none by step 300.
+            trainer._save(anyway=True)
             found.append(trainer.algorithm.env_runner_group.foreach_env_runner(use))
         trainer.stop()
         return found
