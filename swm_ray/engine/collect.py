@@ -120,7 +120,7 @@ def collected(context: Context) -> EpisodeStore:
 
 
 def held_out(run: RunFolder, config: Any) -> NDArray[np.bool_]:
-    """Whether each episode is kept from training."""
+    """Whether each episode is kept out of training."""
     split = Split(**run.finished["collect"].facts.get("split", {}))
     return split.held_out(config.data.episodes, config.data.holdout)
 
