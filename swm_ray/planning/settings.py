@@ -135,8 +135,11 @@ class PlannerConfig(Section):
         "none", description="Where a search starts: `none`, `learned` or `module:function`."
     )
     proposal_options: Arguments = Field({}, description="Keyword arguments of your proposal.")
-    subgoals: bool = Field(
-        False, description="Fit plans to the goal's distance. If far, aim at a place on the way."
+    subgoals: bool = Field(False, description="If the goal is far, aim at a place on the way.")
+    lengthen: bool = Field(
+        False,
+        description="With subgoals, give a plan as many steps as the episodes needed for such a "
+        "distance. This suits episodes that head for goals, and harms with random ones.",
     )
     subgoal_candidates: Width = Field(
         64, description="Recorded segments that are imagined to choose one subgoal."
@@ -174,9 +177,10 @@ class PlannerConfig(Section):
     def unread(self, key: str) -> str | None:
         """Why a key of this section has no effect, if it has none."""
         section, in_mpc = key.partition(".")[0], self.name == "mpc"
-        if section in ("mpc", "max_replans", "subgoals", "subgoal_candidates") and not in_mpc:
+        with_subgoals = section in ("subgoal_candidates", "lengthen")
+        if (with_subgoals or section in ("mpc", "max_replans", "subgoals")) and not in_mpc:
             return f"planner.name is {self.name}"
-        if section == "subgoal_candidates" and not self.subgoals:
+        if with_subgoals and not self.subgoals:
             return "planner.subgoals is false"
         if section in ("cem", "gd", "mppi") and section != self.search:
             return (

@@ -41,6 +41,9 @@ def _model_settings(name: str, chosen: Mapping[str, Any]) -> dict[str, Any]:
         del settings["backbone.layer"]
     if str(chosen.get("env.entry_point")).startswith("gym:"):
         settings["env.fine_render"] = False
+    if str(chosen.get("env.entry_point")).startswith("swm_ray."):
+        # Both rest on the learned distance, which few or wandering episodes make far too long.
+        settings |= {"planner.subgoals": True, "planner.lengthen": True}
     if "fit" not in chosen:
         unused = {"data.steps"} if chosen.get("data.path") else set()
         settings["fit"] = [key for key in FITTED if key not in chosen.keys() | unused]

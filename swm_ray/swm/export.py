@@ -229,7 +229,7 @@ class Controller:
         subgoal = subgoals.choose(now, goal, imagine, self.config.subgoal_candidates)[0][0]
         attempt = sum(self.config.schedule(self.frameskip, self.model.budget))
         left = math.ceil(attempt / self.frameskip) - done
-        steps = torch.where(far, self.ahead, needed.clamp_max(self.longest))
+        steps = torch.where(far, self.ahead, needed.clamp_max(self.longest) * self.config.lengthen)
         steps = steps.where(left <= 0, steps.minimum(left))
         least = torch.where(far, self.config.executed_steps, horizon)
         return torch.where(far, subgoal, goal), steps.maximum(least)

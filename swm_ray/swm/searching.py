@@ -35,11 +35,12 @@ class Course:
     def aim(self, subgoals: Subgoals) -> int:
         """Put a subgoal in the place of a far goal, and return the model steps that it needs.
 
-        A plan with fewer would barge through things.
+        A plan with fewer would barge through things. But the distance has the pace of the
+        episodes. If they wander it is too long, and plans of that length never arrive.
         """
         needed = int(subgoals.steps_to(*self._ends()))
         if needed <= subgoals.reach(self.config.horizon):
-            return min(needed, subgoals.longest(self.config.horizon))
+            return min(needed, subgoals.longest(self.config.horizon)) if self.config.lengthen else 0
 
         def imagine(actions: Tensor) -> Tensor:
             scaled = self.dynamics.action_scale(actions)

@@ -205,6 +205,7 @@ class SwmConfig(RunConfig):
         "init.frozen": ["sae"],
         "init.run": None,
         "planner.cost_options": {},
+        "planner.lengthen": False,
         "planner.mpc.on_time": False,
         "planner.options": {},
         "planner.proposal": "none",

@@ -335,7 +335,7 @@ PLAN = Stage(
     reads=("planner", "eval", "robust.enabled"),
     ignores=("planner.chunk",),
     budget="eval.episodes",
-    revision=5,
+    revision=6,
     metrics=lambda config: _named(
         "plan", ["seconds_per_plan", "token_ops", "flops", "model_steps"]
     ),

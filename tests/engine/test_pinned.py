@@ -14,7 +14,7 @@ KEYS = {
         "sae": "5e6bf9b9e2e9f526",
         "route": "a8485e1af8809afc",
         "dynamics": "b66407fc2de7674e",
-        "plan": "5fbb55ea18b75eda",
+        "plan": "e39063797cd8ce6f",
     },
     "dreamer": {"train": "762845364960b22f", "evaluate": "c36a0035a9432f4c"},
 }

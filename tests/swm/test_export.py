@@ -19,7 +19,9 @@ CASES = {
     | {"planner.mpc.on_time": True, "planner.cost": "nearest", "eval.budget": 22},
     "discrete": COMPACT | {"discrete": True},
     "subgoals": COMPACT | {"planner.subgoals": True, "planner.horizon": 1},
-    "lengthened": COMPACT | {"planner.subgoals": True, "planner.horizon": 2},
+    "near": COMPACT | {"planner.subgoals": True, "planner.horizon": 2},
+    "lengthened": COMPACT
+    | {"planner.subgoals": True, "planner.horizon": 2, "planner.lengthen": True},
     "warm start": MPC | {"planner.effort_weight": 0.1, "planner.mpc.on_time": True},
     "proprio": MPC
     | {"dynamics.proprio": True, "planner.proprio_weight": 1.0, "planner.mpc.execute": 2},

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 from toy_cameras import BallInBox, untrained
 
+from swm_ray.config.resolve import resolve
 from swm_ray.data.episodes import EpisodeStore, Excerpt
 from swm_ray.errors import InputError
 from swm_ray.swm.compact.settings import SubgoalConfig
@@ -79,7 +80,7 @@ def test_no_held_out_frame_is_a_segment_or_trains_the_distance(tmp_path):
 
 @pytest.mark.parametrize(("steps", "planned"), [(2.0, 25), (5.1, 30), (9.9, 40), (10.1, 15)])
 def test_a_plan_is_as_long_as_a_near_goal_needs_and_a_far_one_gets_a_subgoal(steps, planned):
-    model, env = untrained(**FAR, **{"eval.budget": 100}), BallInBox()
+    model, env = untrained(**FAR, **{"eval.budget": 100, "planner.lengthen": True}), BallInBox()
     model.subgoals.distance.forward = lambda latents, goals: torch.full((len(latents),), steps)
     policy, (seen, goal) = model.policy(), (env.reset(seed=seed)[0] for seed in range(2))
     policy.reset(goal)
@@ -91,6 +92,19 @@ def test_a_plan_is_as_long_as_a_near_goal_needs_and_a_far_one_gets_a_subgoal(ste
     flat = model.policy(subgoals=False)
     flat.reset(goal)
     assert np.array_equal(flat.act(seen), plan.actions[0]) == (steps < 5)
+
+
+def test_by_default_a_long_learned_distance_does_not_put_off_the_arrival():
+    model, env = untrained(**FAR), BallInBox()
+    model.subgoals.distance.forward = lambda latents, goals: torch.full((len(latents),), 4.0)
+    seen, goal = (env.reset(seed=seed)[0] for seed in range(2))
+    assert len(model.search(seen, goal, (), None, 0, horizon=1, left=9).actions) == 5
+
+
+@pytest.mark.parametrize(("env", "trusted"), [("pusht", True), ("gym:Pendulum-v1", False)])
+def test_the_learned_distance_is_a_default_only_where_episodes_head_for_goals(env, trusted):
+    planner = resolve(env, settings={"method": "swm"}.items()).planner
+    assert (planner.subgoals, planner.lengthen) == (trusted, trusted)
 
 
 def test_a_model_without_subgoals_says_so():

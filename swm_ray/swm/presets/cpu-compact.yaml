@@ -22,7 +22,6 @@ dynamics:
 planner:
   cost: nearest
   proposal: learned
-  subgoals: true
   max_replans: 10
   cem: {samples: 64, elites: 8, iterations: 4, spread: 0.3, hold: true}
   mppi: {samples: 64, iterations: 4, spread: 0.3, hold: true}
