@@ -32,13 +32,13 @@ def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
             else [*_predictions(metrics), *_recovery(metrics)]
         )
         effort = (
-            f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/token_ops']:.3g} token_ops, "
-            f"{metrics['plan/flops'] / 1e9:,.1f} GFLOPs"
+            f"{metrics['plan/seconds_per_plan']:.2f} s, {metrics['plan/flops'] / 1e9:,.1f} GFLOPs; "
+            f"in the paper's measure of compute, {metrics['plan/token_ops']:.3g} token_ops"
         )
         lines += [("Planner", _planner(config)), ("One plan", effort)]
     if events := {name[5:]: share for name, share in metrics.items() if name.startswith("data/")}:
-        shares = ", ".join(f"{name} {share:.1%}" for name, share in events.items())
-        lines.append(("Data", f"share of the steps: {shares}"))
+        shares = ", ".join(f"{name} in {share:.1%}" for name, share in events.items())
+        lines.append(("Data", f"the environment reported {shares} of the collected steps"))
     if "sae/explained_variance" in metrics:
         text = f"explains {metrics['sae/explained_variance']:.2%} of held-out variance"
         lines.append(("SAE", f"{text}; {metrics['sae/dead_fraction']:.1%} of its units are dead"))
@@ -52,14 +52,13 @@ def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
 
 
 def _tasks(metrics: Mapping[str, float]) -> Lines:
-    redrawn = f"{metrics['plan/solved_at_start']:.0f} draws were solved at the start and replaced"
     lines = [
         ("Success", f"has no rule here. Distances are over {metrics['plan/episodes']:.0f} tasks")
     ]
     if "plan/success_rate" in metrics:
         lines = [
             ("Success", _success(metrics, "plan")),
-            ("Random", f"{metrics['plan/random_success_rate']:.2f} on the same tasks; {redrawn}"),
+            ("Random", f"{metrics['plan/random_success_rate']:.2f} on the same tasks"),
         ]
     if "plan/terminal_success_rate" in metrics:
         text = (
@@ -68,9 +67,10 @@ def _tasks(metrics: Mapping[str, float]) -> Lines:
         lines.insert(1, ("Terminal", text))
     if (passed := metrics.get("plan/success_rate_any_step")) is not None:
         random = metrics["plan/random_success_rate_any_step"]
-        lines.append(
-            ("Any step", f"{passed:.2f} if passing by the goal counts; random {random:.2f}")
-        )
+        text = f"{passed:.2f} of the attempts were at the goal at some moment"
+        lines.append(("Any step", f"{text}; random actions {random:.2f}"))
+    if replaced := metrics["plan/solved_at_start"]:
+        lines.append(("Replaced", f"{replaced:.0f} tasks, because they began at their goal"))
     if metrics["plan/cut_short"]:
         text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))
@@ -102,7 +102,7 @@ def _distances(metrics: Mapping[str, float], folder: str) -> str:
     if (idle := metrics.get(f"{folder}/idle_final_distance")) is not None:
         text += f", no action {idle:.3g}"
     rival = metrics.get(f"{folder}/terminal_final_distance")
-    return text if rival is None else f"{text}; {rival:.3g} under the terminal cost"
+    return text if rival is None else f"{text}; with the terminal cost {rival:.3g}"
 
 
 def _predictions(metrics: Mapping[str, float]) -> Lines:
