@@ -13,7 +13,7 @@ from pathlib import Path
 
 from swm_ray.buckets.path import AnyPath
 from swm_ray.cluster.admission import INSTALL, Admission, admitting
-from swm_ray.cluster.local import joins_cluster, local_ray, prepare_environment
+from swm_ray.cluster.local import joins_cluster, leave_ray, local_ray, prepare_environment
 from swm_ray.cluster.resources import Node, Resources
 from swm_ray.config.common import MachineConfig
 from swm_ray.errors import InputError, RunError
@@ -82,7 +82,7 @@ def _joined() -> Iterator[None]:
     try:
         yield
     finally:
-        ray.shutdown()
+        leave_ray()
 
 
 def _check_nodes(admission: Admission, compiles: bool) -> None:

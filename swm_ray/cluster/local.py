@@ -1,6 +1,7 @@
 """Starting a Ray that contacts nothing outside this machine."""
 
 import atexit
+import gc
 import logging
 import os
 import secrets
@@ -163,7 +164,24 @@ def local_ray() -> Iterator[None]:
         finally:
             os.environ["HOME"] = user_home
             os.environ.pop(USER_HOME, None)  # this process may join a real cluster next
-            ray.shutdown()
+            leave_ray()
+
+
+def leave_ray() -> None:
+    """`ray.shutdown()`, during which no thread starts a garbage collection.
+
+    Ray ends the process if an object reference is freed halfway through, and any thread that
+    allocates memory, such as MLflow's, could free those that Tune leaves in reference cycles.
+    """
+    import ray
+
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        ray.shutdown()
+    finally:
+        if collects:
+            gc.enable()
 
 
 def ensure_ray() -> None:

@@ -33,10 +33,10 @@ def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         lines.append(("ATC", "off"))
     elif metrics["held_out/atc_pairs"]:
         right, chance = metrics["held_out/atc_accuracy"], metrics["held_out/atc_chance"]
-        text = f"picks {right:.1%} of held-out positives, where chance is {chance:.1%}"
-        lines.append(("ATC", f"K = {config.atc.offset}; {text}"))
+        text = f"the contrastive loss picks out the frame {config.atc.offset} steps later"
+        lines.append(("ATC", f"{text} in {right:.1%} of held-out cases; chance is {chance:.1%}"))
     else:
-        lines.append(("ATC", f"no held-out episode outlasted K = {config.atc.offset}. Lower it"))
+        lines.append(("ATC", f"no held-out episode outlasted atc.offset={config.atc.offset}"))
     if config.env.difficulty:
         clips = config.env.backgrounds or "generated clips, not DAVIS"
         judged = f"evaluated on {config.env.eval_clips or 'unseen'} clips"

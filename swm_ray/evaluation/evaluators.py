@@ -58,9 +58,7 @@ class ActionRecovery(Evaluator):
         """No window is used twice."""
         asked, horizon = self.config.eval.episodes, self.config.planner.horizon
         if (windows := len(Excerpts(run.excerpts_path, horizon, "planner.horizon"))) < asked:
-            notice(
-                f"warning: eval.episodes is {asked}, and the run keeps {windows} held-out windows"
-            )
+            notice(f"The held-out episodes give only {windows} clips, so the test uses those")
         return min(asked, windows)
 
     def tally(self, episodes: list[Recovery]) -> str:

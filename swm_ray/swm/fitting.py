@@ -84,7 +84,7 @@ def _measured(config: SwmConfig) -> dict[str, Any]:
     values["backbone.crop"] = backbone.crop and [*backbone.crop]
     if first:
         shown = (f"{key}={values[key]}" for key in config.fit if values[key])
-        notice(f"Fitted to the episodes: {' '.join(shown).replace(', ', ',')}")
+        notice(f"Settings chosen from sample episodes: {' '.join(shown).replace(', ', ',')}")
     return values
 
 

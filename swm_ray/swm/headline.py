@@ -48,12 +48,13 @@ def _distance(plan: Mapping[str, float]) -> KeyFigure:
 def _without_simulator(plan: Mapping[str, float]) -> tuple[str, list[KeyFigure]]:
     own, random = plan["action_error"], plan["random_action_error"]
     others = f"a constant action: {plan['average_action_error']:.2f}, random ones: {random:.2f}"
-    figures = [KeyFigure(f"{own:.2f}", f"between its planned and the recorded actions ({others})")]
+    figures = [KeyFigure(f"{own:.2f}", f"error of the planned actions ({others})")]
     if "prediction_error" not in plan:
         return "The planner's actions are nearer to the recorded ones than random ones.", figures
     error, wins = plan["prediction_error"], plan["recorded_beats_shuffled"]
+    reach = f"prediction error over {plan['prediction_steps']:.0f} model steps"
     return "The model predicts held-out recordings, and its predictions depend on the actions.", [
-        KeyFigure(f"{error:.2f}", "prediction error, where predicting no change scores 1"),
+        KeyFigure(f"{error:.2f}", f"{reach}, where predicting no change scores 1"),
         KeyFigure(f"{wins:.0%}", "of the time, the recorded actions predict better than others"),
         *figures,
     ]

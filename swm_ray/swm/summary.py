@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from swm_ray.engine.method import Lines
+from swm_ray.log import counted
 from swm_ray.swm.settings import SwmConfig
 from swm_ray.swm.verdict import verdict
 
@@ -43,11 +44,11 @@ def summary(metrics: Mapping[str, float], config: SwmConfig) -> Lines:
         text = f"explains {metrics['sae/explained_variance']:.2%} of held-out variance"
         lines.append(("SAE", f"{text}; {metrics['sae/dead_fraction']:.1%} of its units are dead"))
     if "dynamics/rollout_error" in metrics:
-        text = f"held-out rollout error {metrics['dynamics/rollout_error']:.2f}"
+        text = f"held-out error of a short rollout {metrics['dynamics/rollout_error']:.2g}"
         lines.append(("Dynamics", f"{text}, where predicting no change scores 1"))
     for name, error in metrics.items():
         if name != (own := name.removeprefix("dynamics/rollout_error_on_")):
-            lines.append((f"  {own}", f"{error:.2f} on that data set"))
+            lines.append((f"  {own}", f"{error:.2g} on that data set"))
     return lines
 
 
@@ -70,7 +71,8 @@ def _tasks(metrics: Mapping[str, float]) -> Lines:
         text = f"{passed:.2f} of the attempts were at the goal at some moment"
         lines.append(("Any step", f"{text}; random actions {random:.2f}"))
     if replaced := metrics["plan/solved_at_start"]:
-        lines.append(("Replaced", f"{replaced:.0f} tasks, because they began at their goal"))
+        text = f"{counted(int(replaced), 'task')} that began at the goal, by drawing again"
+        lines.append(("Replaced", text))
     if metrics["plan/cut_short"]:
         text = f"{metrics['plan/cut_short']:.0f} attempts ended unsolved because their episode did"
         lines.append(("Cut short", text))
@@ -118,21 +120,25 @@ def _predictions(metrics: Mapping[str, float]) -> Lines:
             )
             continue
         lines += [
-            ("Predicts", f"{steps:.0f} model steps with {error:.2f} of the error of no change"),
             (
-                "Shuffled",
-                f"recorded actions predict better than other windows' in {share:.0%} of pairs "
-                f"(95% interval {low:.0%} to {high:.0%}), where chance is 50%",
+                "Forecast",
+                f"error {error:.2f} over {steps:.0f} model steps, "
+                "where predicting no change scores 1",
+            ),
+            (
+                "Check",
+                f"a clip's own actions predict it better than another clip's in {share:.0%} of "
+                f"pairs (95% interval {low:.0%} to {high:.0%}), where chance is 50%",
             ),
         ]
     return lines
 
 
 def _recovery(metrics: Mapping[str, float]) -> Lines:
-    windows = f"over {metrics['plan/episodes']:.0f} held-out windows"
+    clips = f"over {metrics['plan/episodes']:.0f} held-out clips"
     parts = (
-        ("Actions", "action_error", f"between planned and recorded actions, {windows}"),
-        ("Net", "net_action_error", "between their means over a window"),
+        ("Actions", "action_error", f"is the plans' error against the recorded actions, {clips}"),
+        ("Net", "net_action_error", "is their error in the net movement"),
         ("Accuracy", "action_accuracy", "of the steps have the recorded action"),
     )
     return [

@@ -69,7 +69,7 @@ def test_a_sweep_with_no_finished_trial_gives_its_failures(cli, tmp_path):
 
 
 def test_every_table_names_its_rule(written):
-    rule = "Final score: plan/success_rate, the share of held-out tasks that the final weights"
+    rule = "Final score: plan/success_rate, the share of held-out goals that the final weights"
     tables = [path for path in written.values() if path.suffix in (".csv", ".tex")]
     assert len(tables) == 6
     assert all(rule in path.read_text("utf-8").replace(r"\_", "_") for path in tables)

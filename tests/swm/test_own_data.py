@@ -30,7 +30,7 @@ def test_the_manuals_recordings_train_and_evaluate(cli, cluster, tmp_path, monke
 
     ending = cli(*training, "--preset", "smoke", "sae.steps=20", "dynamics.steps=20")
     assert ending.status == 0, ending.err
-    assert "over 4 held-out windows" in ending.out
+    assert "over 4 held-out clips" in ending.out
     results = json.loads(Path("runs/puck/results.json").read_text())
     metrics = results["metrics"]
     assert (results["env"], results["dataset"]["hash"]) == ("puck", dataset.hash)

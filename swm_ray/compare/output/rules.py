@@ -11,7 +11,7 @@ TITLES = {"mean": "Mean", "median": "Median", "iqm": "IQM", "optimality_gap": "O
 
 _FEW_RUNS = 10
 _MEANINGS = {
-    SUCCESS: "the share of held-out tasks that the final weights solve",
+    SUCCESS: "the share of held-out goals that the final weights reach",
     RETURN: "the final weights' mean return over the evaluation episodes",
     NORMALISED: "the final weights' mean return over the evaluation episodes",
 }
@@ -62,7 +62,7 @@ def interval_rule(comparison: Comparison) -> str:
 
 def improvement_rule(comparison: Comparison, first: str = "the first method") -> str:
     return (
-        f"The chance that a run of {first} beats one of the other, on a task that both have. "
+        f"The chance that a run of {first} beats a run of the other method on the same task. "
         f"Ties count half. {score_rule(comparison)} {interval_rule(comparison)}"
     )
 

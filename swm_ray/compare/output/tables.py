@@ -93,7 +93,7 @@ def task_table(comparison: Comparison) -> Table:
     if len(tasks) > len(lines) - 1:
         lines = [list(column) for column in zip(*lines, strict=True)]
         lines[0][0] = "Task"
-    rule = f"Means over seeds before normalising, with their number. {score_rule(comparison)}"
+    rule = f"Mean raw scores, with the number of seeds in brackets. {score_rule(comparison)}"
     return Table("Scores by task", rule, lines[0], lines[1:], (0,))
 
 
