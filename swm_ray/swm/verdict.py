@@ -39,7 +39,7 @@ def _doubt(metrics: Mapping[str, float], config: SwmConfig) -> str | None:
     if metrics["plan/recorded_beats_shuffled_low"] > 0.5:
         return None
     if metrics["plan/recorded_beats_shuffled"] > 1 - _MANY:
-        return "These windows are too few to tell whether actions matter. Raise eval.episodes"
+        return "These clips are too few to tell whether actions matter. Raise eval.episodes"
     return (
         "The model predicts about as well under shuffled actions, so it cannot plan. Record more "
         "varied actions, and check that they line up with the frames"
