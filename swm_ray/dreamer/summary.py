@@ -36,7 +36,8 @@ def summary(metrics: Mapping[str, float], config: DreamerConfig) -> Lines:
         text = f"the contrastive loss picks out the frame {config.atc.offset} steps later"
         lines.append(("ATC", f"{text} in {right:.1%} of held-out cases; chance is {chance:.1%}"))
     else:
-        lines.append(("ATC", f"no held-out episode outlasted atc.offset={config.atc.offset}"))
+        text = f"no held-out episode outlasted atc.offset={config.atc.offset}. Lower it"
+        lines.append(("ATC", text))
     if config.env.difficulty:
         clips = config.env.backgrounds or "generated clips, not DAVIS"
         judged = f"evaluated on {config.env.eval_clips or 'unseen'} clips"
